@@ -1,0 +1,1 @@
+"""Trains, calibrates and evaluates the starter model. See docs/starter.md."""

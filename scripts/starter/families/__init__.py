@@ -1,0 +1,1 @@
+"""One module for each family of tasks in the training mix."""
