@@ -1,0 +1,103 @@
+//! JSON as Python reads and writes it.
+//!
+//! A structured state reaches the model as the text of `json.dumps`, so Python's spelling is part
+//! of the prompt. serde_json cannot carry it: it turns long integers into floats, reads `-0` as
+//! `-0.0`, and refuses `NaN` and `1e999`, all of which Python clients send.
+
+mod parse;
+mod write;
+
+use indexmap::IndexMap;
+use serde::ser::{Error as _, Serialize, Serializer};
+use serde_json::value::RawValue;
+
+pub use parse::JsonError;
+
+/// A JSON value whose objects keep their keys in order.
+#[derive(Debug, Clone, PartialEq, Default)]
+pub enum Json {
+    /// `null`.
+    #[default]
+    Null,
+    /// `true` or `false`.
+    Bool(bool),
+    /// An integer of any length, or a float.
+    Number(Number),
+    /// Text.
+    String(String),
+    /// A list.
+    Array(Vec<Json>),
+    /// A map. A repeated key keeps its first place and its last value.
+    Object(IndexMap<String, Json>),
+}
+
+/// A number, held as Python would print it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Number(String);
+
+impl Json {
+    /// Reads one JSON document.
+    pub fn parse(bytes: &[u8]) -> Result<Self, JsonError> {
+        parse::document(bytes)
+    }
+
+    /// The text of `json.dumps(value, indent=2, ensure_ascii=False)`.
+    pub fn to_indented(&self) -> String {
+        let mut text = String::new();
+        write::value(self, 0, &mut text);
+        text
+    }
+
+    /// The value's type, as an error message names it.
+    pub(crate) fn type_name(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Bool(_) => "a boolean",
+            Self::Number(_) => "a number",
+            Self::String(_) => "a string",
+            Self::Array(_) => "an array",
+            Self::Object(_) => "an object",
+        }
+    }
+}
+
+impl From<&str> for Json {
+    fn from(text: &str) -> Self {
+        Self::String(text.to_owned())
+    }
+}
+
+impl From<String> for Json {
+    fn from(text: String) -> Self {
+        Self::String(text)
+    }
+}
+
+impl From<i64> for Json {
+    fn from(value: i64) -> Self {
+        Self::Number(Number(value.to_string()))
+    }
+}
+
+impl From<f64> for Json {
+    fn from(value: f64) -> Self {
+        Self::Number(Number(write::float(value)))
+    }
+}
+
+impl Serialize for Json {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Null => serializer.serialize_unit(),
+            Self::Bool(value) => serializer.serialize_bool(*value),
+            // Strict JSON has no NaN or Infinity.
+            Self::Number(Number(text)) if text.ends_with(['N', 'y']) => serializer.serialize_unit(),
+            Self::Number(Number(text)) => {
+                RawValue::from_string(text.clone()).map_err(S::Error::custom)?.serialize(serializer)
+            }
+            Self::String(text) => serializer.serialize_str(text),
+            Self::Array(items) => items.serialize(serializer),
+            Self::Object(members) => members.serialize(serializer),
+        }
+    }
+}

@@ -1,0 +1,181 @@
+//! The grammar of Python's `json.loads`: RFC 8259 plus `NaN` and `Infinity`.
+
+use indexmap::IndexMap;
+
+use super::{Json, Number};
+use crate::limits::MAX_NESTING;
+
+/// Where and why a text is not JSON.
+#[derive(Debug, Clone, PartialEq, thiserror::Error)]
+#[error("{reason} at byte {offset}")]
+pub struct JsonError {
+    /// Bytes from the start of the text.
+    pub offset: usize,
+    /// What was found there.
+    pub reason: String,
+}
+
+pub(super) fn document(bytes: &[u8]) -> Result<Json, JsonError> {
+    let text = str::from_utf8(bytes).map_err(|error| JsonError {
+        offset: error.valid_up_to(),
+        reason: "invalid UTF-8".to_owned(),
+    })?;
+    let mut parser = Parser { text, at: 0 };
+    parser.eat("\u{feff}");
+    let value = parser.value(0)?;
+    parser.skip_space();
+    match parser.peek() {
+        None => Ok(value),
+        Some(_) => parser.fail("text after the end of the value"),
+    }
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    at: usize,
+}
+
+impl Parser<'_> {
+    fn value(&mut self, depth: usize) -> Result<Json, JsonError> {
+        self.skip_space();
+        match self.peek() {
+            Some(b'[' | b'{') if depth == MAX_NESTING => {
+                self.fail(&format!("nesting deeper than {MAX_NESTING} levels"))
+            }
+            Some(b'[') => self.array(depth + 1),
+            Some(b'{') => self.object(depth + 1),
+            Some(b'"') => self.string().map(Json::String),
+            _ if self.eat("null") => Ok(Json::Null),
+            _ if self.eat("true") => Ok(Json::Bool(true)),
+            _ if self.eat("false") => Ok(Json::Bool(false)),
+            _ if self.eat("NaN") => Ok(f64::NAN.into()),
+            _ if self.eat("Infinity") => Ok(f64::INFINITY.into()),
+            _ if self.eat("-Infinity") => Ok(f64::NEG_INFINITY.into()),
+            Some(b'-' | b'0'..=b'9') => self.number(),
+            _ => self.fail("expected a value"),
+        }
+    }
+
+    fn array(&mut self, depth: usize) -> Result<Json, JsonError> {
+        let mut items = Vec::new();
+        self.sequence("]", |parser| {
+            items.push(parser.value(depth)?);
+            Ok(())
+        })?;
+        Ok(Json::Array(items))
+    }
+
+    fn object(&mut self, depth: usize) -> Result<Json, JsonError> {
+        let mut members = IndexMap::new();
+        self.sequence("}", |parser| {
+            parser.skip_space();
+            if parser.peek() != Some(b'"') {
+                return parser.fail("expected a key in double quotes");
+            }
+            let key = parser.string()?;
+            parser.skip_space();
+            if !parser.eat(":") {
+                return parser.fail("expected ':'");
+            }
+            members.insert(key, parser.value(depth)?);
+            Ok(())
+        })?;
+        Ok(Json::Object(members))
+    }
+
+    /// Reads from an opening bracket to `close`, calling `item` between the commas.
+    fn sequence(
+        &mut self,
+        close: &str,
+        mut item: impl FnMut(&mut Self) -> Result<(), JsonError>,
+    ) -> Result<(), JsonError> {
+        self.at += 1;
+        self.skip_space();
+        if self.eat(close) {
+            return Ok(());
+        }
+        loop {
+            item(self)?;
+            self.skip_space();
+            if self.eat(close) {
+                return Ok(());
+            }
+            if !self.eat(",") {
+                return self.fail(&format!("expected ',' or '{close}'"));
+            }
+        }
+    }
+
+    /// Finds the closing quote and leaves the escapes to serde_json.
+    fn string(&mut self) -> Result<String, JsonError> {
+        let bytes = self.text.as_bytes();
+        let mut end = self.at + 1;
+        loop {
+            match bytes.get(end) {
+                Some(b'"') => break,
+                Some(b'\\') => end += 2,
+                Some(_) => end += 1,
+                None => return self.fail("a string that never ends"),
+            }
+        }
+        let Ok(text) = serde_json::from_str(&self.text[self.at..=end]) else {
+            return self.fail(
+                "a bad escape, half a surrogate pair or a raw control character in the string",
+            );
+        };
+        self.at = end + 1;
+        Ok(text)
+    }
+
+    fn number(&mut self) -> Result<Json, JsonError> {
+        let start = self.at;
+        self.eat("-");
+        if !self.eat("0") {
+            self.digits()?;
+        }
+        let integer_end = self.at;
+        if self.eat(".") {
+            self.digits()?;
+        }
+        if self.eat("e") || self.eat("E") {
+            let _signed = self.eat("+") || self.eat("-");
+            self.digits()?;
+        }
+        match &self.text[start..self.at] {
+            "-0" => Ok(0_i64.into()),
+            integer if self.at == integer_end => Ok(Json::Number(Number(integer.to_owned()))),
+            float => float.parse::<f64>().map(Json::from).or_else(|_| self.fail("a bad number")),
+        }
+    }
+
+    fn digits(&mut self) -> Result<(), JsonError> {
+        match self.skip_while(|byte| byte.is_ascii_digit()) {
+            0 => self.fail("expected a digit"),
+            _ => Ok(()),
+        }
+    }
+
+    fn skip_space(&mut self) {
+        self.skip_while(|byte| matches!(byte, b' ' | b'\t' | b'\n' | b'\r'));
+    }
+
+    fn skip_while(&mut self, wanted: impl Fn(u8) -> bool) -> usize {
+        let count = self.text[self.at..].bytes().take_while(|&byte| wanted(byte)).count();
+        self.at += count;
+        count
+    }
+
+    fn peek(&self) -> Option<u8> {
+        self.text.as_bytes().get(self.at).copied()
+    }
+
+    fn eat(&mut self, literal: &str) -> bool {
+        let found = self.text[self.at..].starts_with(literal);
+        self.at += if found { literal.len() } else { 0 };
+        found
+    }
+
+    fn fail<T>(&self, reason: &str) -> Result<T, JsonError> {
+        Err(JsonError { offset: self.at, reason: reason.to_owned() })
+    }
+}

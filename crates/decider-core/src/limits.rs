@@ -1,0 +1,12 @@
+//! What a request may hold. Anything beyond a limit is refused before the model runs.
+
+/// Bytes of JSON in one request.
+pub const MAX_REQUEST_BYTES: usize = 16 << 20;
+/// Arrays and objects inside each other, counting the request's own object.
+pub const MAX_NESTING: usize = 128;
+/// Questions in one request.
+pub const MAX_QUESTIONS: usize = 1024;
+/// Options of a choice question.
+pub const MAX_OPTIONS: usize = 255;
+/// Levels of a score question.
+pub const MAX_LEVELS: usize = 10;

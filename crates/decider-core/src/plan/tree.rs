@@ -1,0 +1,187 @@
+//! Merges prompts that begin alike into a tree of runs.
+
+use indexmap::IndexMap;
+
+use super::StateCache;
+use super::cache::Anchor;
+use crate::{PromptGroup, QuestionTokens};
+
+/// Levels of runs that states may form among themselves, and questions likewise. Each fork on a
+/// path holds a recurrent state, so depth is memory; below these levels nothing more is shared.
+const STATE_LEVELS: usize = 3;
+const QUESTION_LEVELS: usize = 4;
+
+/// Token runs in depth-first order.
+#[derive(Debug)]
+pub struct TokenTree {
+    pub(super) runs: Vec<Run>,
+    questions: Vec<QuestionReads>,
+    reads: usize,
+}
+
+/// The rows that answer one question, as numbers of [`Read`](super::Read)s.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+pub struct QuestionReads {
+    /// The last token of each option.
+    pub options: Vec<usize>,
+    /// The last token of the question.
+    pub answer: usize,
+}
+
+#[derive(Debug)]
+pub(super) struct Run {
+    pub parent: Parent,
+    pub tokens: Vec<u32>,
+    pub last_child: Option<usize>,
+    /// Read numbers by offset in `tokens`.
+    pub reads: IndexMap<usize, usize>,
+    /// The state that ends with this run, if it is to be cached.
+    pub keep: Option<Vec<u32>>,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Parent {
+    None,
+    Run(usize),
+    Cached(Anchor),
+}
+
+/// Questions with their numbers in the order given.
+type Questions<'a> = Vec<(usize, &'a QuestionTokens)>;
+
+impl TokenTree {
+    /// The tree of `groups`. States found in `cache` are not computed again, and room is made
+    /// there for new ones. Every state and question has at least one token.
+    pub fn new<'a>(
+        groups: impl IntoIterator<Item = &'a PromptGroup>,
+        cache: &mut StateCache,
+    ) -> Self {
+        let mut by_state: IndexMap<&[u32], Questions> = IndexMap::new();
+        let mut count = 0;
+        for group in groups {
+            by_state.entry(&group.state).or_default().extend((count..).zip(&group.questions));
+            count += group.questions.len();
+        }
+        let questions = vec![QuestionReads::default(); count];
+        let mut tree = Self { runs: Vec::new(), questions, reads: 0 };
+
+        let (mut fresh, mut in_use) = (Vec::new(), 0);
+        for (state, questions) in by_state {
+            match cache.touch(state) {
+                Some(anchor) => {
+                    in_use += 1;
+                    tree.add_questions(Parent::Cached(anchor), questions);
+                }
+                None => fresh.push((state, questions)),
+            }
+        }
+        let admitted = cache.admit(fresh.iter().map(|(state, _)| state.len()), in_use);
+        let states = fresh
+            .into_iter()
+            .zip(admitted)
+            .map(|((ids, questions), keep)| (ids, (questions, keep)));
+        tree.grow(
+            Parent::None,
+            states.collect(),
+            0,
+            STATE_LEVELS,
+            &mut |tree, run, ids, (questions, keep)| {
+                tree.runs[run].keep = keep.then(|| ids.to_vec());
+                tree.add_questions(Parent::Run(run), questions);
+            },
+        );
+        tree
+    }
+
+    /// The reads of every question, in the order of the groups.
+    pub fn questions(&self) -> &[QuestionReads] {
+        &self.questions
+    }
+
+    /// How many distinct rows are read.
+    pub fn reads(&self) -> usize {
+        self.reads
+    }
+
+    /// How many tokens will be computed.
+    pub fn tokens(&self) -> usize {
+        self.runs.iter().map(|run| run.tokens.len()).sum()
+    }
+
+    fn add_questions(&mut self, parent: Parent, questions: Questions) {
+        let paths = questions.into_iter().map(|entry| (entry.1.ids.as_slice(), entry)).collect();
+        self.grow(parent, paths, 0, QUESTION_LEVELS, &mut |tree, run, ids, (number, question)| {
+            tree.questions[number] = QuestionReads {
+                options: question
+                    .options
+                    .iter()
+                    .map(|index| tree.read(run, ids.len() - index))
+                    .collect(),
+                answer: tree.read(run, 1),
+            };
+        });
+    }
+
+    /// Adds runs under `parent` for `paths`, whose first `done` tokens are in the tree already,
+    /// and calls `ended` with the run where each path ends.
+    fn grow<'a, T>(
+        &mut self,
+        parent: Parent,
+        paths: Vec<(&'a [u32], T)>,
+        done: usize,
+        levels: usize,
+        ended: &mut impl FnMut(&mut Self, usize, &'a [u32], T),
+    ) {
+        let mut branches: IndexMap<&[u32], Vec<(&[u32], T)>> = IndexMap::new();
+        for (ids, payload) in paths {
+            let key = if levels > 1 { &ids[done..=done] } else { &ids[done..] };
+            branches.entry(key).or_default().push((ids, payload));
+        }
+        for branch in branches.into_values() {
+            let first = &branch[0].0[done..];
+            let agreement =
+                |ids: &[u32]| first.iter().zip(&ids[done..]).take_while(|(a, b)| a == b).count();
+            let shared = branch.iter().map(|(ids, _)| agreement(ids)).min().unwrap_or(0);
+            let run = self.push(parent.clone(), &first[..shared]);
+            let mut longer = Vec::new();
+            for (ids, payload) in branch {
+                if ids.len() == done + shared {
+                    ended(self, run, ids, payload);
+                } else {
+                    longer.push((ids, payload));
+                }
+            }
+            self.grow(Parent::Run(run), longer, done + shared, levels - 1, ended);
+        }
+    }
+
+    fn push(&mut self, parent: Parent, tokens: &[u32]) -> usize {
+        let index = self.runs.len();
+        if let Parent::Run(parent) = parent {
+            self.runs[parent].last_child = Some(index);
+        }
+        let tokens = tokens.to_vec();
+        self.runs.push(Run {
+            parent,
+            tokens,
+            last_child: None,
+            reads: IndexMap::new(),
+            keep: None,
+        });
+        index
+    }
+
+    /// The read number of the token `back` places before the end of `run`, on its path.
+    fn read(&mut self, mut run: usize, mut back: usize) -> usize {
+        while let (true, &Parent::Run(parent)) =
+            (back > self.runs[run].tokens.len(), &self.runs[run].parent)
+        {
+            back -= self.runs[run].tokens.len();
+            run = parent;
+        }
+        let run = &mut self.runs[run];
+        let id = *run.reads.entry(run.tokens.len() - back).or_insert(self.reads);
+        self.reads = self.reads.max(id + 1);
+        id
+    }
+}
