@@ -1,0 +1,224 @@
+//! An open device, and the guard that turns its faults into errors.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use burn::tensor::{Device, Tensor};
+use burn_wgpu::{MemoryConfiguration, WgpuSetup};
+
+use crate::adapter::{self, DeviceInfo};
+use crate::{DeviceError, gpu};
+
+/// Which device the user asks for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum DeviceChoice {
+    /// A hardware GPU if there is one, else the CPU, whose kernels beat an emulated GPU.
+    #[default]
+    Auto,
+    /// Any GPU adapter, or an error.
+    Gpu,
+    /// The CPU.
+    Cpu,
+}
+
+/// What has been asked of a GPU since it was opened.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct Activity {
+    /// Dispatches.
+    pub dispatches: u64,
+    /// Shaders compiled.
+    pub shaders: u64,
+    /// Time from the start of each piece of work until all of it was submitted.
+    pub host_time: Duration,
+}
+
+/// A burn device with the custom kernels. It implements [`Ops`](crate::Ops).
+#[derive(Debug, Clone)]
+pub struct Accelerator {
+    device: Device,
+    info: DeviceInfo,
+    context: gpu::Context,
+    wgpu: Option<wgpu::Device>,
+    /// The first error that the GPU reported. After one, reads may succeed with wrong data.
+    fault: Arc<OnceLock<String>>,
+}
+
+impl Accelerator {
+    /// The CPU kernels.
+    pub fn cpu() -> Self {
+        Self {
+            device: Device::flex(),
+            info: DeviceInfo::cpu(),
+            context: gpu::Context::default(),
+            wgpu: None,
+            fault: Arc::default(),
+        }
+    }
+
+    /// Opens the device that `choice` stands for. `Auto` fails only if a hardware GPU is there
+    /// and does not open, so that the caller can say why it turns to the CPU.
+    pub async fn open(choice: DeviceChoice) -> Result<Self, DeviceError> {
+        if choice == DeviceChoice::Cpu {
+            return Ok(Self::cpu());
+        }
+        let instance = adapter::instance();
+        match (choice, adapter::preferred(&instance).await) {
+            (DeviceChoice::Gpu, adapter) => Self::gpu(instance, adapter?).await,
+            (_, Ok(adapter)) if !DeviceInfo::of(&adapter).software => {
+                Self::gpu(instance, adapter).await
+            }
+            _ => Ok(Self::cpu()),
+        }
+    }
+
+    async fn gpu(instance: wgpu::Instance, adapter: wgpu::Adapter) -> Result<Self, DeviceError> {
+        let info = DeviceInfo::of(&adapter);
+        let unavailable = |reason: &dyn std::fmt::Display| {
+            DeviceError::Unavailable(format!("{}: {reason}", info.name))
+        };
+        // No kernel needs timestamps, but in a browser CubeCL panics on an adapter without them.
+        if cfg!(target_arch = "wasm32")
+            && !adapter.features().contains(wgpu::Features::TIMESTAMP_QUERY)
+        {
+            return Err(unavailable(&"it lacks timestamp-query"));
+        }
+        let descriptor = wgpu::DeviceDescriptor {
+            required_features: adapter.features()
+                & (wgpu::Features::SHADER_F16 | wgpu::Features::TIMESTAMP_QUERY),
+            // WebGPU's defaults, so that what runs on one adapter runs on all.
+            required_limits: wgpu::Limits::default(),
+            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            ..Default::default()
+        };
+        let (wgpu, queue) =
+            adapter.request_device(&descriptor).await.map_err(|error| unavailable(&error))?;
+        let backend = adapter.get_info().backend;
+        let device = Device::wgpu_options()
+            .setup(WgpuSetup { instance, adapter, device: wgpu.clone(), queue, backend })
+            // One buffer per tensor, which lets kernels bind their inputs as read-only.
+            .memory_config(MemoryConfiguration::ExclusivePages)
+            .init()
+            .map_err(|error| unavailable(&error))?;
+
+        // This replaces CubeCL's handler, which panics.
+        let fault: Arc<OnceLock<String>> = Arc::default();
+        let sink = Arc::clone(&fault);
+        wgpu.on_uncaptured_error(Arc::new(move |error| drop(sink.set(error.to_string()))));
+        let context = gpu::Context::new(info.shader_f16);
+        Ok(Self { device, info, context, wgpu: Some(wgpu), fault })
+    }
+
+    /// The same device with matrix tiles in f32, as on an adapter without `shader-f16`.
+    pub fn without_f16(mut self) -> Self {
+        self.context.half_tiles = false;
+        self
+    }
+
+    /// The burn device that tensors for these kernels live on.
+    pub fn device(&self) -> &Device {
+        &self.device
+    }
+
+    /// What the device is.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    /// The GPU's counters. On the CPU they stay at zero.
+    pub fn activity(&self) -> Activity {
+        self.context.activity()
+    }
+
+    pub(crate) fn context(&self) -> &gpu::Context {
+        &self.context
+    }
+
+    /// Issues `work` and waits for it. Returns the values of the tensor that it gives, if any, and
+    /// fails if the device reported any error.
+    pub async fn compute(
+        &self,
+        work: impl FnOnce() -> Option<Tensor<2>> + Send,
+    ) -> Result<Vec<f32>, DeviceError> {
+        let (output, errors) = self.watch(work);
+        let Some(output) = output else {
+            return self.settle(errors).await.map(|()| Vec::new());
+        };
+        let data = output.into_data_async().await;
+        self.verdict(errors.await.or(data.as_ref().err().map(ToString::to_string)))?;
+        data.ok()
+            .and_then(|data| data.try_to_vec().ok())
+            .ok_or_else(|| DeviceError::Failed("unreadable output".to_owned()))
+    }
+
+    /// Like [`compute`](Self::compute), for work with nothing to read back, such as an upload.
+    pub async fn complete<T: Send>(
+        &self,
+        work: impl FnOnce() -> T + Send,
+    ) -> Result<T, DeviceError> {
+        let (output, errors) = self.watch(work);
+        self.settle(errors).await.map(|()| output)
+    }
+
+    async fn settle(
+        &self,
+        errors: impl Future<Output = Option<String>>,
+    ) -> Result<(), DeviceError> {
+        let finished = gpu::finish(&self.device).await;
+        self.verdict(errors.await.or(finished.err()))
+    }
+
+    /// Runs `work` and hands everything that it issued to the device.
+    fn submit<T>(&self, work: impl FnOnce() -> T) -> (T, Option<String>) {
+        if self.wgpu.is_none() {
+            return (work(), None);
+        }
+        let started = web_time::Instant::now();
+        let output = work();
+        let error = self.device.flush().err().map(|error| error.to_string());
+        self.context.add_host_time(started.elapsed());
+        (output, error)
+    }
+
+    fn verdict(&self, error: Option<String>) -> Result<(), DeviceError> {
+        match error {
+            Some(error) => Err(DeviceError::Failed(self.fault.get_or_init(|| error).clone())),
+            None => {
+                self.fault.get().map_or(Ok(()), |fault| Err(DeviceError::Failed(fault.clone())))
+            }
+        }
+    }
+
+    /// Natively an error reaches the handler before the read that follows it ends.
+    #[cfg(not(target_arch = "wasm32"))]
+    fn watch<T: Send>(
+        &self,
+        work: impl FnOnce() -> T + Send,
+    ) -> (T, impl Future<Output = Option<String>>) {
+        let (output, error) = match self.wgpu {
+            // From inside the thread pool, each CPU kernel finds the workers awake.
+            None => rayon::scope(|_| self.submit(work)),
+            Some(_) => self.submit(work),
+        };
+        (output, std::future::ready(error))
+    }
+
+    /// A browser may call the handler only after the read, so scopes collect the errors.
+    #[cfg(target_arch = "wasm32")]
+    fn watch<T>(&self, work: impl FnOnce() -> T) -> (T, impl Future<Output = Option<String>>) {
+        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+        let open = |device: &wgpu::Device| {
+            [Internal, OutOfMemory, Validation].map(|kind| device.push_error_scope(kind))
+        };
+        let scopes: Vec<_> = self.wgpu.iter().flat_map(open).collect();
+        let (output, mut first) = self.submit(work);
+        let pending: Vec<_> = scopes.into_iter().rev().map(wgpu::ErrorScopeGuard::pop).collect();
+        (output, async move {
+            for error in pending {
+                first = first.or(error.await.map(|error| error.to_string()));
+            }
+            first
+        })
+    }
+}

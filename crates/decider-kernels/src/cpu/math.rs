@@ -1,0 +1,108 @@
+//! Elementwise arithmetic without branches or calls, so that it vectorizes where it is inlined.
+
+/// Independent running sums. Float addition is not reordered for us.
+const LANES: usize = 16;
+/// Adding 1.5 · 2²³ leaves a small number's nearest integer in the low bits of the mantissa.
+const ROUNDER: f32 = 12_582_912.0;
+
+/// The nearest integer to `x`, ties to even, in two's complement in the low 22 bits.
+#[inline(always)]
+pub(crate) fn round_to_bits(x: f32) -> u32 {
+    (x + ROUNDER).to_bits()
+}
+
+/// Within 3e-7 of `eˣ`, relatively, for `x` in ±87; beyond that it stays at the edge. NaN stays NaN.
+#[inline(always)]
+pub(super) fn exp(x: f32) -> f32 {
+    // ln 2 in two parts, the first short enough that its multiples are exact.
+    const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
+    let x = x.clamp(-87.0, 87.0);
+    let shifted = x * std::f32::consts::LOG2_E + ROUNDER;
+    let twos = shifted - ROUNDER;
+    let r = x - twos * LN_2[0] - twos * LN_2[1];
+    let tail = 1.0 / 24.0 + r * (1.0 / 120.0 + r * (1.0 / 720.0));
+    let series = 1.0 + r * (1.0 + r * (0.5 + r * (1.0 / 6.0 + r * tail)));
+    series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23)
+}
+
+#[inline(always)]
+pub(super) fn sigmoid(x: f32) -> f32 {
+    1.0 / (1.0 + exp(-x))
+}
+
+#[inline(always)]
+pub(super) fn silu(x: f32) -> f32 {
+    x / (1.0 + exp(-x))
+}
+
+#[inline(always)]
+pub(super) fn add(sum: &mut [f32], term: &[f32]) {
+    for (sum, term) in sum.iter_mut().zip(term) {
+        *sum += term;
+    }
+}
+
+#[inline(always)]
+pub(super) fn scale(values: &mut [f32], factor: f32) {
+    for value in values {
+        *value *= factor;
+    }
+}
+
+#[inline(always)]
+fn reduce(
+    values: &[f32],
+    start: f32,
+    term: impl Fn(f32) -> f32,
+    join: impl Fn(f32, f32) -> f32,
+) -> f32 {
+    let (whole, rest) = values.as_chunks::<LANES>();
+    let mut lanes = [start; LANES];
+    for chunk in whole {
+        for lane in 0..LANES {
+            lanes[lane] = join(lanes[lane], term(chunk[lane]));
+        }
+    }
+    rest.iter().map(|&value| term(value)).chain(lanes).fold(start, join)
+}
+
+#[inline(always)]
+pub(super) fn sum(values: &[f32]) -> f32 {
+    reduce(values, 0.0, |x| x, |a, b| a + b)
+}
+
+#[inline(always)]
+pub(super) fn sum_of_squares(values: &[f32]) -> f32 {
+    reduce(values, 0.0, |x| x * x, |a, b| a + b)
+}
+
+#[inline(always)]
+pub(super) fn rms_norm(row: &mut [f32], weight: &[f32], eps: f32) {
+    let factor = (sum_of_squares(row) / row.len() as f32 + eps).sqrt().recip();
+    for (value, weight) in row.iter_mut().zip(weight) {
+        *value *= factor * weight;
+    }
+}
+
+#[inline(always)]
+pub(super) fn softmax(scores: &mut [f32]) {
+    let peak = reduce(scores, f32::MIN, |x| x, |a, b| if b > a { b } else { a });
+    for score in scores.iter_mut() {
+        // Stopping at e⁻⁶⁰ keeps later products clear of subnormal numbers, which are slow.
+        *score = exp((*score - peak).clamp(-60.0, 0.0));
+    }
+    scale(scores, sum(scores).recip());
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn exp_is_within_its_stated_error() {
+        for step in -87_000..=87_000 {
+            let x = step as f32 / 1000.0;
+            let error = f64::from(super::exp(x)) / f64::from(x).exp() - 1.0;
+            assert!(error.abs() < 3e-7, "exp({x}) is off by {error:e}");
+        }
+        assert!(super::exp(f32::NAN).is_nan());
+    }
+}

@@ -1,0 +1,82 @@
+//! `x · Wᵀ`, with the weight's rows shared out among threads.
+
+use std::ops::Range;
+
+use burn::backend::Flex;
+
+use super::float::{self, View};
+use super::parallel::{self, Stripe};
+use super::{InstructionSet, ON_ANOTHER_DEVICE, math, packed, vectorized};
+use crate::extension::Epilogue;
+use crate::{Format, Matrix};
+
+/// Weight rows that one task takes. `gemm` repacks the activations for each, so its tasks are larger.
+const PACKED_ROWS: usize = 32;
+const FLOAT_ROWS: usize = 256;
+
+pub(super) fn product(x: &[f32], weight: &Matrix, epilogue: Epilogue) -> Vec<f32> {
+    let inputs = weight.parts[0].columns;
+    let (tokens, outputs) = (x.len() / inputs, epilogue.outputs(weight.rows()));
+    let task_rows = |part: &crate::MatrixPart| {
+        parallel::pieces(
+            part.rows,
+            if part.format == Format::F32 { FLOAT_ROWS } else { PACKED_ROWS },
+        )
+    };
+    let widths: Vec<usize> =
+        weight.parts.iter().flat_map(task_rows).map(|rows| epilogue.outputs(rows.len())).collect();
+    let mut y = vec![0.0; tokens * outputs];
+    let mut stripes = parallel::stripes(&mut y, outputs, &widths).into_iter();
+
+    for part in &weight.parts {
+        let words = part.words.val().try_into_primitive::<Flex>().expect(ON_ANOTHER_DEVICE);
+        let tasks = task_rows(part).zip(&mut stripes);
+        if part.format == Format::F32 {
+            let weights: &[f32] = bytemuck::cast_slice(words.bytes());
+            run(tasks, tokens, FLOAT_ROWS, epilogue, |rows, sums| {
+                let weights =
+                    View::new(&weights[rows.start * inputs..], [rows.len(), inputs], inputs);
+                float::product(
+                    sums,
+                    FLOAT_ROWS,
+                    false,
+                    View::new(x, [tokens, inputs], inputs),
+                    weights.transposed(),
+                );
+            });
+        } else {
+            let weights = packed::Weights::new(words.bytes(), part.format, part.shape());
+            let multiplier = packed::multiplier(InstructionSet::detect(), x, weights);
+            run(tasks, tokens, PACKED_ROWS, epilogue, |rows, sums| {
+                multiplier.multiply(rows, sums, PACKED_ROWS)
+            });
+        }
+    }
+    y
+}
+
+/// Has `multiply` fill `[tokens, stride]` sums for each task's weight rows, and stores them.
+fn run<'a>(
+    tasks: impl Iterator<Item = (Range<usize>, Stripe<'a>)>,
+    tokens: usize,
+    stride: usize,
+    epilogue: Epilogue,
+    multiply: impl Fn(Range<usize>, &mut [f32]) + Sync,
+) {
+    parallel::for_each(tasks, |(rows, stripe)| {
+        let mut sums = vec![0.0; tokens * stride];
+        multiply(rows, &mut sums);
+        vectorized!({
+            for (out, sums) in stripe.into_iter().zip(sums.chunks_exact(stride)) {
+                match epilogue {
+                    Epilogue::Store => out.copy_from_slice(&sums[..out.len()]),
+                    Epilogue::SwiGlu => {
+                        for (out, [gate, up]) in out.iter_mut().zip(sums.as_chunks().0) {
+                            *out = math::silu(*gate) * up;
+                        }
+                    }
+                }
+            }
+        });
+    });
+}

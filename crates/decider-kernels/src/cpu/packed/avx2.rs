@@ -1,0 +1,106 @@
+//! AVX2. Four-bit weights meet 8-bit activations in `vpmaddubsw`, whose 16-bit sums just hold a
+//! block: 16 · 8 · 127. Eight-bit weights would saturate it, so they are widened for `vpmaddwd`.
+
+use std::arch::x86_64::*;
+
+use bytemuck::cast;
+
+use super::{Dot, InstructionSet};
+
+#[derive(Clone, Copy)]
+pub(super) struct Avx2<const BITS: usize>(());
+
+impl<const BITS: usize> Avx2<BITS> {
+    pub fn new(isa: InstructionSet) -> Self {
+        assert_eq!(isa, InstructionSet::Avx2);
+        Self(())
+    }
+}
+
+/// Intrinsics that only compute on registers.
+macro_rules! avx2 {
+    ($code:expr) => {
+        // SAFETY: an `Avx2` exists only where AVX2, FMA and F16C were detected.
+        unsafe { $code }
+    };
+}
+
+impl<const BITS: usize> Dot for Avx2<BITS> {
+    type Words = __m256i;
+    type Floats = __m256;
+    const LANES: usize = 8;
+    const BITS: usize = BITS;
+    const PER_LANE: usize = if BITS == 4 { 4 } else { 2 };
+    const RAISED: bool = BITS == 4;
+
+    #[inline(always)]
+    fn transpose<'a>(self, row: impl Fn(usize) -> &'a [u8; 16]) -> [__m256i; 4] {
+        avx2!({
+            let a = _mm256_set_m128i(cast(*row(4)), cast(*row(0)));
+            let b = _mm256_set_m128i(cast(*row(5)), cast(*row(1)));
+            let c = _mm256_set_m128i(cast(*row(6)), cast(*row(2)));
+            let d = _mm256_set_m128i(cast(*row(7)), cast(*row(3)));
+            let (ab_low, ab_high) = (_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+            let (cd_low, cd_high) = (_mm256_unpacklo_epi32(c, d), _mm256_unpackhi_epi32(c, d));
+            [
+                _mm256_unpacklo_epi64(ab_low, cd_low),
+                _mm256_unpackhi_epi64(ab_low, cd_low),
+                _mm256_unpacklo_epi64(ab_high, cd_high),
+                _mm256_unpackhi_epi64(ab_high, cd_high),
+            ]
+        })
+    }
+
+    #[inline(always)]
+    fn scales(self, bits: impl Fn(usize) -> u16) -> __m256 {
+        let bits: [u16; 8] = std::array::from_fn(bits);
+        avx2!(_mm256_cvtph_ps(cast(bits)))
+    }
+
+    #[inline(always)]
+    fn unpack(self, words: __m256i, step: usize) -> __m256i {
+        avx2!(if BITS == 4 {
+            let nibbles = if step == 0 { words } else { _mm256_srli_epi16::<4>(words) };
+            // Flipping the sign bit of a nibble adds 8.
+            _mm256_xor_si256(_mm256_and_si256(nibbles, _mm256_set1_epi8(0xf)), _mm256_set1_epi8(8))
+        } else {
+            _mm256_srai_epi16::<8>(if step == 0 { _mm256_slli_epi16::<8>(words) } else { words })
+        })
+    }
+
+    #[inline(always)]
+    fn splat(self, word: u32) -> __m256i {
+        avx2!(_mm256_set1_epi32(word as i32))
+    }
+
+    #[inline(always)]
+    fn accumulate(self, sums: __m256i, weights: __m256i, activations: __m256i) -> __m256i {
+        avx2!(if BITS == 4 {
+            _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, activations))
+        } else {
+            _mm256_add_epi32(sums, _mm256_madd_epi16(weights, activations))
+        })
+    }
+
+    #[inline(always)]
+    fn finish(self, total: __m256, sums: __m256i, scales: __m256, factor: f32) -> __m256 {
+        avx2!({
+            let sums = if BITS == 4 { _mm256_madd_epi16(sums, _mm256_set1_epi16(1)) } else { sums };
+            _mm256_fmadd_ps(
+                _mm256_cvtepi32_ps(sums),
+                _mm256_mul_ps(scales, _mm256_set1_ps(factor)),
+                total,
+            )
+        })
+    }
+
+    #[inline(always)]
+    fn zeros(self) -> __m256 {
+        cast([0.0_f32; 8])
+    }
+
+    #[inline(always)]
+    fn store(self, values: __m256, out: &mut [f32]) {
+        out.copy_from_slice(&cast::<_, [f32; 8]>(values));
+    }
+}

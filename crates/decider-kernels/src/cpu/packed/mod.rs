@@ -1,0 +1,292 @@
+//! Products of packed weights and activations in integer arithmetic.
+//!
+//! Activations are rounded to 8 or 16 bits, with a scale per block like the weights. A *panel* of
+//! weight rows is rearranged so that each 32-bit lane of a vector holds a few values of one row;
+//! multiplying it by one word of a token's activations then advances as many outputs as there are
+//! lanes. The loops are written once, over [`Dot`]; each instruction set supplies the arithmetic.
+
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+#[cfg(target_arch = "aarch64")]
+mod neon;
+mod portable;
+#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+mod simd128;
+#[cfg(test)]
+mod tests;
+
+use std::ops::Range;
+
+use super::{InstructionSet, parallel, round_to_bits};
+use crate::{BLOCK, Format};
+
+/// Tokens and vectors of a tile. Its eight integer sums stay in registers.
+const TOKENS: usize = 4;
+const VECTORS: usize = 2;
+
+/// Integer dot products for one instruction set and one weight format.
+trait Dot: Copy + Sync {
+    /// A vector of 32-bit lanes, one per weight row.
+    type Words: Copy;
+    type Floats: Copy;
+    const LANES: usize;
+    /// Bits of a stored weight.
+    const BITS: usize;
+    /// Values that a lane multiplies at once: four of 8 bits, or two of 16.
+    const PER_LANE: usize;
+    /// Whether unpacked weights are raised by 8, for an instruction that wants them unsigned.
+    const RAISED: bool = false;
+
+    /// Four words from each row, as four vectors.
+    fn transpose<'a>(self, row: impl Fn(usize) -> &'a [u8; 16]) -> [Self::Words; 4];
+    /// The f16 scale of each row.
+    fn scales(self, bits: impl Fn(usize) -> u16) -> Self::Floats;
+    /// Cuts each stored word into `PER_LANE` fields and widens value `step` of each field.
+    fn unpack(self, words: Self::Words, step: usize) -> Self::Words;
+    fn splat(self, word: u32) -> Self::Words;
+    /// `sums` plus the products of `weights` and `activations`. Sums last for one block.
+    fn accumulate(
+        self,
+        sums: Self::Words,
+        weights: Self::Words,
+        activations: Self::Words,
+    ) -> Self::Words;
+    /// `total + sums · scales · factor`.
+    fn finish(
+        self,
+        total: Self::Floats,
+        sums: Self::Words,
+        scales: Self::Floats,
+        factor: f32,
+    ) -> Self::Floats;
+    fn zeros(self) -> Self::Floats;
+    fn store(self, values: Self::Floats, out: &mut [f32]);
+}
+
+/// A quantized matrix as stored.
+#[derive(Clone, Copy)]
+pub(super) struct Weights<'a> {
+    values: &'a [[u8; 16]],
+    scales: &'a [[u8; 2]],
+    format: Format,
+    blocks: usize,
+}
+
+impl<'a> Weights<'a> {
+    pub fn new(bytes: &'a [u8], format: Format, [rows, columns]: [usize; 2]) -> Self {
+        let (values, scales) = bytes.split_at(format.value_bytes(rows * columns));
+        Self {
+            values: values.as_chunks().0,
+            scales: scales.as_chunks().0,
+            format,
+            blocks: columns / BLOCK,
+        }
+    }
+}
+
+/// Activations that are ready to be multiplied by any rows of one weight.
+pub(super) trait Multiplier: Sync {
+    /// Writes each token's sums for `rows` to `sums`, whose rows begin `stride` apart. `stride`
+    /// is a multiple of 16; the columns past `rows` hold no meaning.
+    fn multiply(&self, rows: Range<usize>, sums: &mut [f32], stride: usize);
+}
+
+pub(super) fn multiplier<'a>(
+    isa: InstructionSet,
+    x: &[f32],
+    weights: Weights<'a>,
+) -> Box<dyn Multiplier + 'a> {
+    macro_rules! by_format {
+        ($q4:expr, $q8:expr) => {
+            match weights.format {
+                Format::Q4 => Box::new(Product::new(isa, $q4, x, weights)),
+                _ => Box::new(Product::new(isa, $q8, x, weights)),
+            }
+        };
+    }
+    match isa {
+        #[cfg(target_arch = "x86_64")]
+        InstructionSet::Avx2 => by_format!(avx2::Avx2::<4>::new(isa), avx2::Avx2::<8>::new(isa)),
+        #[cfg(target_arch = "aarch64")]
+        InstructionSet::NeonDot => {
+            by_format!(neon::NeonDot::<4>::new(isa), neon::NeonDot::<8>::new(isa))
+        }
+        #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+        InstructionSet::Simd128 => by_format!(simd128::Simd128::<4>, simd128::Simd128::<8>),
+        InstructionSet::Portable => by_format!(portable::Portable::<4>, portable::Portable::<8>),
+    }
+}
+
+struct Product<'a, D> {
+    isa: InstructionSet,
+    dot: D,
+    weights: Weights<'a>,
+    /// `[tiles, blocks, STEPS + 2]`: for each step a word per token, then the tokens' starting
+    /// sums, then their scales.
+    activations: Vec<[u32; TOKENS]>,
+}
+
+impl<'a, D: Dot> Product<'a, D> {
+    /// Multiplications that a lane needs for one block.
+    const STEPS: usize = BLOCK / D::PER_LANE;
+    /// Steps that one stored word feeds.
+    const STEPS_PER_WORD: usize = 32 / D::BITS / D::PER_LANE;
+
+    fn new(isa: InstructionSet, dot: D, x: &[f32], weights: Weights<'a>) -> Self {
+        let (width, tile_size) = (weights.blocks * BLOCK, weights.blocks * (Self::STEPS + 2));
+        let mut activations = vec![[0; TOKENS]; (x.len() / width).div_ceil(TOKENS) * tile_size];
+        parallel::for_each(
+            activations.chunks_mut(tile_size).zip(x.chunks(TOKENS * width)),
+            |(tile, x)| {
+                isa.run(
+                    #[inline(always)]
+                    || {
+                        for (token, row) in x.chunks_exact(width).enumerate() {
+                            for (block, out) in
+                                row.as_chunks().0.iter().zip(tile.chunks_exact_mut(Self::STEPS + 2))
+                            {
+                                Self::quantize(block, out, token);
+                            }
+                        }
+                    },
+                );
+            },
+        );
+        Self { isa, dot, weights, activations }
+    }
+
+    /// Rounds one token's block, and orders its values as [`Dot::unpack`] orders the weights.
+    #[inline(always)]
+    fn quantize(block: &[f32; BLOCK], out: &mut [[u32; TOKENS]], token: usize) {
+        let bits = 32 / D::PER_LANE;
+        let limit = ((1 << (bits - 1)) - 1) as f32;
+        // Compared as integers, NaN is the largest magnitude, so it reaches the scale and the output.
+        let peak = f32::from_bits(block.iter().fold(0, |peak, x| x.abs().to_bits().max(peak)));
+        let inverse = if peak > 1e-30 { limit / peak } else { 0.0 };
+        let mut levels = [0; BLOCK];
+        for index in 0..BLOCK {
+            levels[index] = round_to_bits(block[index] * inverse) & ((1 << bits) - 1);
+        }
+        for (step, out) in out[..Self::STEPS].iter_mut().enumerate() {
+            let first = step / Self::STEPS_PER_WORD * (32 / D::BITS) + step % Self::STEPS_PER_WORD;
+            let field =
+                |index: usize| levels[first + index * Self::STEPS_PER_WORD] << (index * bits);
+            out[token] = (0..D::PER_LANE).fold(0, |word, index| word | field(index));
+        }
+        if D::RAISED {
+            // Takes the raise back in advance. The two halves of a lane are added in the end, and
+            // each sees half of the values, so each gets its own share and neither overflows.
+            let mut sums = [0_i32; 8];
+            for eight in levels.as_chunks::<8>().0 {
+                for index in 0..8 {
+                    sums[index] += i32::from(eight[index] as i8);
+                }
+            }
+            let share = |half: &[i32]| u32::from((-8 * half.iter().sum::<i32>()) as u16);
+            out[Self::STEPS][token] = share(&sums[..4]) | share(&sums[4..]) << 16;
+        }
+        out[Self::STEPS + 1][token] = (peak / limit).to_bits();
+    }
+
+    /// Rearranges the panel that begins at row `first`. Lanes past `last` repeat that row.
+    #[inline(always)]
+    fn pack(&self, first: usize, last: usize, panel: &mut Panel<D>) {
+        let (dot, weights) = (self.dot, self.weights);
+        let pieces = D::BITS / 4;
+        for vector in 0..VECTORS {
+            let row_start =
+                |lane: usize| (first + vector * D::LANES + lane).min(last) * weights.blocks;
+            let blocks = panel.values.chunks_exact_mut(Self::STEPS).zip(&mut panel.scales);
+            for (block, (values, scales)) in blocks.enumerate() {
+                scales[vector] =
+                    dot.scales(|lane| u16::from_le_bytes(weights.scales[row_start(lane) + block]));
+                for piece in 0..pieces {
+                    let words = dot.transpose(|lane| {
+                        &weights.values[(row_start(lane) + block) * pieces + piece]
+                    });
+                    for (index, word) in words.into_iter().enumerate() {
+                        for step in 0..Self::STEPS_PER_WORD {
+                            values[(piece * 4 + index) * Self::STEPS_PER_WORD + step][vector] =
+                                dot.unpack(word, step);
+                        }
+                    }
+                }
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn tile(
+        &self,
+        panel: &Panel<D>,
+        activations: &[[u32; TOKENS]],
+    ) -> [[D::Floats; VECTORS]; TOKENS] {
+        let dot = self.dot;
+        let mut totals = [[dot.zeros(); VECTORS]; TOKENS];
+        let blocks = panel.values.chunks_exact(Self::STEPS).zip(&panel.scales);
+        for ((weights, scales), x) in blocks.zip(activations.chunks_exact(Self::STEPS + 2)) {
+            let mut sums = [[dot.splat(0); VECTORS]; TOKENS];
+            if D::RAISED {
+                for token in 0..TOKENS {
+                    sums[token] = [dot.splat(x[Self::STEPS][token]); VECTORS];
+                }
+            }
+            for step in 0..Self::STEPS {
+                for (sums, &word) in sums.iter_mut().zip(&x[step]) {
+                    let word = dot.splat(word);
+                    for (sum, &weights) in sums.iter_mut().zip(&weights[step]) {
+                        *sum = dot.accumulate(*sum, weights, word);
+                    }
+                }
+            }
+            for token in 0..TOKENS {
+                let factor = f32::from_bits(x[Self::STEPS + 1][token]);
+                for vector in 0..VECTORS {
+                    totals[token][vector] = dot.finish(
+                        totals[token][vector],
+                        sums[token][vector],
+                        scales[vector],
+                        factor,
+                    );
+                }
+            }
+        }
+        totals
+    }
+}
+
+/// `VECTORS · LANES` weight rows, still integers: `[blocks, STEPS]` values and `[blocks]` scales.
+struct Panel<D: Dot> {
+    values: Vec<[D::Words; VECTORS]>,
+    scales: Vec<[D::Floats; VECTORS]>,
+}
+
+impl<D: Dot> Multiplier for Product<'_, D> {
+    fn multiply(&self, rows: Range<usize>, sums: &mut [f32], stride: usize) {
+        self.isa.run(
+            #[inline(always)]
+            || {
+                let (dot, blocks) = (self.dot, self.weights.blocks);
+                let mut panel = Panel::<D> {
+                    values: vec![[dot.splat(0); VECTORS]; blocks * Self::STEPS],
+                    scales: vec![[dot.zeros(); VECTORS]; blocks],
+                };
+                for first in rows.clone().step_by(VECTORS * D::LANES) {
+                    self.pack(first, rows.end - 1, &mut panel);
+                    let tiles = self.activations.chunks_exact(blocks * (Self::STEPS + 2));
+                    for (activations, sums) in tiles.zip(sums.chunks_mut(TOKENS * stride)) {
+                        let totals = self.tile(&panel, activations);
+                        for (totals, sums) in totals.iter().zip(sums.chunks_exact_mut(stride)) {
+                            for (vector, &total) in totals.iter().enumerate() {
+                                dot.store(
+                                    total,
+                                    &mut sums[first - rows.start + vector * D::LANES..][..D::LANES],
+                                );
+                            }
+                        }
+                    }
+                }
+            },
+        );
+    }
+}

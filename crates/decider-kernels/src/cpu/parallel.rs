@@ -1,0 +1,48 @@
+//! Splitting work among threads. In wasm there is one.
+
+use std::ops::Range;
+
+#[cfg(not(target_arch = "wasm32"))]
+pub(crate) use rayon::current_num_threads as threads;
+
+#[cfg(target_arch = "wasm32")]
+pub(crate) fn threads() -> usize {
+    1
+}
+
+pub(super) fn for_each<T: Send>(
+    tasks: impl IntoIterator<Item = T>,
+    work: impl Fn(T) + Send + Sync,
+) {
+    #[cfg(not(target_arch = "wasm32"))]
+    {
+        use rayon::prelude::*;
+        tasks.into_iter().collect::<Vec<_>>().into_par_iter().with_max_len(1).for_each(work);
+    }
+    #[cfg(target_arch = "wasm32")]
+    tasks.into_iter().for_each(work);
+}
+
+/// Some columns of a row-major matrix: one slice per row.
+pub(super) type Stripe<'a> = Vec<&'a mut [f32]>;
+
+/// Cuts `matrix`, whose rows are `width` long, into stripes of `widths`, so that each has one writer.
+pub(super) fn stripes<'a>(
+    matrix: &'a mut [f32],
+    width: usize,
+    widths: &[usize],
+) -> Vec<Stripe<'a>> {
+    let rows = matrix.len() / width;
+    let mut stripes: Vec<Stripe> = widths.iter().map(|_| Vec::with_capacity(rows)).collect();
+    for mut row in matrix.chunks_exact_mut(width) {
+        for (stripe, &columns) in stripes.iter_mut().zip(widths) {
+            stripe.extend(row.split_off_mut(..columns));
+        }
+    }
+    stripes
+}
+
+/// `0..count` in pieces of `size`.
+pub(super) fn pieces(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+    (0..count).step_by(size).map(move |start| start..count.min(start + size))
+}

@@ -1,0 +1,136 @@
+//! The WGSL kernels, and how each operation maps onto them.
+//!
+//! Every kernel fits WebGPU's default limits. Token counts are run-time values, so no shader is
+//! compiled for a new length. No invocation loops more than a few thousand times: lavapipe ends
+//! loops in silence after 65,535 turns, and real drivers have watchdogs.
+
+mod attention;
+mod delta_net;
+mod launch;
+mod matmul;
+mod shader;
+mod tables;
+
+use burn::backend::DispatchDevice;
+use burn::tensor::Device;
+use burn_cubecl::CubeBackend;
+use burn_cubecl::tensor::CubeTensor;
+
+pub(crate) use launch::Context;
+use launch::{Launch, dims, output};
+use shader::Shader;
+pub(crate) use tables::Tables;
+
+use crate::extension::{Epilogue, Kernels};
+use crate::{AttentionCore, DeltaNetCore, LayerNorm, Layout, Matrix, RmsNorm, Rows};
+
+/// Runs `allocate` outside the pool of activations: its tensors get buffers of their exact size,
+/// which go back to the driver when they are dropped.
+pub(crate) fn long_lived<T: Send>(device: &Device, allocate: impl FnOnce() -> T + Send) -> T {
+    match device.as_dispatch() {
+        DispatchDevice::Cube(device) => {
+            device.client().memory_dedicated_allocation((), |()| allocate())
+        }
+        _ => allocate(),
+    }
+}
+
+/// Waits for all issued work.
+pub(crate) async fn finish(device: &Device) -> Result<(), String> {
+    match device.as_dispatch() {
+        DispatchDevice::Cube(device) => {
+            device.client().sync().await.map_err(|error| error.to_string())
+        }
+        _ => Ok(()),
+    }
+}
+
+impl Kernels for CubeBackend {
+    fn rms_norm(x: CubeTensor, norm: &RmsNorm, on: &Context) -> CubeTensor {
+        let [tokens, width] = dims(&x);
+        let normed = output(&x, [tokens, width]);
+        Launch::new(Shader::RmsNorm, &x).parameter(&norm.weight).tensor(&normed).run(
+            [tokens, 1, 1],
+            &[width / 4, norm.eps.to_bits() as usize],
+            on,
+        );
+        normed
+    }
+
+    fn layer_norm(x: CubeTensor, norm: &LayerNorm, on: &Context) -> CubeTensor {
+        let [tokens, width] = dims(&x);
+        let normed = output(&x, [tokens, width]);
+        Launch::new(Shader::LayerNorm, &x)
+            .parameter(&norm.weight)
+            .tensor(&normed)
+            .parameter(&norm.bias)
+            .run([tokens, 1, 1], &[width / 4, norm.eps.to_bits() as usize], on);
+        normed
+    }
+
+    fn linear(x: CubeTensor, weight: &Matrix, epilogue: Epilogue, on: &Context) -> CubeTensor {
+        matmul::product(&x, weight, epilogue, 1, on)
+    }
+
+    fn add_projection(
+        x: CubeTensor,
+        weight: &Matrix,
+        residual: CubeTensor,
+        norm: &RmsNorm,
+        on: &Context,
+    ) -> (CubeTensor, CubeTensor) {
+        let [tokens, width] = dims(&residual);
+        let splits = matmul::splits(dims(&x), width);
+        let partial_sums = matmul::product(&x, weight, Epilogue::Store, splits, on);
+        let (sum, normed) = (output(&x, [tokens, width]), output(&x, [tokens, width]));
+        Launch::new(Shader::AddRmsNorm, &residual)
+            .parameter(&norm.weight)
+            .tensor(&normed)
+            .tensor(&partial_sums)
+            .tensor(&sum)
+            .run([tokens, 1, 1], &[width / 4, norm.eps.to_bits() as usize, splits], on);
+        (sum, normed)
+    }
+
+    fn attention(
+        projected: CubeTensor,
+        pool: CubeTensor,
+        core: &AttentionCore,
+        layout: &Layout,
+        rows: Rows,
+        on: &Context,
+    ) -> (CubeTensor, CubeTensor) {
+        (attention::attend(&projected, &pool, core, layout, rows, on), pool)
+    }
+
+    fn delta_net(
+        x: CubeTensor,
+        projected: CubeTensor,
+        pool: CubeTensor,
+        core: &DeltaNetCore,
+        layout: &Layout,
+        on: &Context,
+    ) -> (CubeTensor, CubeTensor) {
+        (delta_net::mix(&x, &projected, &pool, core, layout, on), pool)
+    }
+
+    fn select_reads(x: CubeTensor, layout: &Layout, on: &Context) -> CubeTensor {
+        let [reads, width] = [layout.count(Rows::Read), dims(&x)[1]];
+        let selected = output(&x, [reads, width]);
+        Launch::new(Shader::CopyRows { reads_only: true }, &x)
+            .tensor(&selected)
+            .buffer(&Tables::of(layout, &x).plan)
+            .run([reads, 1, 1], &[width / 4], on);
+        selected
+    }
+
+    fn copy_rows(from: CubeTensor, into: CubeTensor, on: &Context) -> CubeTensor {
+        let [rows, width] = dims(&from);
+        Launch::new(Shader::CopyRows { reads_only: false }, &from).tensor(&into).run(
+            [rows, 1, 1],
+            &[width / 4],
+            on,
+        );
+        into
+    }
+}

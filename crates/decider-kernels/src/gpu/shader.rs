@@ -1,0 +1,153 @@
+//! The shader variants, and the small preprocessor that writes them out.
+//!
+//! In a `.wgsl` file here, `$NAME` stands for a constant. The lines between `//@for i COUNT` and
+//! `//@end` are repeated with `$i` counting up, and `//@if FLAG` keeps them or not. Loops are
+//! unrolled this way, over named variables, because naga's loops do not unroll on Metal and
+//! indexed arrays then fall out of registers.
+
+use burn_wgpu::{KernelSource, SourceTemplate};
+use cubecl::prelude::KernelId;
+
+use crate::Format;
+
+/// Everything that is fixed when a pipeline is compiled.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Shader {
+    RmsNorm,
+    AddRmsNorm,
+    LayerNorm,
+    CopyRows {
+        reads_only: bool,
+    },
+    /// A tile is `16 · rows_per_thread` tokens high.
+    Matmul {
+        format: Format,
+        rows_per_thread: usize,
+        half: bool,
+    },
+    AttentionInputs {
+        normed: bool,
+    },
+    Attention {
+        head_dim: usize,
+        gated: bool,
+    },
+    DeltaNetInputs,
+    DeltaRule {
+        key_dim: usize,
+    },
+    GatedNorm,
+}
+
+type Constants = Vec<(&'static str, usize)>;
+
+impl Shader {
+    pub fn threads(self) -> usize {
+        match self {
+            Self::GatedNorm => 32,
+            Self::AttentionInputs { .. } | Self::Attention { .. } => 64,
+            Self::DeltaNetInputs | Self::DeltaRule { .. } => 128,
+            _ => 256,
+        }
+    }
+
+    fn template(self) -> (&'static str, Constants) {
+        let flag = usize::from;
+        let norm = |add, centred| {
+            (include_str!("wgsl/norm.wgsl"), vec![("ADD", flag(add)), ("CENTRED", flag(centred))])
+        };
+        match self {
+            Self::RmsNorm => norm(false, false),
+            Self::AddRmsNorm => norm(true, false),
+            Self::LayerNorm => norm(false, true),
+            Self::CopyRows { reads_only } => {
+                (include_str!("wgsl/copy_rows.wgsl"), vec![("READS", flag(reads_only))])
+            }
+            Self::Matmul { format, rows_per_thread, half } => (
+                include_str!("wgsl/matmul.wgsl"),
+                vec![
+                    ("F32", flag(format == Format::F32)),
+                    ("Q8", flag(format == Format::Q8)),
+                    ("Q4", flag(format == Format::Q4)),
+                    ("ROWS", rows_per_thread),
+                    ("LOADS", rows_per_thread.div_ceil(2)),
+                    ("HALF", flag(half)),
+                    ("TILE_BITS", if half { 16 } else { 32 }),
+                ],
+            ),
+            Self::AttentionInputs { normed } => {
+                (include_str!("wgsl/attention_inputs.wgsl"), vec![("NORMED", flag(normed))])
+            }
+            Self::Attention { head_dim, gated } => (
+                include_str!("wgsl/attention.wgsl"),
+                vec![
+                    ("HEAD_DIM", head_dim),
+                    ("SHARES", head_dim.div_ceil(64)),
+                    ("GATED", flag(gated)),
+                ],
+            ),
+            Self::DeltaNetInputs => (include_str!("wgsl/delta_net_inputs.wgsl"), Vec::new()),
+            Self::DeltaRule { key_dim } => {
+                (include_str!("wgsl/delta_rule.wgsl"), vec![("SHARES", key_dim / 32)])
+            }
+            Self::GatedNorm => (include_str!("wgsl/gated_norm.wgsl"), Vec::new()),
+        }
+    }
+}
+
+impl KernelSource for Shader {
+    fn source(&self) -> SourceTemplate {
+        let (template, mut constants) = self.template();
+        constants.push(("THREADS", self.threads()));
+        let lines: Vec<&str> =
+            template.lines().chain(include_str!("wgsl/common.wgsl").lines()).collect();
+        let mut source = String::new();
+        expand(&lines, &constants, &mut source);
+        SourceTemplate::new(source)
+    }
+
+    fn id(&self) -> KernelId {
+        KernelId::new::<Self>().info(*self)
+    }
+
+    fn lang(&self) -> &'static str {
+        "wgsl"
+    }
+}
+
+fn expand(mut lines: &[&'static str], constants: &Constants, out: &mut String) {
+    while let Some((line, rest)) = lines.split_first() {
+        lines = rest;
+        let Some(directive) = line.trim().strip_prefix("//@") else {
+            let fill = |text: String, (name, value): &(&str, usize)| {
+                text.replace(&format!("${name}"), &value.to_string())
+            };
+            out.push_str(&constants.iter().fold(format!("{line}\n"), fill));
+            continue;
+        };
+        let (body, after) = lines.split_at(body_length(lines));
+        lines = &after[1..];
+        let words: Vec<&'static str> = directive.split(' ').collect();
+        let named =
+            |word: &str| constants.iter().find(|(name, _)| *name == word).map(|&(_, value)| value);
+        let count = words.last().and_then(|word| named(word).or(word.parse().ok()));
+        for turn in 0..count.expect("a directive ends with a number or a constant") {
+            let counter = (words[0] == "for").then(|| (words[1], turn));
+            expand(body, &constants.iter().copied().chain(counter).collect(), out);
+        }
+    }
+}
+
+/// Lines before the `//@end` that closes the directive just read.
+fn body_length(lines: &[&str]) -> usize {
+    let mut depth = 1;
+    let closes = |line: &&str| {
+        match line.trim().strip_prefix("//@") {
+            Some("end") => depth -= 1,
+            Some(_) => depth += 1,
+            None => {}
+        }
+        depth == 0
+    };
+    lines.iter().position(closes).expect("every directive has its end")
+}

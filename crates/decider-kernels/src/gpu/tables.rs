@@ -1,0 +1,93 @@
+//! A pass as buffers. `wgsl/common.wgsl` names the sections and fields.
+
+use burn_cubecl::tensor::CubeTensor;
+use cubecl::server::Handle;
+use decider_core::plan::{CONV_HISTORY, History, StatePlace};
+
+use crate::{Layout, Rows};
+
+/// Tokens whose queries one attention workgroup may hold.
+const QUERY_TILE: u32 = 16;
+
+pub(crate) struct Tables {
+    /// `array<vec4<u32>>`: two header entries, then the sections that they locate.
+    pub(super) plan: Handle,
+    pub(super) rotation: Handle,
+    /// Query tiles for [`Rows::All`]; [`Rows::Read`] has one per read.
+    pub(super) tiles: usize,
+}
+
+impl Tables {
+    pub(super) fn of<'a>(layout: &'a Layout, like: &CubeTensor) -> &'a Self {
+        layout.tables.get_or_init(|| {
+            let (plan, tiles) = encode(layout);
+            Self {
+                plan: like.client.create_from_slice(bytemuck::cast_slice(&plan)),
+                rotation: like.client.create_from_slice(bytemuck::cast_slice(&layout.rotation)),
+                tiles,
+            }
+        })
+    }
+}
+
+fn encode(layout: &Layout) -> (Vec<[u32; 4]>, usize) {
+    let pass = layout.pass;
+    let mut plan = vec![[0; 4]; 2];
+
+    // Tokens: two entries each.
+    for span in &pass.spans {
+        for (row, key_row) in span.rows.clone().zip(span.first_key()..) {
+            let [oldest, middle, newest] = pass.history[row as usize].map(history);
+            let store = if row + 1 == span.rows.end { span.store } else { StatePlace::Nowhere };
+            plan.extend([[oldest, middle, newest, place(store)], [key_row, 0, 0, 0]]);
+        }
+    }
+
+    let spans = plan.len();
+    plan.extend(
+        pass.spans
+            .iter()
+            .map(|span| [span.rows.start, span.rows.end, place(span.load), place(span.store)]),
+    );
+
+    // Key ranges, as (first position, end position, first key row).
+    let mut ranges = Vec::new();
+    for span in &pass.spans {
+        ranges.push(plan.len() as u32);
+        let mut position = 0;
+        for keys in &span.keys {
+            plan.push([position, position + keys.len() as u32, keys.start, 0]);
+            position += keys.len() as u32;
+        }
+    }
+
+    let [all, read] = [Rows::All, Rows::Read].map(|rows| {
+        let start = plan.len();
+        let tiles = layout.query_tiles(rows, QUERY_TILE);
+        plan.extend(
+            tiles.iter().map(|tile| [tile.row, tile.count, tile.position, ranges[tile.span]]),
+        );
+        start
+    });
+    plan[0] = [spans as u32, pass.spans.len() as u32, 0, 0];
+    plan[1] = [all as u32, read as u32, 0, 0];
+    (plan, read - all)
+}
+
+/// The low two bits say where, the rest which.
+fn place(place: StatePlace) -> u32 {
+    match place {
+        StatePlace::Nowhere => 0,
+        StatePlace::Carried => 1,
+        StatePlace::Scratch(slot) => 2 | slot << 2,
+        StatePlace::Slot(slot) => 3 | slot << 2,
+    }
+}
+
+fn history(history: History) -> u32 {
+    match history {
+        History::Zero => 0,
+        History::Row(row) => 1 | row << 2,
+        History::Slot { slot, index } => 3 | (slot * CONV_HISTORY as u32 + index) << 2,
+    }
+}

@@ -1,0 +1,51 @@
+// Appended to every shader. Lengths named `fours` count vec4s.
+
+// The plan is an array of vec4<u32>:
+//   plan[SPANS] = (first span entry, spans), plan[TILES] = (first query tile, first read's tile)
+//   token t:    plan[TOKENS + 2t] = (three predecessors, where its state is stored)
+//               plan[TOKENS + 2t + 1].x = its key row
+//   span:       (first row, end row, where its state is loaded from, where it is stored)
+//   key range:  (first position, end position, first key row)
+//   query tile: (first row, rows, first position, entry of its path's first key range)
+const SPANS = 0u;
+const TILES = 1u;
+const TOKENS = 2u;
+
+// The low two bits of a place; the rest is a row or a slot.
+const NOWHERE = 0u;
+const IN_PASS = 1u;
+const IN_SCRATCH = 2u;
+const IN_POOL = 3u;
+
+const THREADS = $THREADSu;
+
+var<workgroup> thread_terms: array<vec2<f32>, THREADS>;
+var<workgroup> group_terms: array<vec2<f32>, 16>;
+
+// Two sums over the workgroup. Every invocation must call it.
+fn workgroup_sum(term: vec2<f32>, thread: u32) -> vec2<f32> {
+    thread_terms[thread] = term;
+    workgroupBarrier();
+    if thread < 16u {
+        var group = vec2(0.0);
+        for (var index = thread; index < THREADS; index += 16u) {
+            group += thread_terms[index];
+        }
+        group_terms[thread] = group;
+    }
+    workgroupBarrier();
+    var total = vec2(0.0);
+    //@for n 16
+    total += group_terms[$n];
+    //@end
+    return total;
+}
+
+// WGSL leaves overflow undefined, so the exponent is capped.
+fn sigmoid(x: vec4<f32>) -> vec4<f32> {
+    return 1.0 / (1.0 + exp(min(-x, vec4(80.0))));
+}
+
+fn silu(x: vec4<f32>) -> vec4<f32> {
+    return x * sigmoid(x);
+}

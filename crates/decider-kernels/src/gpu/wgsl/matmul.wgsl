@@ -1,0 +1,152 @@
+// y = x · Wᵀ on packed weights. A workgroup of 16 × 16 threads computes HEIGHT tokens by 64 weight
+// rows. Each step unpacks one 32-wide block of both into workgroup memory; sums are always f32.
+// Workgroups along z each sum their own stretch of the blocks into their own copy of y.
+
+//@if HALF
+enable f16;
+//@end
+
+struct Params {
+    tokens: u32,
+    blocks: u32,
+    rows: u32,
+    // The word of `w` where the scales begin.
+    scales: u32,
+    first_output: u32,
+    outputs: u32,
+    swiglu: u32,
+    // WGSL has no literal for it.
+    nan: f32,
+}
+
+@group(0) @binding(0) var<storage, read> x: array<vec4<f32>>;
+@group(0) @binding(2) var<storage, read_write> y: array<f32>;
+@group(0) @binding(3) var<uniform> params: Params;
+
+// Each `unpack` gives a quarter of a block: eight weights.
+//@if F32
+@group(0) @binding(1) var<storage, read> w: array<vec4<f32>>;
+
+fn unpack(block: u32, quarter: u32) -> mat2x4<f32> {
+    return mat2x4(w[block * 8u + quarter * 2u], w[block * 8u + quarter * 2u + 1u]);
+}
+//@end
+//@if Q8
+@group(0) @binding(1) var<storage, read> w: array<u32>;
+
+fn unpack(block: u32, quarter: u32) -> mat2x4<f32> {
+    let shifts = vec4(24u, 16u, 8u, 0u);
+    let low = bitcast<vec4<i32>>(vec4(w[block * 8u + quarter * 2u]) << shifts) >> vec4(24u);
+    let high = bitcast<vec4<i32>>(vec4(w[block * 8u + quarter * 2u + 1u]) << shifts) >> vec4(24u);
+    let scale = unpack2x16float(w[params.scales + block / 2u] >> (block % 2u * 16u)).x;
+    return mat2x4(vec4<f32>(low), vec4<f32>(high)) * scale;
+}
+//@end
+//@if Q4
+@group(0) @binding(1) var<storage, read> w: array<u32>;
+
+fn unpack(block: u32, quarter: u32) -> mat2x4<f32> {
+    let word = vec4(w[block * 4u + quarter]);
+    let low = bitcast<vec4<i32>>(word << vec4(28u, 24u, 20u, 16u)) >> vec4(28u);
+    let high = bitcast<vec4<i32>>(word << vec4(12u, 8u, 4u, 0u)) >> vec4(28u);
+    let scale = unpack2x16float(w[params.scales + block / 2u] >> (block % 2u * 16u)).x;
+    return mat2x4(vec4<f32>(low), vec4<f32>(high)) * scale;
+}
+//@end
+
+const HEIGHT = 16u * $ROWSu;
+alias Four = vec4<f$TILE_BITS>;
+
+// Both are indexed [four of the block][lane]. Lanes are XORed with the four, which spreads
+// neighbouring writers over the memory banks without padding.
+var<workgroup> x_tile: array<Four, 8u * HEIGHT>;
+var<workgroup> w_tile: array<Four, 512>;
+
+@compute @workgroup_size($THREADS)
+fn main(
+    @builtin(workgroup_id) group: vec3<u32>,
+    @builtin(num_workgroups) groups: vec3<u32>,
+    @builtin(local_invocation_index) thread: u32,
+) {
+    let first_token = group.x * HEIGHT;
+    let first_row = group.y * 64u;
+    // A thread owns weight rows 4·tx to 4·tx + 3, which sit in lanes tx, tx + 16, and so on.
+    let tx = thread % 16u;
+    let ty = thread / 16u;
+
+    // What this thread loads. Past the edge it repeats the last row, whose sums are never stored.
+    let w_lane = thread / 4u;
+    let quarter = thread % 4u;
+    let w_row = min(first_row + w_lane % 16u * 4u + w_lane / 16u, params.rows - 1u);
+    let w_slot = quarter * 128u + (w_lane ^ (quarter * 2u));
+    let four = thread % 8u;
+    //@for l LOADS
+    let x_lane$l = thread / 8u + 32u * $lu;
+    let x_start$l = min(first_token + x_lane$l, params.tokens - 1u) * params.blocks * 8u + four;
+    //@end
+
+    //@for r ROWS
+    var sum$r = vec4(0.0);
+    //@end
+    let end = (group.z + 1u) * params.blocks / groups.z;
+    for (var block = group.z * params.blocks / groups.z; block < end; block++) {
+        let weights = unpack(w_row * params.blocks + block, quarter);
+        w_tile[w_slot] = Four(weights[0]);
+        w_tile[w_slot + 64u] = Four(weights[1]);
+        //@for l LOADS
+        if x_lane$l < HEIGHT {
+            var value = x[x_start$l + block * 8u];
+            //@if HALF
+            // A GPU may saturate what f16 cannot hold. NaN reaches the logits and is an error.
+            value = select(value, vec4(params.nan), abs(value) > vec4(65504.0));
+            //@end
+            x_tile[four * HEIGHT + (x_lane$l ^ four)] = Four(value);
+        }
+        //@end
+        workgroupBarrier();
+
+        //@for k 8
+        {
+            let lane = $ku * 64u + (tx ^ ($ku & 6u));
+            let columns = transpose(mat4x4(
+                vec4<f32>(w_tile[lane]),
+                vec4<f32>(w_tile[lane + 16u]),
+                vec4<f32>(w_tile[lane + 32u]),
+                vec4<f32>(w_tile[lane + 48u]),
+            ));
+            //@for r ROWS
+            let x$r = vec4<f32>(x_tile[$ku * HEIGHT + 16u * $ru + (ty ^ $ku)]);
+            //@for c 4
+            sum$r = fma(vec4(x$r[$c]), columns[$c], sum$r);
+            //@end
+            //@end
+        }
+        //@end
+        workgroupBarrier();
+    }
+
+    //@for r ROWS
+    store(sum$r, first_token + ty + 16u * $ru, first_row + tx * 4u, group.z);
+    //@end
+}
+
+fn store(sums: vec4<f32>, token: u32, row: u32, split: u32) {
+    if token >= params.tokens {
+        return;
+    }
+    let start = (split * params.tokens + token) * params.outputs + params.first_output;
+    if params.swiglu != 0u {
+        let gated = silu(sums).xz * sums.yw;
+        //@for c 2
+        if row + 2u * $cu < params.rows {
+            y[start + row / 2u + $cu] = gated[$c];
+        }
+        //@end
+    } else {
+        //@for c 4
+        if row + $cu < params.rows {
+            y[start + row + $cu] = sums[$c];
+        }
+        //@end
+    }
+}

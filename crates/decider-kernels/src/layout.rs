@@ -1,0 +1,102 @@
+//! A pass as the operations see it.
+
+use std::sync::OnceLock;
+
+use decider_core::plan::Pass;
+
+use crate::gpu;
+
+/// Rotary position embedding over the first `dim` columns of a head, paired half with half.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rotary {
+    frequencies: Vec<f32>,
+}
+
+impl Rotary {
+    /// The plain schedule with base `theta`.
+    pub fn new(dim: usize, theta: f64) -> Self {
+        // In f32, as the models were trained: late positions magnify the rounding.
+        let frequency = |pair: usize| (theta as f32).powf((2 * pair) as f32 / dim as f32).recip();
+        Self { frequencies: (0..dim / 2).map(frequency).collect() }
+    }
+}
+
+/// Which rows of a pass an operation must produce.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Rows {
+    /// One per token.
+    All,
+    /// Only those that the readout needs. There is at least one.
+    Read,
+}
+
+/// A [`Pass`] and what every layer derives from it.
+pub struct Layout<'a> {
+    pub(crate) pass: &'a Pass,
+    /// Columns of a head that rotate.
+    pub(crate) rotary_dim: usize,
+    /// `[tokens, rotary_dim]`: cosines, then sines. GPUs promise little accuracy for large angles.
+    pub(crate) rotation: Vec<f32>,
+    /// Uploaded by the first GPU kernel that needs them.
+    pub(crate) tables: OnceLock<gpu::Tables>,
+}
+
+impl<'a> Layout<'a> {
+    /// The layout of `pass`.
+    pub fn new(pass: &'a Pass, rotary: &Rotary) -> Self {
+        let rotary_dim = 2 * rotary.frequencies.len();
+        let mut rotation = Vec::with_capacity(pass.tokens.len() * rotary_dim);
+        for position in pass.positions() {
+            let angles = rotary.frequencies.iter().map(|frequency| position as f32 * frequency);
+            rotation.extend(angles.clone().map(f32::cos).chain(angles.map(f32::sin)));
+        }
+        Self { pass, rotary_dim, rotation, tables: OnceLock::new() }
+    }
+
+    /// How many rows `rows` stands for.
+    pub fn count(&self, rows: Rows) -> usize {
+        match rows {
+            Rows::All => self.pass.tokens.len(),
+            Rows::Read => self.pass.reads.len(),
+        }
+    }
+
+    /// Consecutive query rows of one span, at most `height` at a time, in output order.
+    pub(crate) fn query_tiles(&self, rows: Rows, height: u32) -> Vec<QueryTile> {
+        let mut tiles = Vec::new();
+        let mut reads = self.pass.reads.iter().map(|read| read.row).peekable();
+        for (index, span) in self.pass.spans.iter().enumerate() {
+            let tile = |row: u32, count| QueryTile {
+                span: index,
+                row,
+                count,
+                position: span.position + row - span.rows.start,
+            };
+            match rows {
+                Rows::All => tiles.extend(
+                    span.rows
+                        .clone()
+                        .step_by(height as usize)
+                        .map(|row| tile(row, height.min(span.rows.end - row))),
+                ),
+                Rows::Read => {
+                    while let Some(row) = reads.next_if(|row| span.rows.contains(row)) {
+                        tiles.push(tile(row, 1));
+                    }
+                }
+            }
+        }
+        tiles
+    }
+}
+
+/// Queries that attend to the same path.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct QueryTile {
+    pub span: usize,
+    /// The first query's row in the pass.
+    pub row: u32,
+    pub count: u32,
+    /// The first query's position on the path.
+    pub position: u32,
+}

@@ -1,0 +1,29 @@
+//! The operations of a decider's forward pass, as a burn backend extension.
+//!
+//! [`Ops`] lists them. An [`Accelerator`] runs each as a WGSL kernel on wgpu or as a SIMD kernel
+//! on Flex, reading quantized weights as they are packed. [`Plain`] is their twin in ordinary burn
+//! tensor operations, which says what each must compute.
+
+mod accelerator;
+mod adapter;
+mod cpu;
+mod error;
+mod extension;
+mod format;
+mod gpu;
+mod layout;
+mod ops;
+mod plain;
+mod weights;
+
+pub use accelerator::{Accelerator, Activity, DeviceChoice};
+pub use adapter::{DeviceInfo, DeviceKind};
+pub use error::DeviceError;
+pub use format::{BLOCK, Format, NotFinite};
+pub use layout::{Layout, Rotary, Rows};
+pub use ops::Ops;
+pub use plain::Plain;
+pub use weights::{
+    AttentionCore, AttentionShape, DeltaNetCore, DeltaNetShape, LayerNorm, Matrix, MatrixPart,
+    RmsNorm, parameter,
+};

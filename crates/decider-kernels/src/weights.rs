@@ -1,0 +1,232 @@
+//! The parameters that the operations read, as burn modules.
+
+use burn::module::{Module, Param, ParamId};
+use burn::tensor::{Bytes, DType, Device, Int, Tensor, TensorData};
+use decider_core::plan::CONV_HISTORY;
+
+use crate::{BLOCK, Format, gpu};
+
+/// A float parameter of `shape`, placed on `device` for as long as it lives.
+pub fn parameter<const D: usize>(
+    values: Vec<f32>,
+    shape: [usize; D],
+    device: &Device,
+) -> Param<Tensor<D>> {
+    let data = TensorData::new(values, shape);
+    let tensor = gpu::long_lived(device, || Tensor::from_data(data, (device, DType::F32)));
+    Param::initialized(ParamId::new(), tensor)
+}
+
+/// A weight `[rows, columns]` that stays packed: `y = x · Wᵀ` reads it as stored.
+#[derive(Module, Debug)]
+pub struct Matrix {
+    pub(crate) parts: Vec<MatrixPart>,
+}
+
+/// Consecutive rows of a [`Matrix`], small enough for one record and one GPU binding.
+#[derive(Module, Debug)]
+pub struct MatrixPart {
+    /// The stored bytes. As a quantized tensor, Flex would unpack them on loading.
+    pub(crate) words: Param<Tensor<1, Int>>,
+    #[module(skip)]
+    pub(crate) format: Format,
+    pub(crate) rows: usize,
+    pub(crate) columns: usize,
+}
+
+impl MatrixPart {
+    /// Places `bytes`, in the layout of [`Format::encode`], on `device`. The CPU does not copy them.
+    ///
+    /// # Panics
+    /// If `columns` is not a multiple of [`BLOCK`] or `bytes` has the wrong length.
+    pub fn new(
+        mut bytes: Bytes,
+        format: Format,
+        [rows, columns]: [usize; 2],
+        device: &Device,
+    ) -> Self {
+        assert!(columns.is_multiple_of(BLOCK) && bytes.len() == format.bytes(rows * columns));
+        if bytemuck::try_cast_slice::<u8, i32>(&bytes).is_err() {
+            let mut words = vec![0_i32; bytes.len().div_ceil(4)];
+            bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(&bytes);
+            bytes = Bytes::from_elems(words);
+        }
+        let shape = [bytes.len() / 4];
+        let data = TensorData::from_bytes(bytes, shape, DType::I32);
+        let words = gpu::long_lived(device, || Tensor::from_data(data, (device, DType::I32)));
+        Self { words: Param::initialized(ParamId::new(), words), format, rows, columns }
+    }
+
+    /// `[rows, columns]`.
+    pub fn shape(&self) -> [usize; 2] {
+        [self.rows, self.columns]
+    }
+
+    /// How the part is stored.
+    pub fn format(&self) -> Format {
+        self.format
+    }
+}
+
+impl Matrix {
+    /// Stacks `parts`, which have one width. All but the last have an even number of rows.
+    pub fn new(parts: Vec<MatrixPart>) -> Self {
+        Self { parts }
+    }
+
+    /// The width of the output.
+    pub fn rows(&self) -> usize {
+        self.parts.iter().map(|part| part.rows).sum()
+    }
+}
+
+/// `x / rms(x) · weight`, over the last dimension.
+#[derive(Module, Debug)]
+pub struct RmsNorm {
+    /// `[width]`.
+    pub weight: Param<Tensor<1>>,
+    /// Added to the mean square.
+    pub eps: f32,
+}
+
+/// `(x − mean(x)) / std(x) · weight + bias`, over the last dimension.
+#[derive(Module, Debug)]
+pub struct LayerNorm {
+    /// `[width]`.
+    pub weight: Param<Tensor<1>>,
+    /// `[width]`.
+    pub bias: Param<Tensor<1>>,
+    /// Added to the variance.
+    pub eps: f32,
+}
+
+/// The sizes of a softmax attention layer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct AttentionShape {
+    /// Query heads.
+    pub heads: usize,
+    /// Key and value heads, each shared by `heads / kv_heads` query heads.
+    pub kv_heads: usize,
+    /// The width of a head.
+    pub head_dim: usize,
+    /// Whether each query head is followed by as many gates, whose sigmoid scales its output.
+    pub gated: bool,
+}
+
+impl AttentionShape {
+    /// Columns that one query head takes in the projection.
+    pub fn query_stride(&self) -> usize {
+        self.head_dim * if self.gated { 2 } else { 1 }
+    }
+
+    /// Columns of all keys, and likewise of all values.
+    pub fn kv_width(&self) -> usize {
+        self.kv_heads * self.head_dim
+    }
+
+    /// Columns of the projection: queries, keys, values.
+    pub fn projection_width(&self) -> usize {
+        self.heads * self.query_stride() + 2 * self.kv_width()
+    }
+
+    /// Whether the kernels can run these sizes.
+    pub fn check(&self) -> Result<(), String> {
+        if self.kv_heads == 0 || self.heads == 0 || !self.heads.is_multiple_of(self.kv_heads) {
+            return Err(format!(
+                "{} query heads cannot share {} key heads",
+                self.heads, self.kv_heads
+            ));
+        }
+        check_head_width("attention", self.head_dim, 256)
+    }
+}
+
+/// What attention needs between its input and output projections.
+#[derive(Module, Debug)]
+pub struct AttentionCore {
+    /// The norms of each query head and each key head, where the model has them.
+    pub qk_norm: Option<(RmsNorm, RmsNorm)>,
+    /// The sizes.
+    #[module(skip)]
+    pub shape: AttentionShape,
+}
+
+/// The sizes of a Gated DeltaNet layer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct DeltaNetShape {
+    /// Query and key heads, each shared by `value_heads / key_heads` value heads.
+    pub key_heads: usize,
+    /// Value heads. Each has a `key_dim × value_dim` state.
+    pub value_heads: usize,
+    /// The width of a query or key head.
+    pub key_dim: usize,
+    /// The width of a value head.
+    pub value_dim: usize,
+}
+
+impl DeltaNetShape {
+    /// Columns of all queries, and likewise of all keys.
+    pub fn key_width(&self) -> usize {
+        self.key_heads * self.key_dim
+    }
+
+    /// Columns of all values, of their gates, and of the output.
+    pub fn value_width(&self) -> usize {
+        self.value_heads * self.value_dim
+    }
+
+    /// Columns that go through the convolution: queries, keys, values.
+    pub fn conv_width(&self) -> usize {
+        2 * self.key_width() + self.value_width()
+    }
+
+    /// Columns of the projection: the convolution's, then the output gates.
+    pub fn projection_width(&self) -> usize {
+        self.conv_width() + self.value_width()
+    }
+
+    /// Floats of recurrent state.
+    pub fn state_size(&self) -> usize {
+        self.value_width() * self.key_dim
+    }
+
+    /// Floats in a slot of the pool: the state, then the convolution's history.
+    pub fn slot_size(&self) -> usize {
+        self.state_size() + CONV_HISTORY * self.conv_width()
+    }
+
+    /// Whether the kernels can run these sizes.
+    pub fn check(&self) -> Result<(), String> {
+        let Self { key_heads, value_heads, .. } = *self;
+        if key_heads == 0 || value_heads == 0 || !value_heads.is_multiple_of(key_heads) {
+            return Err(format!("{value_heads} value heads cannot share {key_heads} key heads"));
+        }
+        check_head_width("DeltaNet key", self.key_dim, 128)?;
+        check_head_width("DeltaNet value", self.value_dim, 128)
+    }
+}
+
+/// What a Gated DeltaNet layer needs between its input and output projections.
+#[derive(Module, Debug)]
+pub struct DeltaNetCore {
+    /// `[conv_width, 4]`, the current token's tap last.
+    pub conv1d: Param<Tensor<2>>,
+    /// `[2 · value_heads, hidden]`: the decay's rows, then the write strength's. An error here
+    /// compounds along the prompt, so it is never quantized.
+    pub in_proj_ab: Param<Tensor<2>>,
+    /// `[2, value_heads]`: `A_log`, then `dt_bias`. The state decays by
+    /// `exp(−exp(A_log) · softplus(a + dt_bias))` a token.
+    pub decay: Param<Tensor<2>>,
+    /// Over each value head's output.
+    pub norm: RmsNorm,
+    /// The sizes.
+    #[module(skip)]
+    pub shape: DeltaNetShape,
+}
+
+fn check_head_width(what: &str, width: usize, limit: usize) -> Result<(), String> {
+    if (1..=limit).contains(&width) && width.is_multiple_of(BLOCK) {
+        return Ok(());
+    }
+    Err(format!("{what} heads are {width} wide; multiples of {BLOCK} up to {limit} are supported"))
+}
