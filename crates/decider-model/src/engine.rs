@@ -1,0 +1,201 @@
+//! From a model folder to answers.
+
+use std::num::NonZeroUsize;
+
+use bytes::Bytes;
+use decider_core::{Prompt, Prompter, Request, RequestError, Response, Window};
+use decider_kernels::{Accelerator, DeviceChoice, DeviceInfo};
+
+use crate::folder::{FileEntry, MANIFEST, Manifest, Records, Source};
+use crate::model::Embedding;
+use crate::{Error, Model, Runner, RunnerOptions, Work, self_check};
+
+/// How an engine treats requests.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The name in responses. By default, the manifest's.
+    pub model_name: Option<String>,
+    /// Refuse a prompt that does not fit the window, instead of cutting it.
+    pub strict_window: bool,
+    /// A long state is cut to fit the longest question in each group of this many. By default 32.
+    pub max_batch: Option<NonZeroUsize>,
+    /// Pass size and cache size.
+    pub runner: RunnerOptions,
+}
+
+/// What loading reports on its way.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum LoadEvent {
+    /// Another file was read and verified.
+    Read {
+        /// Bytes so far.
+        loaded: u64,
+        /// Bytes in all.
+        total: u64,
+    },
+    /// The device was left to choose, its GPU could not be used, and the CPU takes over.
+    GpuRejected(Error),
+}
+
+/// A loaded model that answers requests, one job at a time.
+pub struct Engine {
+    manifest: Manifest,
+    name: String,
+    prompter: Prompter,
+    window: Window,
+    runner: Runner,
+}
+
+impl Engine {
+    /// Loads the folder behind `source`, verifying every file, onto a device that has passed its self-check.
+    pub async fn load(
+        source: &impl Source,
+        device: DeviceChoice,
+        options: Options,
+        report: &mut impl FnMut(LoadEvent),
+    ) -> Result<Self, Error> {
+        let manifest = Manifest::parse(&source.read(MANIFEST).await?)?;
+        let on_device = async {
+            Self::load_on(source, &manifest, Accelerator::open(device).await?, &options, report)
+                .await
+        };
+        match on_device.await {
+            Err(error @ (Error::Device(_) | Error::SelfCheck { .. }))
+                if device == DeviceChoice::Auto =>
+            {
+                report(LoadEvent::GpuRejected(error));
+                Self::load_on(source, &manifest, Accelerator::cpu(), &options, report).await
+            }
+            loaded => loaded,
+        }
+    }
+
+    /// Like [`load`](Self::load), on a device that is already open.
+    pub async fn load_on(
+        source: &impl Source,
+        manifest: &Manifest,
+        accelerator: Accelerator,
+        options: &Options,
+        report: &mut impl FnMut(LoadEvent),
+    ) -> Result<Self, Error> {
+        let config = &manifest.config;
+        // Before the weights, so that a bad device costs no download.
+        let formats = [manifest.quantization.format, crate::Format::F32].into();
+        self_check::run(&accelerator, config, &formats).await?;
+
+        let total =
+            manifest.files().fold(0_u64, |total, entry| total.saturating_add(entry.size as u64));
+        let mut loaded = 0;
+        let mut read = async |entry: &FileEntry| -> Result<Bytes, Error> {
+            let bytes = source.read(&entry.file).await?;
+            entry.verify(&bytes)?;
+            loaded += entry.size as u64;
+            report(LoadEvent::Read { loaded, total });
+            Ok(bytes)
+        };
+
+        let prompter =
+            Prompter::new(&read(&manifest.tokenizer).await?, manifest.forced_bos.as_deref())
+                .map_err(|error| Error::InvalidModel(error.to_string()))?;
+        let mut embedding = Embedding::new(manifest.embedding.format, config.hidden_size);
+        for part in &manifest.embedding.parts {
+            embedding.push(part.rows, read(&part.record).await?.slice(part.offset..));
+        }
+        let mut records = Records::new(accelerator.device());
+        for entry in &manifest.records {
+            let record = read(entry).await?;
+            // Waiting for each upload keeps one record in host memory at a time.
+            accelerator.complete(|| records.add(&entry.file, record)).await??;
+        }
+        let model = accelerator.complete(|| Model::new(config, embedding, &mut records)).await??;
+        let used = records.finish()?;
+        if !used.is_subset(&formats) {
+            self_check::run(&accelerator, config, &used).await?;
+        }
+
+        let mut window = Window::new(manifest.max_length);
+        window.strict = options.strict_window;
+        window.max_batch = options.max_batch.unwrap_or(window.max_batch);
+        Ok(Self {
+            name: options.model_name.clone().unwrap_or_else(|| manifest.name.clone()),
+            manifest: manifest.clone(),
+            prompter,
+            window,
+            runner: Runner::new(model, accelerator, options.runner),
+        })
+    }
+
+    /// The name that responses give.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The folder's manifest.
+    pub fn manifest(&self) -> &Manifest {
+        &self.manifest
+    }
+
+    /// The device that answers.
+    pub fn device(&self) -> &DeviceInfo {
+        self.runner.accelerator().info()
+    }
+
+    /// The part of the engine that works on token ids.
+    pub fn runner(&mut self) -> &mut Runner {
+        &mut self.runner
+    }
+
+    /// `request` as the token ids that the model would read.
+    pub fn prompt(&self, request: &Request) -> Result<Prompt, RequestError> {
+        self.prompter.prompt(request, &self.window)
+    }
+
+    /// Answers one request.
+    pub async fn system_one(&mut self, request: &Request) -> Result<Response, Error> {
+        let mut responses = self.start(std::slice::from_ref(request)).finish().await?;
+        responses.pop().unwrap_or(Err(Error::Cancelled))
+    }
+
+    /// Plans `requests` to share their passes. Each gets the answer that it would get alone.
+    pub fn start<'a>(&'a mut self, requests: &'a [Request]) -> Job<'a> {
+        let prompts: Vec<_> = requests.iter().map(|request| self.prompt(request)).collect();
+        let work = self.runner.start(prompts.iter().flatten().flat_map(|prompt| &prompt.groups));
+        Job { name: &self.name, manifest: &self.manifest, requests, prompts, work }
+    }
+}
+
+/// Requests on their way through the model. Dropping it cancels the passes that remain.
+pub struct Job<'a> {
+    name: &'a str,
+    manifest: &'a Manifest,
+    requests: &'a [Request],
+    prompts: Vec<Result<Prompt, RequestError>>,
+    work: Work<'a>,
+}
+
+impl Job<'_> {
+    /// Runs the next pass. Returns `false` when none was left.
+    pub async fn step(&mut self) -> Result<bool, Error> {
+        self.work.step().await
+    }
+
+    /// Runs the remaining passes. The outer error fails the whole job; an inner one, one request.
+    pub async fn finish(self) -> Result<Vec<Result<Response, Error>>, Error> {
+        let mut logits = self.work.finish().await?.into_iter();
+        let respond = |(request, prompt): (&Request, Result<Prompt, RequestError>)| {
+            let prompt = prompt?;
+            let own: Vec<_> = logits.by_ref().take(request.questions.len()).collect();
+            let answers = request.questions.iter().zip(own).map(|((name, question), logits)| {
+                if !logits.iter().all(|logit| logit.is_finite()) {
+                    return Err(Error::NonFinite { question: name.clone() });
+                }
+                Ok((name.clone(), self.manifest.calibration.answer(question, &logits)))
+            });
+            let answers = answers.collect::<Result<_, _>>()?;
+            Ok(Response::new(self.name.to_owned(), answers, prompt.usage(), prompt.truncated))
+        };
+        Ok(self.requests.iter().zip(self.prompts).map(respond).collect())
+    }
+}

@@ -1,0 +1,198 @@
+//! `manifest.json`.
+
+use decider_core::Calibration;
+use decider_kernels::Format;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::{Error, ModelConfig};
+
+/// The manifest's name in its folder.
+pub const MANIFEST: &str = "manifest.json";
+/// The version of the folder format that is written, and the newest that is read.
+pub const VERSION: u64 = 1;
+/// No record is larger, so that one at a time fits any host and any GPU binding.
+pub const MAX_RECORD_BYTES: usize = 32 << 20;
+/// The longest context that the attention kernel's loops and the key pools are sized for.
+pub const MAX_WINDOW: usize = 16_384;
+
+/// What a model folder holds.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Manifest {
+    /// The version of the folder format.
+    pub format_version: u64,
+    /// The name that responses give, unless the caller sets another.
+    pub name: String,
+    /// The decider checkpoint that was converted.
+    pub checkpoint: Origin,
+    /// The model under its adapter.
+    pub base: Origin,
+    /// How the weights were stored.
+    pub quantization: Quantization,
+    /// The model's sizes.
+    pub config: ModelConfig,
+    /// The context window, in tokens.
+    pub max_length: usize,
+    /// A token that every state begins with, where the checkpoint forces one.
+    pub forced_bos: Option<String>,
+    /// The checkpoint's `num_slots`. A pointer head has no slots, but `/health` reports it.
+    pub num_slots: usize,
+    /// Temperatures and smoothing.
+    pub calibration: Calibration,
+    /// The checkpoint's `tokenizer.json`.
+    pub tokenizer: FileEntry,
+    /// The embedding table.
+    pub embedding: EmbeddingEntry,
+    /// The records that hold every other tensor.
+    pub records: Vec<FileEntry>,
+}
+
+/// A source repository.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Origin {
+    /// A Hub id, or the name of a folder.
+    pub repository: String,
+    /// The commit, where it is known.
+    pub revision: Option<String>,
+}
+
+/// How the weights were stored.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Quantization {
+    /// The format of the torso's matrices.
+    pub format: Format,
+    /// How values were rounded to it.
+    pub method: Method,
+}
+
+/// A way of rounding weights.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Method {
+    /// Each weight to its nearest level.
+    Nearest,
+}
+
+/// A file of the folder.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileEntry {
+    /// Its name, with no folder part.
+    pub file: String,
+    /// Its length in bytes.
+    pub size: usize,
+    /// Its SHA-256, in lower-case hexadecimal.
+    pub sha256: String,
+}
+
+/// Where to find any row of the embedding table without parsing a record.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EmbeddingEntry {
+    /// How the rows are stored.
+    pub format: Format,
+    /// The table's rows in order.
+    pub parts: Vec<EmbeddingPart>,
+}
+
+/// A record that holds consecutive rows of the embedding table and nothing else.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EmbeddingPart {
+    /// The record.
+    pub record: FileEntry,
+    /// How many rows it holds.
+    pub rows: usize,
+    /// The byte where its values begin. The scales follow the last row's values.
+    pub offset: usize,
+}
+
+/// The name, in a record, of the part of matrix `name` that begins at `first_row`.
+pub fn part_name(name: &str, first_row: usize) -> String {
+    format!("{name}@{first_row}")
+}
+
+/// The SHA-256 of `bytes`, in lower-case hexadecimal.
+pub fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+impl Manifest {
+    /// Reads and checks a manifest.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Error> {
+        #[derive(Deserialize)]
+        struct Versioned {
+            format_version: u64,
+        }
+        let invalid =
+            |reason: &dyn std::fmt::Display| Error::InvalidModel(format!("{MANIFEST}: {reason}"));
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        let Versioned { format_version } =
+            serde_json::from_slice(bytes).map_err(|error| invalid(&error))?;
+        if !(1..=VERSION).contains(&format_version) {
+            return Err(Error::UnsupportedVersion { found: format_version, supported: VERSION });
+        }
+        let manifest: Self = serde_json::from_slice(bytes).map_err(|error| invalid(&error))?;
+        manifest.check().map_err(|reason| invalid(&reason))?;
+        Ok(manifest)
+    }
+
+    /// Every file besides the manifest.
+    pub fn files(&self) -> impl Iterator<Item = &FileEntry> {
+        let embedding = self.embedding.parts.iter().map(|part| &part.record);
+        [&self.tokenizer].into_iter().chain(embedding).chain(&self.records)
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.config.check()?;
+        self.calibration.check()?;
+        if !(1..=MAX_WINDOW).contains(&self.max_length) {
+            return Err(format!(
+                "max_length is {}; 1 to {MAX_WINDOW} is supported",
+                self.max_length
+            ));
+        }
+        let plain =
+            |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
+        for FileEntry { file, .. } in self.files() {
+            if file.is_empty() || file.starts_with('.') || !file.chars().all(plain) {
+                return Err(format!("{file:?} is not the plain name of a file in the folder"));
+            }
+        }
+        let row_bytes = self.embedding.format.bytes(self.config.hidden_size);
+        let mut rows = 0_usize;
+        for part in &self.embedding.parts {
+            if part.rows.saturating_mul(row_bytes).saturating_add(part.offset) > part.record.size {
+                return Err(format!(
+                    "the embedding's rows run past the end of {}",
+                    part.record.file
+                ));
+            }
+            rows = rows.saturating_add(part.rows);
+        }
+        if rows != self.config.vocab_size {
+            return Err(format!(
+                "the embedding has {rows} rows for a vocabulary of {}",
+                self.config.vocab_size
+            ));
+        }
+        Ok(())
+    }
+}
+
+impl FileEntry {
+    /// The entry for a file named `file` that holds `bytes`.
+    pub fn of(file: String, bytes: &[u8]) -> Self {
+        Self { file, size: bytes.len(), sha256: sha256(bytes) }
+    }
+
+    /// Checks that `bytes` are the listed file.
+    pub fn verify(&self, bytes: &[u8]) -> Result<(), Error> {
+        let reason = if bytes.len() != self.size {
+            format!("it has {} bytes and the manifest lists {}", bytes.len(), self.size)
+        } else if sha256(bytes) != self.sha256 {
+            "its SHA-256 is not the one in the manifest".to_owned()
+        } else {
+            return Ok(());
+        };
+        Err(Error::Damaged { file: self.file.clone(), reason })
+    }
+}

@@ -1,0 +1,28 @@
+//! Strands Decider models as burn modules, their folder format, and the engine that runs them.
+//!
+//! ```no_run
+//! use decider_core::{Question, Request};
+//! use decider_model::{DeviceChoice, Engine, Options, folder::LocalFolder};
+//!
+//! # async fn ask() -> Result<(), decider_model::Error> {
+//! let folder = LocalFolder::new("converted-model");
+//! let mut engine = Engine::load(&folder, DeviceChoice::Auto, Options::default(), &mut |_| ()).await?;
+//! let urgent = ("urgent".to_owned(), Question::noul("Is the customer in a hurry?"));
+//! let response = engine.system_one(&Request::new("I need this fixed today.", [urgent])).await?;
+//! # Ok(()) }
+//! ```
+
+mod config;
+mod engine;
+mod error;
+pub mod folder;
+mod model;
+mod runner;
+mod self_check;
+
+pub use config::{Architecture, LayerType, LinearAttentionConfig, ModelConfig};
+pub use decider_kernels::{DeviceChoice, DeviceInfo, DeviceKind, Format};
+pub use engine::{Engine, Job, LoadEvent, Options};
+pub use error::Error;
+pub use model::Model;
+pub use runner::{Counters, Runner, RunnerOptions, Work};

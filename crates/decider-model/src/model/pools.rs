@@ -1,0 +1,46 @@
+//! What outlives a pass: for each layer, key rows or state slots.
+
+use burn::tensor::Tensor;
+use decider_core::plan::Pass;
+use decider_kernels::Ops;
+
+use crate::{LayerType, ModelConfig};
+
+/// Key pools grow by this many rows, so that they are copied a few times at most.
+const ROW_STEP: usize = 512;
+
+/// One pool per layer. They start empty, grow as passes need, and never shrink.
+#[derive(Debug, Default)]
+pub(crate) struct Pools {
+    layers: Vec<Option<Tensor<2>>>,
+}
+
+impl Pools {
+    /// Makes room for every row and slot that `pass` names.
+    pub fn reserve(&mut self, ops: &dyn Ops, config: &ModelConfig, pass: &Pass) {
+        let (rows, slots) = (pass.key_rows().next_multiple_of(ROW_STEP), pass.slots().max(1));
+        self.layers.resize(config.layer_types.len(), None);
+        for (pool, &layer) in self.layers.iter_mut().zip(&config.layer_types) {
+            let needed = if layer == LayerType::FullAttention { rows } else { slots };
+            if pool.as_ref().is_none_or(|pool| pool.dims()[0] < needed) {
+                *pool = Some(ops.pool(pool.take(), [needed, config.pool_width(layer)]));
+            }
+        }
+    }
+
+    /// Lends a layer's pool to `mix`, as its only handle, and takes it back.
+    pub fn with(
+        &mut self,
+        layer: usize,
+        mix: impl FnOnce(Tensor<2>) -> (Tensor<2>, Tensor<2>),
+    ) -> Tensor<2> {
+        let (mixed, pool) =
+            mix(self.layers[layer].take().expect("pools are reserved before a pass"));
+        self.layers[layer] = Some(pool);
+        mixed
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.layers.iter().flatten().map(|pool| 4 * pool.dims().iter().product::<usize>()).sum()
+    }
+}

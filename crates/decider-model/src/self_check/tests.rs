@@ -1,0 +1,114 @@
+//! The self-check against kernels with one planted fault.
+
+use decider_kernels::{
+    AttentionCore, DeltaNetCore, DeviceChoice, LayerNorm, Layout, RmsNorm, Rows,
+};
+use futures_lite::future::block_on;
+
+use super::*;
+
+#[derive(Clone, Copy, PartialEq, Debug)]
+enum Fault {
+    None,
+    /// Products come out doubled.
+    Product,
+    /// Attention forgets the keys of earlier passes.
+    Keys,
+    /// The recurrence forgets the state of earlier passes.
+    State,
+}
+
+struct Faulty(Accelerator, Fault);
+
+impl Faulty {
+    fn pool_unless(&self, fault: Fault, pool: Tensor<2>) -> Tensor<2> {
+        if self.1 != fault {
+            return pool;
+        }
+        let zeros = TensorData::new(vec![0.0_f32; pool.dims().iter().product()], pool.dims());
+        Tensor::from_data(zeros, self.0.device())
+    }
+}
+
+impl Ops for Faulty {
+    fn rms_norm(&self, x: Tensor<2>, norm: &RmsNorm) -> Tensor<2> {
+        self.0.rms_norm(x, norm)
+    }
+
+    fn layer_norm(&self, x: Tensor<2>, norm: &LayerNorm) -> Tensor<2> {
+        self.0.layer_norm(x, norm)
+    }
+
+    fn linear(&self, x: Tensor<2>, weight: &Matrix) -> Tensor<2> {
+        let y = self.0.linear(x, weight);
+        if self.1 == Fault::Product { y * 2.0 } else { y }
+    }
+
+    fn swiglu(&self, x: Tensor<2>, weight: &Matrix) -> Tensor<2> {
+        self.0.swiglu(x, weight)
+    }
+
+    fn add_projection(
+        &self,
+        x: Tensor<2>,
+        weight: &Matrix,
+        residual: Tensor<2>,
+        norm: &RmsNorm,
+    ) -> (Tensor<2>, Tensor<2>) {
+        self.0.add_projection(x, weight, residual, norm)
+    }
+
+    fn attention(
+        &self,
+        projected: Tensor<2>,
+        pool: Tensor<2>,
+        core: &AttentionCore,
+        layout: &Layout,
+        rows: Rows,
+    ) -> (Tensor<2>, Tensor<2>) {
+        self.0.attention(projected, self.pool_unless(Fault::Keys, pool), core, layout, rows)
+    }
+
+    fn delta_net(
+        &self,
+        x: Tensor<2>,
+        projected: Tensor<2>,
+        pool: Tensor<2>,
+        core: &DeltaNetCore,
+        layout: &Layout,
+    ) -> (Tensor<2>, Tensor<2>) {
+        self.0.delta_net(x, projected, self.pool_unless(Fault::State, pool), core, layout)
+    }
+
+    fn select_reads(&self, x: Tensor<2>, layout: &Layout) -> Tensor<2> {
+        self.0.select_reads(x, layout)
+    }
+
+    fn pool(&self, old: Option<Tensor<2>>, shape: [usize; 2]) -> Tensor<2> {
+        self.0.pool(old, shape)
+    }
+}
+
+fn check(accelerator: &Accelerator, fault: Fault) -> Result<(), Error> {
+    let ops = Faulty(accelerator.clone(), fault);
+    block_on(check_ops(accelerator, ops, &ModelConfig::qwen3_5_2b(), &Format::ALL.into()))
+}
+
+#[test]
+fn a_wrong_product_is_caught() {
+    let cpu = Accelerator::cpu();
+    assert_eq!(check(&cpu, Fault::None), Ok(()));
+    let error = check(&cpu, Fault::Product).unwrap_err();
+    assert_eq!(error.code(), "self_check_failed");
+    assert!(error.to_string().contains("matrix product"), "{error}");
+}
+
+#[test]
+fn wrong_gpu_mixers_are_caught() {
+    let gpu = block_on(Accelerator::open(DeviceChoice::Gpu)).unwrap();
+    assert_eq!(check(&gpu, Fault::None), Ok(()));
+    for fault in [Fault::Keys, Fault::State] {
+        let error = check(&gpu, fault).unwrap_err();
+        assert!(error.to_string().contains("miniature"), "{fault:?}: {error}");
+    }
+}

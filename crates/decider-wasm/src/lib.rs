@@ -1,0 +1,1 @@
+//! WebAssembly bindings behind the decider-wgpu npm package.
