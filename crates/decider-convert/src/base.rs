@@ -1,0 +1,116 @@
+//! The base model's text decoder, read by rows.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use half::{bf16, f16};
+use serde::Deserialize;
+
+use crate::repository::parse_json;
+use crate::tensor_file::{self, Stored};
+use crate::{ConvertError, Repository};
+
+const INDEX: &str = "model.safetensors.index.json";
+const SINGLE_FILE: &str = "model.safetensors";
+/// Where the decoder's tensors are in a multimodal model, and in a text-only one.
+const PREFIXES: [&str; 2] = ["model.language_model.", "model."];
+
+/// The type that the reference loads the base in. Its answers come from weights rounded to it.
+#[derive(Debug, Clone, Copy, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Precision {
+    Bfloat16,
+    Float16,
+    Float32,
+}
+
+pub(crate) struct Base<'a, R> {
+    repository: &'a R,
+    precision: Precision,
+    prefix: &'static str,
+    /// By name without the prefix.
+    tensors: BTreeMap<String, Stored>,
+}
+
+impl<'a, R: Repository> Base<'a, R> {
+    pub async fn open(repository: &'a R, precision: Precision) -> Result<Self, ConvertError> {
+        let mut all = BTreeMap::new();
+        for file in weight_files(repository).await? {
+            all.extend(tensor_file::list(repository, &file).await?);
+        }
+        let is_used = |prefix: &&str| all.keys().any(|name| name.starts_with(prefix));
+        let prefix = PREFIXES.into_iter().find(is_used).unwrap_or("");
+        let tensors = all
+            .into_iter()
+            .filter_map(|(name, stored)| Some((name.strip_prefix(prefix)?.to_owned(), stored)));
+        Ok(Self { repository, precision, prefix, tensors: tensors.collect() })
+    }
+
+    /// Checks that the decoder's tensors are exactly `expected`.
+    pub fn check(&self, expected: &BTreeMap<&str, &[usize]>) -> Result<(), ConvertError> {
+        for (name, shape) in expected {
+            tensor_file::expect_shape(&self.full_name(name), &self.find(name)?.shape, shape)?;
+        }
+        let is_extra = |name: &&String| {
+            !expected.contains_key(name.as_str())
+                && !name.ends_with("rotary_emb.inv_freq")
+                && *name != "lm_head.weight"
+        };
+        self.tensors
+            .keys()
+            .find(is_extra)
+            .map_or(Ok(()), |name| Err(ConvertError::UnmatchedTensor(self.full_name(name))))
+    }
+
+    /// `rows` along the first dimension of a checked tensor.
+    pub async fn read(&self, name: &str, rows: Range<usize>) -> Result<Vec<f32>, ConvertError> {
+        let stored = self.find(name)?;
+        let row_bytes = stored.shape[1..].iter().product::<usize>() * stored.dtype.bitsize() / 8;
+        let offset = stored.offset.saturating_add(rows.start as u64 * row_bytes as u64);
+        let bytes =
+            self.repository.read_range(&stored.file, offset, rows.len() * row_bytes).await?;
+        let mut values = tensor_file::widen(&stored.file, name, stored.dtype, &bytes)?;
+        match self.precision {
+            Precision::Bfloat16 => {
+                values.iter_mut().for_each(|value| *value = bf16::from_f32(*value).to_f32())
+            }
+            Precision::Float16 => {
+                values.iter_mut().for_each(|value| *value = f16::from_f32(*value).to_f32())
+            }
+            Precision::Float32 => {}
+        }
+        if !values.iter().fold(true, |finite, value| finite & value.is_finite()) {
+            return Err(ConvertError::NotFinite(self.full_name(name)));
+        }
+        Ok(values)
+    }
+
+    fn find(&self, name: &str) -> Result<&Stored, ConvertError> {
+        self.tensors.get(name).ok_or_else(|| ConvertError::MissingTensor(self.full_name(name)))
+    }
+
+    fn full_name(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix)
+    }
+}
+
+async fn weight_files(repository: &impl Repository) -> Result<BTreeSet<String>, ConvertError> {
+    #[derive(Deserialize)]
+    struct Index {
+        weight_map: BTreeMap<String, String>,
+    }
+    let Some(bytes) = repository.read(INDEX).await? else {
+        return Ok([SINGLE_FILE.to_owned()].into());
+    };
+    let files: BTreeSet<String> =
+        parse_json::<Index>(INDEX, &bytes)?.weight_map.into_values().collect();
+    match files
+        .iter()
+        .find(|file| file.is_empty() || file.starts_with('.') || file.contains(['/', '\\', ':']))
+    {
+        Some(file) => {
+            Err(ConvertError::malformed(INDEX, format!("{file:?} is not a file in its folder")))
+        }
+        None => Ok(files),
+    }
+}

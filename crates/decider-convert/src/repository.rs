@@ -1,0 +1,45 @@
+//! Where a conversion reads and writes.
+
+use serde::de::DeserializeOwned;
+
+use crate::ConvertError;
+
+/// The files of a checkpoint or of a base model: a folder, or a repository on the Hub.
+pub trait Repository {
+    /// What error messages call it.
+    fn location(&self) -> String;
+
+    /// The whole of `file`, or `None` if there is no such file.
+    fn read(&self, file: &str) -> impl Future<Output = Result<Option<Vec<u8>>, ConvertError>>;
+
+    /// Exactly `length` bytes of `file` from `offset`.
+    fn read_range(
+        &self,
+        file: &str,
+        offset: u64,
+        length: usize,
+    ) -> impl Future<Output = Result<Vec<u8>, ConvertError>>;
+}
+
+/// Receives the files of a model folder. The manifest comes last.
+pub trait Sink {
+    /// Stores one file.
+    fn write(&mut self, file: &str, bytes: &[u8])
+    -> impl Future<Output = Result<(), ConvertError>>;
+}
+
+pub(crate) async fn require(
+    repository: &impl Repository,
+    file: &str,
+) -> Result<Vec<u8>, ConvertError> {
+    repository.read(file).await?.ok_or_else(|| missing(repository, file))
+}
+
+pub(crate) fn missing(repository: &impl Repository, file: &str) -> ConvertError {
+    ConvertError::MissingFile { repository: repository.location(), file: file.to_owned() }
+}
+
+pub(crate) fn parse_json<T: DeserializeOwned>(file: &str, bytes: &[u8]) -> Result<T, ConvertError> {
+    let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+    serde_json::from_slice(bytes).map_err(|error| ConvertError::malformed(file, error))
+}

@@ -1,0 +1,129 @@
+//! `ask`, with the flags and the output of `strands-decider ask`.
+
+use std::path::PathBuf;
+
+use decider_core::{Answer, Json, Question, Request, Response};
+use decider_model::Options;
+use futures_lite::future::block_on;
+
+use super::ModelArgs;
+use crate::error::Error;
+use crate::terminal::{self, printable};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    model: ModelArgs,
+    /// The text to judge.
+    #[arg(long, short, allow_hyphen_values = true)]
+    state: String,
+    /// A yes/no question. May be repeated.
+    #[arg(long, value_name = "QUESTION", allow_hyphen_values = true)]
+    noul: Vec<String>,
+    /// A choice among options. May be repeated.
+    #[arg(long, value_name = "QUESTION=A,B,C", allow_hyphen_values = true)]
+    choice: Vec<String>,
+    /// A rating on levels, lowest first. May be repeated.
+    #[arg(long, value_name = "QUESTION=LOW,HIGH", allow_hyphen_values = true)]
+    score: Vec<String>,
+    /// Known so that it can be refused by name.
+    #[arg(long, hide = true)]
+    image: Vec<PathBuf>,
+    /// Refuse a prompt that does not fit the model's window, instead of cutting it.
+    #[arg(long)]
+    strict_window: bool,
+    /// Print the response as the server would send it.
+    #[arg(long)]
+    json: bool,
+}
+
+pub fn run(args: &Args) -> Result<(), Error> {
+    let request = request(args)?;
+    let mut options = Options::default();
+    options.strict_window = args.strict_window;
+    let mut engine = args.model.load(options)?;
+    let response = block_on(engine.system_one(&request))?;
+    if let Some(cut) = &response.truncated {
+        let parts = cut.state.then(|| "the end of the state".to_owned()).into_iter();
+        let parts: Vec<_> =
+            parts.chain(cut.questions.iter().map(|name| format!("the start of {name}"))).collect();
+        let window = engine.manifest().max_length;
+        terminal::notice(format!(
+            "warning: cut to fit the window of {window} tokens: {}",
+            parts.join(", ")
+        ));
+    }
+    // Freeing a large vocabulary takes longer than leaving.
+    std::mem::forget(engine);
+    if args.json { terminal::print_json(&response) } else { terminal::print(&table(&response)) }
+}
+
+fn request(args: &Args) -> Result<Request, Error> {
+    if !args.image.is_empty() {
+        return Err(Error::Usage(
+            "--image is not supported: the engine reads text only".to_owned(),
+        ));
+    }
+    let mut questions = Vec::new();
+    for (index, text) in args.noul.iter().enumerate() {
+        questions.push((format!("noul_{index}"), Question::noul(text.as_str())));
+    }
+    for (index, spec) in args.choice.iter().enumerate() {
+        let (text, options) = split(spec, "--choice")?;
+        questions.push((format!("choice_{index}"), Question::choice(text, options)));
+    }
+    for (index, spec) in args.score.iter().enumerate() {
+        let (text, levels) = split(spec, "--score")?;
+        questions.push((format!("score_{index}"), Question::score(text, levels)));
+    }
+    if questions.is_empty() {
+        return Err(Error::Usage(
+            "ask at least one --noul, --choice or --score question".to_owned(),
+        ));
+    }
+    let request = Request::new(args.state.as_str(), questions);
+    request.validate().map_err(decider_model::Error::from)?;
+    Ok(request)
+}
+
+/// `question=a,b` as the question and its items.
+fn split<'a>(spec: &'a str, flag: &str) -> Result<(&'a str, Vec<&'a str>), Error> {
+    let (question, items) = spec.split_once('=').unwrap_or((spec, ""));
+    let items: Vec<_> = items.split(',').map(str::trim).filter(|item| !item.is_empty()).collect();
+    if items.iter().all(|item| *item == items[0]) {
+        return Err(Error::Usage(format!(
+            "{flag} needs a question and two or more items, as in 'Question?=a,b'; got {spec:?}"
+        )));
+    }
+    Ok((question, items))
+}
+
+fn table(response: &Response) -> String {
+    let mut lines = Vec::new();
+    for (name, answer) in &response.answers {
+        match answer {
+            Answer::Noul { noul } => lines.push(format!("{name} noul = {noul:.3}")),
+            Answer::Choice { choice, probabilities, confidence } => {
+                lines.push(format!("{name} -> {} (confidence {confidence:.3})", printable(choice)));
+                let ranked =
+                    probabilities.clone().sorted_by(|_, first, _, second| second.total_cmp(first));
+                lines.extend(
+                    ranked.map(|(option, p)| format!("    {:<24} {p:.3}", printable(&option))),
+                );
+            }
+            Answer::Score { score, legend, probabilities, confidence } => {
+                lines.push(format!("{name} score = {score:.2} (confidence {confidence:.3})"));
+                for ((level, p), meaning) in probabilities.iter().zip(legend.values()) {
+                    let meaning = if let Json::String(text) = meaning {
+                        text.clone()
+                    } else {
+                        meaning.to_indented()
+                    };
+                    lines.push(format!("    {level}: {:<40} {p:.3}", printable(&meaning)));
+                }
+            }
+            other => lines.push(format!("{name} {other:?}")),
+        }
+    }
+    lines.join("\n")
+}

@@ -1,0 +1,87 @@
+//! One module per subcommand, and the arguments that they share.
+
+pub mod ask;
+pub mod convert;
+pub mod devices;
+pub mod serve;
+
+use clap::ValueEnum;
+use decider_model::folder::LocalFolder;
+use decider_model::{DeviceChoice, Engine, Format, LoadEvent, Options};
+use futures_lite::future::block_on;
+
+use crate::error::Error;
+use crate::{models, terminal};
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Quant {
+    /// The reference's answers, at four bytes a weight.
+    F32,
+    /// Close to them, at about one byte a weight.
+    Q8,
+    /// Half of that again, at some cost in accuracy.
+    Q4,
+}
+
+impl From<Quant> for Format {
+    fn from(quant: Quant) -> Self {
+        match quant {
+            Quant::F32 => Self::F32,
+            Quant::Q8 => Self::Q8,
+            Quant::Q4 => Self::Q4,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Device {
+    /// A hardware GPU if there is one, else the CPU.
+    Auto,
+    /// Any GPU adapter, even a software one. Also spelled cuda, mps or mlx.
+    #[value(aliases = ["cuda", "mps", "mlx"])]
+    Gpu,
+    /// The CPU.
+    Cpu,
+}
+
+impl From<Device> for DeviceChoice {
+    fn from(device: Device) -> Self {
+        match device {
+            Device::Auto => Self::Auto,
+            Device::Gpu => Self::Gpu,
+            Device::Cpu => Self::Cpu,
+        }
+    }
+}
+
+/// Which model to run, and where.
+#[derive(clap::Args, Clone)]
+pub struct ModelArgs {
+    /// A converted folder, a checkpoint folder or a Hub id (org/name[@revision]).
+    /// The last two are converted on first use and cached.
+    pub model: String,
+    /// Where to run.
+    #[arg(long, value_enum, default_value = "auto")]
+    pub device: Device,
+    /// The precision that a checkpoint is converted to [default: q8].
+    #[arg(long, value_enum)]
+    pub quant: Option<Quant>,
+}
+
+impl ModelArgs {
+    pub fn load(&self, options: Options) -> Result<Engine, Error> {
+        let folder = LocalFolder::new(models::prepare(&self.model, self.quant.map(Format::from))?);
+        let bar = terminal::progress_bar("Loading", 1, true);
+        let mut report = |event| match event {
+            LoadEvent::Read { loaded, total } => {
+                bar.set_length(total);
+                bar.set_position(loaded);
+            }
+            LoadEvent::GpuRejected(error) => {
+                bar.suspend(|| terminal::notice(format!("Using the CPU: {error}")))
+            }
+            _ => {}
+        };
+        Ok(block_on(Engine::load(&folder, self.device.into(), options, &mut report))?)
+    }
+}

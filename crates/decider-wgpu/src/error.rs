@@ -1,0 +1,32 @@
+//! Why a command failed.
+
+use std::process::ExitCode;
+
+use decider_convert::ConvertError;
+
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// The command line asks for something that cannot be done.
+    #[error("{0}")]
+    Usage(String),
+    #[error(transparent)]
+    Engine(#[from] decider_model::Error),
+    #[error(transparent)]
+    Convert(#[from] ConvertError),
+    #[error("{action}: {source}")]
+    Io { action: String, source: std::io::Error },
+}
+
+impl Error {
+    pub fn io(action: impl Into<String>) -> impl FnOnce(std::io::Error) -> Self {
+        move |source| Self::Io { action: action.into(), source }
+    }
+
+    /// 2 when the arguments are at fault, as for clap's own errors; otherwise 1.
+    pub fn exit_code(&self) -> ExitCode {
+        match self {
+            Self::Usage(_) | Self::Engine(decider_model::Error::Request(_)) => ExitCode::from(2),
+            _ => ExitCode::FAILURE,
+        }
+    }
+}

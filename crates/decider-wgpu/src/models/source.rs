@@ -1,0 +1,153 @@
+//! A checkpoint and its base model, each in a folder or on the Hub.
+
+use std::fs;
+use std::path::Path;
+
+use decider_convert::{
+    CHECKPOINT_FILES, Checkpoint, ConvertError, LocalRepository, Options, Repository, Sink,
+};
+use decider_model::Format;
+use decider_model::folder::{Manifest, Origin};
+use futures_lite::future::block_on;
+
+use super::hub::{self, HubRepository};
+use crate::error::Error;
+use crate::terminal;
+
+enum Place {
+    Folder(LocalRepository),
+    Hub(HubRepository),
+}
+
+impl Repository for Place {
+    fn location(&self) -> String {
+        match self {
+            Self::Folder(folder) => folder.location(),
+            Self::Hub(hub) => hub.id().to_owned(),
+        }
+    }
+
+    async fn read(&self, file: &str) -> Result<Option<Vec<u8>>, ConvertError> {
+        match self.with(file)? {
+            Some(folder) => folder.read(file).await,
+            None => Ok(None),
+        }
+    }
+
+    async fn read_range(
+        &self,
+        file: &str,
+        offset: u64,
+        length: usize,
+    ) -> Result<Vec<u8>, ConvertError> {
+        let missing =
+            || ConvertError::MissingFile { repository: self.location(), file: file.to_owned() };
+        self.with(file)?.ok_or_else(missing)?.read_range(file, offset, length).await
+    }
+}
+
+impl Place {
+    /// The folder to read `file` from, once it is downloaded; `None` if the Hub has no such file.
+    fn with(&self, file: &str) -> Result<Option<LocalRepository>, ConvertError> {
+        match self {
+            Self::Folder(folder) => Ok(Some(folder.clone())),
+            Self::Hub(hub) => Ok(hub.fetch(file)?.map(LocalRepository::new)),
+        }
+    }
+
+    fn commit(&self) -> Option<String> {
+        match self {
+            Self::Folder(_) => None,
+            Self::Hub(hub) => Some(hub.commit().to_owned()),
+        }
+    }
+}
+
+pub struct CheckpointSource {
+    place: Place,
+    origin: Origin,
+}
+
+impl CheckpointSource {
+    pub fn find(model: &str) -> Result<Self, Error> {
+        if let Some(folder) = fs::canonicalize(model).ok().filter(|path| path.is_dir()) {
+            let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
+            let origin = Origin { repository: name, revision: None };
+            return Ok(Self { place: Place::Folder(LocalRepository::new(folder)), origin });
+        }
+        let (id, revision) =
+            model.split_once('@').map_or((model, None), |(id, revision)| (id, Some(revision)));
+        if !hub::is_id(id) || Path::new(model).exists() {
+            return Err(Error::Usage(format!(
+                "{model:?} is neither a folder nor a Hub id (org/name[@revision])"
+            )));
+        }
+        let place = Place::Hub(HubRepository::open(id, revision, CHECKPOINT_FILES[0])?);
+        Ok(Self { origin: Origin { repository: id.to_owned(), revision: place.commit() }, place })
+    }
+
+    pub fn name(&self) -> &str {
+        self.origin.repository.rsplit('/').next().unwrap_or_default()
+    }
+
+    /// Tells this checkpoint from others of the same name.
+    pub fn identity(&self) -> String {
+        format!("{}@{}", self.place.location(), self.origin.revision.as_deref().unwrap_or_default())
+    }
+
+    /// Changes when the files behind [`identity`](Self::identity) do. A commit on the Hub never does.
+    pub fn stamp(&self) -> Result<String, Error> {
+        let Place::Folder(folder) = &self.place else { return Ok(String::new()) };
+        let mut files: Vec<_> =
+            CHECKPOINT_FILES.iter().map(|file| folder.path().join(file)).collect();
+        let base = block_on(decider_convert::base_origin(folder))?;
+        if let Some(entries) =
+            self.base_folder(&base).and_then(|base| fs::read_dir(base.path()).ok())
+        {
+            files.extend(entries.flatten().map(|entry| entry.path()));
+        }
+        files.sort();
+        let describe = |path: &Path| {
+            let metadata = path.metadata().ok()?;
+            Some(format!("{} {} {:?}\n", path.display(), metadata.len(), metadata.modified().ok()))
+        };
+        Ok(files.iter().filter_map(|path| describe(path)).collect())
+    }
+
+    pub fn convert(&self, format: Format, sink: &mut impl Sink) -> Result<Manifest, Error> {
+        let checkpoint = block_on(Checkpoint::open(&self.place))?;
+        let base = self.base(checkpoint.base())?;
+        let mut options = Options::new(self.origin.clone(), format);
+        options.base_revision = base.commit();
+        // Made at the first report, after the bars of any downloads.
+        let mut bar = None;
+        let mut report = |progress: decider_convert::Progress| {
+            bar.get_or_insert_with(|| terminal::progress_bar("Converting", progress.total, false))
+                .set_position(progress.done);
+        };
+        Ok(block_on(decider_convert::convert(checkpoint, &base, &options, sink, &mut report))?)
+    }
+
+    fn base(&self, base: &Origin) -> Result<Place, Error> {
+        match self.base_folder(base) {
+            Some(folder) => Ok(Place::Folder(folder)),
+            None if hub::is_id(&base.repository) => Ok(Place::Hub(HubRepository::open(
+                &base.repository,
+                base.revision.as_deref(),
+                "config.json",
+            )?)),
+            None => Err(ConvertError::io(
+                &base.repository,
+                "the checkpoint's base_model is neither a folder nor a Hub id",
+            )
+            .into()),
+        }
+    }
+
+    /// A checkpoint in a folder may name a folder as its base: absolutely, from itself, or from here.
+    fn base_folder(&self, base: &Origin) -> Option<LocalRepository> {
+        let Place::Folder(checkpoint) = &self.place else { return None };
+        let candidates = [checkpoint.path().join(&base.repository), base.repository.clone().into()];
+        candidates.into_iter().find(|path| path.is_dir()).map(LocalRepository::new)
+    }
+}

@@ -1,0 +1,49 @@
+//! Writing results, notices and progress.
+
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::error::Error;
+
+/// Prints a result. A reader that has gone away, such as `head`, is no error.
+pub fn print(text: &str) -> Result<(), Error> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() != ErrorKind::BrokenPipe => {
+            Err(Error::io("cannot write the result")(error))
+        }
+        _ => Ok(()),
+    }
+}
+
+pub fn print_json(value: &impl serde::Serialize) -> Result<(), Error> {
+    print(
+        &serde_json::to_string_pretty(value)
+            .map_err(|error| Error::io("cannot write the result")(error.into()))?,
+    )
+}
+
+pub fn notice(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+/// `text` with control characters spelled out, so that it cannot steer the terminal.
+pub fn printable(text: &str) -> String {
+    let spell = |character: char| match character {
+        _ if character.is_control() => character.escape_default().to_string(),
+        _ => character.to_string(),
+    };
+    text.chars().map(spell).collect()
+}
+
+/// A bar on standard error that shows only on a terminal, and clears itself.
+pub fn progress_bar(label: impl Into<String>, total: u64, counts_bytes: bool) -> ProgressBar {
+    let amount = if counts_bytes { "{bytes}/{total_bytes}, {bytes_per_sec}" } else { "{percent}%" };
+    let style =
+        ProgressStyle::with_template(&format!("{{msg}} {{wide_bar}} {amount}, {{eta}} left"));
+    ProgressBar::new(total)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
+        .with_message(label.into())
+        .with_finish(ProgressFinish::AndClear)
+}
