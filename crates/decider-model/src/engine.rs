@@ -181,6 +181,11 @@ impl Job<'_> {
         self.work.step().await
     }
 
+    /// Whether no pass is left.
+    pub fn is_done(&self) -> bool {
+        self.work.is_done()
+    }
+
     /// Runs the remaining passes. The outer error fails the whole job; an inner one, one request.
     pub async fn finish(self) -> Result<Vec<Result<Response, Error>>, Error> {
         let mut logits = self.work.finish().await?.into_iter();

@@ -147,6 +147,11 @@ impl Work<'_> {
         Ok(true)
     }
 
+    /// Whether no pass is left.
+    pub fn is_done(&self) -> bool {
+        self.schedule.is_done()
+    }
+
     /// Runs the remaining passes. Returns each question's logits, in the order of the groups.
     pub async fn finish(mut self) -> Result<Vec<Vec<f32>>, Error> {
         while self.step().await? {}

@@ -37,13 +37,18 @@ impl Schedule {
         &self.tree
     }
 
+    /// Whether the last pass has been handed out.
+    pub fn is_done(&self) -> bool {
+        self.run == self.tree.runs.len()
+    }
+
     /// The next pass, or `None` at the end. Call it only after the previous pass was computed,
     /// and with the cache that the tree was built on: that pass's states enter the cache now.
     pub fn next_pass(&mut self, cache: &mut StateCache) -> Option<Pass> {
         for (state, anchor) in self.to_cache.drain(..) {
             cache.insert(state, anchor);
         }
-        if self.run == self.tree.runs.len() {
+        if self.is_done() {
             return None;
         }
         let held = || self.anchors.values().chain(cache.anchors());
@@ -51,7 +56,7 @@ impl Schedule {
         let free_slots = gaps(held().map(|anchor| anchor.slot..anchor.slot + 1));
 
         let mut draft = Draft::default();
-        while self.run < self.tree.runs.len() && draft.pass.tokens.len() < self.max_tokens {
+        while !self.is_done() && draft.pass.tokens.len() < self.max_tokens {
             self.add_span(&mut draft, &mut free_rows);
         }
         self.anchor_open_runs(&mut draft, free_slots.into_iter().rev().flatten());

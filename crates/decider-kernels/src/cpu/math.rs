@@ -32,7 +32,8 @@ pub(super) fn sigmoid(x: f32) -> f32 {
 
 #[inline(always)]
 pub(super) fn silu(x: f32) -> f32 {
-    x / (1.0 + exp(-x))
+    // `exp` stops growing at 87, so the numerator must too.
+    x.clamp(-87.0, f32::INFINITY) / (1.0 + exp(-x))
 }
 
 #[inline(always)]

@@ -160,9 +160,9 @@ impl Manifest {
         let row_bytes = self.embedding.format.bytes(self.config.hidden_size);
         let mut rows = 0_usize;
         for part in &self.embedding.parts {
-            if part.rows.saturating_mul(row_bytes).saturating_add(part.offset) > part.record.size {
+            if part.rows.saturating_mul(row_bytes).saturating_add(part.offset) != part.record.size {
                 return Err(format!(
-                    "the embedding's rows run past the end of {}",
+                    "the embedding's rows do not end where {} does",
                     part.record.file
                 ));
             }

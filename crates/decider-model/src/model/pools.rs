@@ -6,7 +6,7 @@ use decider_kernels::Ops;
 
 use crate::{LayerType, ModelConfig};
 
-/// Key pools grow by this many rows, so that they are copied a few times at most.
+/// Key pools double up to this many rows and then grow by as many, so they are seldom copied.
 const ROW_STEP: usize = 512;
 
 /// One pool per layer. They start empty, grow as passes need, and never shrink.
@@ -18,7 +18,9 @@ pub(crate) struct Pools {
 impl Pools {
     /// Makes room for every row and slot that `pass` names.
     pub fn reserve(&mut self, ops: &dyn Ops, config: &ModelConfig, pass: &Pass) {
-        let (rows, slots) = (pass.key_rows().next_multiple_of(ROW_STEP), pass.slots().max(1));
+        let rows =
+            pass.key_rows().next_power_of_two().min(pass.key_rows().next_multiple_of(ROW_STEP));
+        let slots = pass.slots().max(1);
         self.layers.resize(config.layer_types.len(), None);
         for (pool, &layer) in self.layers.iter_mut().zip(&config.layer_types) {
             let needed = if layer == LayerType::FullAttention { rows } else { slots };

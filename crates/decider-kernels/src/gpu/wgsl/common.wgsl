@@ -47,5 +47,5 @@ fn sigmoid(x: vec4<f32>) -> vec4<f32> {
 }
 
 fn silu(x: vec4<f32>) -> vec4<f32> {
-    return x * sigmoid(x);
+    return select(x, vec4(-80.0), x < vec4(-80.0)) * sigmoid(x);
 }

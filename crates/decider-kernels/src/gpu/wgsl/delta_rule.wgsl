@@ -48,7 +48,9 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         for (var token = span.x; token < span.y; token++) {
             let start = (token * params.heads + head) * step_fours;
             let gates = steps[start + step_fours - 1u];
-            let value = steps[start + 2u * KEY_FOURS + column / 4u][column % 4u];
+            // In two steps: some drivers get an array and a vector indexed at once wrong.
+            let values = steps[start + 2u * KEY_FOURS + column / 4u];
+            let value = values[column % 4u];
             // (Sᵀk, Sᵀq)
             var sums = vec2(0.0);
             //@for s SHARES

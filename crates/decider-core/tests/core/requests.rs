@@ -1,0 +1,96 @@
+use decider_core::limits::{MAX_QUESTIONS, MAX_REQUEST_BYTES};
+use decider_core::{QuestionKind, Request, RequestError};
+use serde_json::{Value, json};
+
+fn parse(body: &Value) -> Result<Request, RequestError> {
+    Request::from_json(body.to_string().as_bytes())
+}
+
+fn with_question(question: Value) -> Result<Request, RequestError> {
+    parse(&json!({ "state": "s", "questions": { "q": question } }))
+}
+
+fn named(count: usize, value: &Value) -> Value {
+    (0..count).map(|index| (format!("n{index}"), value.clone())).collect()
+}
+
+#[test]
+fn errors_name_the_field_and_the_cause() {
+    let faults = [
+        (json!(3), "questions.q: expected an object, found a number"),
+        (
+            json!({ "type": "box" }),
+            r#"questions.q.type: expected "noul", "choice" or "score", found box"#,
+        ),
+        (
+            json!({ "type": "noul" }),
+            "questions.q.instructions: a noul question needs instructions or criteria",
+        ),
+        (
+            json!({ "instructions": true }),
+            "questions.q.instructions: expected a string, an object or an array, found a boolean",
+        ),
+        (
+            json!({ "type": "choice", "criteria": ["a"] }),
+            "questions.q.criteria: expected an object, found an array",
+        ),
+        (
+            json!({ "type": "choice", "criteria": {} }),
+            "questions.q.criteria: expected 1 to 255 options, found 0",
+        ),
+        (
+            json!({ "criteria": ["a", 1] }),
+            "questions.q.criteria.1: expected a string, an object or an array, found a number",
+        ),
+    ];
+    for (question, message) in faults {
+        let error = with_question(question).unwrap_err();
+        assert_eq!((error.code(), error.to_string().as_str()), ("invalid_request", message));
+    }
+}
+
+#[test]
+fn a_missing_type_follows_from_the_criteria() {
+    let kinds = [
+        (Value::Null, QuestionKind::Noul),
+        (json!({ "true": "a", "false": "b" }), QuestionKind::Noul),
+        (json!({ "true": "a", "other": "b" }), QuestionKind::Choice),
+        (json!(["a", "b"]), QuestionKind::Score),
+    ];
+    for (criteria, kind) in kinds {
+        let request = with_question(json!({ "instructions": "i", "criteria": criteria })).unwrap();
+        assert_eq!(request.questions["q"].kind(), kind);
+    }
+}
+
+#[test]
+fn limits_hold_exactly() {
+    for (extra, accepted) in [(0, true), (1, false)] {
+        assert_eq!(
+            with_question(json!({ "criteria": named(255 + extra, &Value::Null) })).is_ok(),
+            accepted
+        );
+        assert_eq!(
+            with_question(json!({ "criteria": vec!["level"; 10 + extra] })).is_ok(),
+            accepted
+        );
+        let questions = named(MAX_QUESTIONS + extra, &json!({ "instructions": "i" }));
+        assert_eq!(parse(&json!({ "state": "", "questions": questions })).is_ok(), accepted);
+
+        let mut body = br#"{"state":"","questions":{"q":{"instructions":""}}}"#.to_vec();
+        body.resize(MAX_REQUEST_BYTES + extra, b' ');
+        assert_eq!(
+            Request::from_json(&body).err().map(|error| error.code()),
+            (!accepted).then_some("request_too_large")
+        );
+    }
+}
+
+#[test]
+fn pictures_are_refused_in_both_dialects() {
+    for (key, value) in [("images", json!(["AAAA"])), ("assets", json!({ "<image:0>": {} }))] {
+        let body =
+            json!({ "state": "s", "questions": { "q": { "instructions": "i" } }, key: value });
+        assert_eq!(parse(&body).unwrap_err().path(), [key]);
+    }
+}

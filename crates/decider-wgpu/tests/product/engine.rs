@@ -1,0 +1,205 @@
+//! The engine as a library.
+
+use std::num::NonZeroUsize;
+
+use decider_core::{Question, Request};
+use decider_kernels::Plain;
+use decider_model::folder::LocalFolder;
+use decider_model::{DeviceChoice, Engine, Options, RunnerOptions};
+use futures_lite::future::block_on;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use serde_json::{Value, json};
+
+use crate::recorded::{self, F32};
+use crate::sandbox::{LLAMA, QWEN, Sandbox};
+
+fn load(model: &str, quant: &str, device: DeviceChoice) -> Engine {
+    let sandbox = Sandbox::new();
+    let folder = LocalFolder::new(sandbox.convert(model, quant));
+    block_on(Engine::load(&folder, device, Options::default(), &mut drop)).unwrap()
+}
+
+fn post(engine: &mut Engine, body: &str) -> (u16, Value) {
+    let request = Request::from_json(body.as_bytes()).map_err(Into::into);
+    match request.and_then(|request| block_on(engine.system_one(&request))) {
+        Ok(response) => (200, json!(response)),
+        Err(error) => (422, json!(error.to_string())),
+    }
+}
+
+fn options(pass_tokens: usize, cache_bytes: usize) -> RunnerOptions {
+    let mut options = RunnerOptions::default();
+    (options.pass_tokens, options.cache_bytes) =
+        (NonZeroUsize::new(pass_tokens).unwrap(), cache_bytes);
+    options
+}
+
+fn largest_gap(found: &Value, expected: &Value) -> f64 {
+    recorded::errors(&found["answers"], &expected["answers"]).into_iter().fold(0.0, f64::max)
+}
+
+fn question(state: String) -> Request {
+    Request::new(state, [("q".to_owned(), Question::noul("Is it?"))])
+}
+
+#[test]
+fn the_plain_twins_give_the_references_answers() {
+    for model in [QWEN, LLAMA] {
+        let mut engine = load(model, "f32", DeviceChoice::Cpu);
+        engine.runner().set_ops(Plain);
+        recorded::replay(&recorded::cases(model), F32, |body| post(&mut engine, body));
+    }
+}
+
+#[test]
+fn q4_kernels_agree_with_floats_on_the_same_weights() {
+    let [mut twins, mut cpu, mut gpu] = [DeviceChoice::Cpu, DeviceChoice::Cpu, DeviceChoice::Gpu]
+        .map(|device| load(QWEN, "q4", device));
+    twins.runner().set_ops(Plain);
+    for case in recorded::cases(QWEN).iter().filter(|case| case.name.starts_with("plain/")) {
+        let expected = post(&mut twins, &case.body).1;
+        for engine in [&mut cpu, &mut gpu] {
+            let gap = largest_gap(&post(engine, &case.body).1, &expected);
+            assert!(gap <= 0.01, "{} on {}: {gap}", case.name, engine.device().name);
+        }
+    }
+}
+
+/// States and questions from few words, so that they often begin alike or recur.
+fn requests() -> impl Strategy<Value = Vec<Request>> {
+    let text = |most| {
+        vec(prop_oneof![Just("the money"), Just("back")], 0..most).prop_map(|words| words.join(" "))
+    };
+    let question = (0..3, text(4)).prop_map(|(kind, text)| match kind {
+        0 => Question::noul(text),
+        1 => Question::choice("Who?", ["billing".to_owned(), text]),
+        _ => Question::score(text, ["calm", "annoyed", "furious"]),
+    });
+    let request = (prop_oneof![Just(0), Just(9)], text(3), vec(question, 1..4)).prop_map(
+        |(padding, state, questions)| {
+            Request::new(
+                "I need ".repeat(padding) + &state,
+                (0..).map(|index| format!("q{index}")).zip(questions),
+            )
+        },
+    );
+    vec(request, 1..5)
+}
+
+fn check_sharing(quant: &str, device: DeviceChoice, bound: f64, cases: u32) {
+    let (mut alone, mut shared) = (load(QWEN, quant, device), load(QWEN, quant, device));
+    alone.runner().set_options(options(512, 0));
+    let engines = std::cell::RefCell::new((&mut alone, &mut shared));
+    let config = Config {
+        cases,
+        rng_seed: RngSeed::Fixed(2),
+        failure_persistence: None,
+        ..Config::default()
+    };
+    // The smaller cache holds two states, so it evicts often.
+    let inputs = (vec(requests(), 1..4), 20..200_usize, prop_oneof![Just(80_000), Just(1 << 28)]);
+    let outcome = TestRunner::new(config).run(&inputs, |(jobs, pass_tokens, cache_bytes)| {
+        let (alone, shared) = &mut *engines.borrow_mut();
+        shared.runner().set_options(options(pass_tokens, cache_bytes));
+        for requests in jobs {
+            for (request, response) in
+                requests.iter().zip(block_on(shared.start(&requests).finish()).unwrap())
+            {
+                let answers = request.questions.iter().map(|(name, question)| {
+                    let single =
+                        Request::new(request.state.clone(), [(name.clone(), question.clone())]);
+                    (name.clone(), json!(block_on(alone.system_one(&single)).unwrap().answers[0]))
+                });
+                let gap = largest_gap(
+                    &json!(response.unwrap()),
+                    &json!({ "answers": answers.collect::<Value>() }),
+                );
+                prop_assert!(gap <= bound, "{gap}");
+            }
+        }
+        Ok(())
+    });
+    outcome.unwrap();
+}
+
+#[test]
+fn any_mix_of_requests_gives_the_answers_of_each_alone_on_the_cpu() {
+    check_sharing("f32", DeviceChoice::Cpu, 0.001, 40);
+    check_sharing("q4", DeviceChoice::Cpu, 0.01, 40);
+}
+
+#[test]
+fn any_mix_of_requests_gives_the_answers_of_each_alone_on_the_gpu() {
+    check_sharing("f32", DeviceChoice::Gpu, 0.001, 3);
+    check_sharing("q4", DeviceChoice::Gpu, 0.01, 3);
+}
+
+#[test]
+fn a_bad_request_fails_alone() {
+    let mut engine = load(QWEN, "f32", DeviceChoice::Cpu);
+    let case = &recorded::cases(QWEN)[0];
+    let requests =
+        [Request::new("no questions", []), Request::from_json(case.body.as_bytes()).unwrap()];
+    let responses = block_on(engine.start(&requests).finish()).unwrap();
+    assert_eq!(responses[0].as_ref().unwrap_err().code(), "invalid_request");
+    assert!(
+        largest_gap(&json!(responses[1].as_ref().unwrap()), &json!({ "answers": case.answers }))
+            <= F32.max
+    );
+}
+
+#[test]
+fn a_cancelled_job_stops_and_leaves_no_trace() {
+    let mut engine = load(QWEN, "f32", DeviceChoice::Cpu);
+    let cases: Vec<_> =
+        recorded::cases(QWEN).into_iter().filter(|case| case.name == "window/two-passes").collect();
+    let requests = [Request::from_json(cases[0].body.as_bytes()).unwrap()];
+    let mut job = engine.start(&requests);
+    assert!(block_on(job.step()).unwrap() && !job.is_done());
+    drop(job);
+    assert_eq!(engine.runner().counters().tokens, 512);
+    recorded::replay(&cases, F32, |body| post(&mut engine, body));
+}
+
+#[test]
+fn a_known_state_is_not_computed_again() {
+    let mut engine = load(QWEN, "q8", DeviceChoice::Cpu);
+    let request = question("the money ".repeat(30));
+    let group = engine.prompt(&request).unwrap().groups.remove(0);
+    for _ in 0..2 {
+        block_on(engine.system_one(&request)).unwrap();
+    }
+    assert_eq!(
+        engine.runner().counters().tokens as usize,
+        group.state.len() + 2 * group.questions[0].ids.len()
+    );
+}
+
+#[test]
+fn no_shader_is_compiled_after_loading() {
+    for model in [QWEN, LLAMA] {
+        let mut engine = load(model, "q8", DeviceChoice::Gpu);
+        let compiled = engine.runner().accelerator().activity().shaders;
+        for words in [0, 10, 25, 40, 600] {
+            block_on(engine.system_one(&question("the ".repeat(words)))).unwrap();
+        }
+        assert_eq!(engine.runner().accelerator().activity().shaders, compiled, "{model}");
+    }
+}
+
+#[test]
+#[ignore = "slow: a soak"]
+fn memory_stays_flat_over_many_lengths() {
+    let mut engine = load(QWEN, "q8", DeviceChoice::Cpu);
+    engine.runner().set_options(options(128, 1 << 20));
+    let mut sizes = (0..3000).map(|turn| {
+        block_on(
+            engine.system_one(&question(format!("{turn} {}", "the ".repeat(turn * 37 % 700)))),
+        )
+        .unwrap();
+        engine.runner().pool_bytes()
+    });
+    assert_eq!(sizes.nth(500), sizes.last());
+}

@@ -1,0 +1,94 @@
+//! The reference's answers, and how near ours must be.
+
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::sandbox::fixtures;
+
+/// The largest error of any probability, and the mean over questions of each one's largest.
+#[derive(Clone, Copy)]
+pub struct Tolerance {
+    pub max: f64,
+    pub mean: f64,
+}
+
+/// One step of the rounding to four decimals, and a margin.
+pub const F32: Tolerance = Tolerance { max: 0.0003, mean: 0.0001 };
+pub const Q8: Tolerance = Tolerance { max: 0.04, mean: 0.008 };
+
+#[derive(Deserialize)]
+pub struct Case {
+    pub name: String,
+    pub body: String,
+    pub status: u16,
+    #[serde(default)]
+    pub answers: Value,
+    #[serde(default)]
+    pub usage: Value,
+}
+
+pub fn cases(model: &str) -> Vec<Case> {
+    let lines =
+        std::fs::read_to_string(fixtures().join(model).with_file_name("answers.jsonl")).unwrap();
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// Has `post` answer each case, and compares status, usage and answers.
+pub fn replay(cases: &[Case], tolerance: Tolerance, mut post: impl FnMut(&str) -> (u16, Value)) {
+    let mut all = Vec::new();
+    for case in cases {
+        let (status, response) = post(&case.body);
+        assert_eq!(status, case.status, "{}: {response}", case.name);
+        if status == 200 {
+            assert_eq!(response["usage"], case.usage, "{}", case.name);
+            let errors = errors(&response["answers"], &case.answers);
+            assert!(
+                errors.iter().all(|&error| error <= tolerance.max),
+                "{}: off by {errors:?}",
+                case.name
+            );
+            all.extend(errors);
+        }
+    }
+    let mean = all.iter().sum::<f64>() / all.len() as f64;
+    assert!(mean <= tolerance.mean, "the mean error is {mean}");
+}
+
+/// Each question's largest probability error. Names, order, types and legends must be equal.
+pub fn errors(found: &Value, expected: &Value) -> Vec<f64> {
+    let keys = |object: &Value| {
+        object.as_object().map(|object| object.keys().cloned().collect::<Vec<_>>())
+    };
+    let probabilities = |answer: &Value| -> Vec<f64> {
+        let listed =
+            answer["probabilities"].as_object().into_iter().flat_map(|listed| listed.values());
+        listed.chain([&answer["noul"]]).filter_map(Value::as_f64).collect()
+    };
+    assert_eq!(keys(found), keys(expected));
+    let error = |(name, expected): (&String, &Value)| {
+        let found = &found[name];
+        assert_eq!(
+            (keys(found), keys(&found["probabilities"])),
+            (keys(expected), keys(&expected["probabilities"]))
+        );
+        assert_eq!((&found["type"], &found["legend"]), (&expected["type"], &expected["legend"]));
+        let (ours, theirs) = (probabilities(found), probabilities(expected));
+        let gaps: Vec<f64> =
+            ours.iter().zip(theirs).map(|(ours, theirs)| (ours - theirs).abs()).collect();
+        if let Some(choice) = found["choice"].as_str() {
+            assert_eq!(
+                found["probabilities"][choice].as_f64(),
+                ours.iter().copied().reduce(f64::max)
+            );
+        }
+        // Neither can move by more than the levels times the mass that moved.
+        let room = gaps.len() as f64 * (gaps.iter().sum::<f64>() + 2e-4);
+        for field in ["score", "confidence"] {
+            let gap =
+                found[field].as_f64().unwrap_or(0.0) - expected[field].as_f64().unwrap_or(0.0);
+            assert!(gap.abs() <= room, "{field} in {found}, expected {expected}");
+        }
+        gaps.into_iter().fold(0.0, f64::max)
+    };
+    expected.as_object().unwrap().iter().map(error).collect()
+}

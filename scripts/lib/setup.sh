@@ -1,0 +1,111 @@
+# shellcheck shell=bash
+# Sourced by the scripts. Each need_* function makes one tool available or says how to install it.
+
+root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+# Outside the checkout, so that every clone reuses the long first build.
+cache=${DECIDER_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/decider-wgpu-dev}
+export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
+export PYTHONDONTWRITEBYTECODE=1
+mkdir -p "$cache"
+
+step() { printf '\n== %s\n' "$*" >&2; }
+fail() {
+  printf 'error: %s\n' "$*" >&2
+  exit 1
+}
+have() { command -v "$1" >/dev/null; }
+
+# Installs Debian packages, where that needs no password.
+apt_install() {
+  [[ $(id -u) == 0 ]] && have apt-get || return 1
+  step "Installing $*"
+  apt-get update -qq >&2 &&
+    DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
+}
+
+has_wasm_target() {
+  have rustc && [[ -d $(rustc --print target-libdir --target wasm32-unknown-unknown 2>/dev/null) ]]
+}
+
+# Rust with the wasm target: the user's own, else through rustup, else from conda-forge.
+need_rust() {
+  local conda=$cache/rust version=1.96.0
+  if ! has_wasm_target && [[ ! -x $conda/bin/cargo ]]; then
+    step "Adding the wasm32 target"
+    if ! { have rustup && rustup target add wasm32-unknown-unknown >&2; } && have micromamba; then
+      micromamba create -q -y -p "$conda" -c conda-forge \
+        "rust=$version" "rust-std-wasm32-unknown-unknown=$version" >&2
+    fi
+  fi
+  has_wasm_target || export PATH=$conda/bin:$PATH
+  has_wasm_target ||
+    fail "install Rust 1.95 or later (https://rustup.rs), then: rustup target add wasm32-unknown-unknown"
+  need_cargo
+}
+
+# Any Rust, but the same one as need_rust if that is set up: two compilers would rebuild in turn.
+need_cargo() {
+  if ! has_wasm_target && [[ -x $cache/rust/bin/cargo ]]; then export PATH=$cache/rust/bin:$PATH; fi
+  have cargo || fail "install Rust 1.95 or later (https://rustup.rs)"
+  have cc || apt_install build-essential || fail "install a C compiler, which Rust links with"
+
+  # Cargo judges by file times, so it could take another checkout's build of our crates for this one's.
+  local owner=$CARGO_TARGET_DIR/checkout
+  if [[ $(cat "$owner" 2>/dev/null) != "$root" ]]; then
+    rm -rf "$CARGO_TARGET_DIR"/{,*/}release/.fingerprint/decider-*
+    mkdir -p "$CARGO_TARGET_DIR"
+    echo "$root" >"$owner"
+  fi
+}
+
+need_node() {
+  have npm || fail "install Node.js 20.19 or later (https://nodejs.org)"
+  if [[ ! $root/node_modules/.package-lock.json -nt $root/package-lock.json ]]; then
+    step "Installing npm packages"
+    (cd "$root" && npm ci --no-audit --no-fund >&2)
+  fi
+}
+
+# Prints the folder of a virtual environment that holds scripts/requirements-$1.txt.
+python_env() {
+  local venv=$cache/python-$1 requirements=$root/scripts/requirements-$1.txt
+  if ! cmp -s "$requirements" "$venv/requirements.txt"; then
+    have python3 || fail "install Python 3.11 or later"
+    step "Installing Python packages ($1)"
+    python3 -m venv "$venv" >&2 ||
+      { apt_install python3-venv && python3 -m venv "$venv" >&2; } ||
+      fail "install Python's venv module (Debian: python3-venv)"
+    "$venv/bin/pip" install -q --disable-pip-version-check -r "$requirements" >&2 || return 1
+    cp "$requirements" "$venv/requirements.txt"
+  fi
+  echo "$venv"
+}
+
+build_native() {
+  need_cargo
+  step "Building decider-wgpu (the first build takes about 15 minutes)"
+  (cd "$root" && cargo build --release --locked >&2)
+  export DECIDER_WGPU=$CARGO_TARGET_DIR/release/decider-wgpu
+}
+
+# Any adapter will do; on Linux without a GPU that is Mesa's lavapipe. Call build_native first.
+need_gpu() {
+  "$DECIDER_WGPU" devices 2>/dev/null | grep '^gpu' >/dev/null ||
+    apt_install mesa-vulkan-drivers libvulkan1 ||
+    fail "no GPU adapter; install a Vulkan driver (Debian: apt-get install mesa-vulkan-drivers libvulkan1)"
+}
+
+need_chromium() {
+  local candidate
+  for candidate in "${CHROMIUM:-}" chromium chromium-browser google-chrome \
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"; do
+    if CHROMIUM=$(command -v "$candidate"); then
+      export CHROMIUM
+      return
+    fi
+  done
+  apt_install chromium fonts-dejavu-core ||
+    fail "install Chromium or Chrome (Debian: apt-get install chromium), or set CHROMIUM to its path"
+  CHROMIUM=$(command -v chromium)
+  export CHROMIUM
+}
