@@ -1,0 +1,173 @@
+/** The package in a browser that has no WebGPU adapter. */
+
+import { execFileSync } from "node:child_process";
+import { readFileSync } from "node:fs";
+import { afterAll, beforeAll, beforeEach, expect, inject, test } from "vitest";
+import { cases, errors, replay, TOLERANCE } from "./recorded.ts";
+import { ask, load, openSite } from "./site.ts";
+
+const named = (name) => cases("qwen").find((recorded) => recorded.name === name);
+let site;
+beforeAll(async () => {
+  site = await openSite(inject("models"), { webgpu: false });
+});
+beforeEach(() => site.overrides.clear());
+afterAll(() => site.close());
+
+async function loaded(model = "qwen-f32", options = {}) {
+  const page = await site.open();
+  expect(await load(page, model, options)).toMatchObject({ kind: "cpu" });
+  return page;
+}
+
+test.each(["qwen-f32", "qwen-q8", "llama-q8"])(
+  "%s gives the reference's answers",
+  async (model) => {
+    const [family, quant] = model.split("-");
+    const page = await loaded(model);
+    await replay(cases(family), TOLERANCE[quant], (body) => ask(page, body));
+  },
+);
+
+test("q4 agrees with the native binary", async () => {
+  const flags = [
+    "ask",
+    `${inject("models")}/qwen-q4`,
+    "--device",
+    "cpu",
+    "--json",
+    "--state",
+    "late",
+    "--noul",
+    "Is it?",
+  ];
+  const native = JSON.parse(execFileSync(process.env.DECIDER_WGPU, flags, { encoding: "utf8" }));
+  const response = await ask(await loaded("qwen-q4"), {
+    state: "late",
+    questions: { noul_0: { instructions: "Is it?" } },
+  });
+  expect(errors(response.answers, native.answers)[0]).toBeLessThanOrEqual(0.01);
+});
+
+test("asking for the GPU fails by name", async () => {
+  expect(await load(await site.open(), "qwen-q8", { device: "gpu" })).toMatchObject({
+    code: "no_gpu",
+  });
+});
+
+test("builders and Maps make the recorded requests", async () => {
+  const page = await loaded();
+  const { state } = JSON.parse(named("plain/all-types").body);
+  const [all, ordered] = await page.evaluate(async (state) => {
+    const { noul, choice, score } = window.api;
+    const who = "Who should take this ticket?";
+    const questions = {
+      q0: noul("Is the writer in a hurry?"),
+      q1: choice(who, { billing: null, shipping: null, security: null }),
+      q2: score("How upset is the writer?", ["calm", "annoyed", "furious"]),
+    };
+    const q0 = choice(who, new Map(["30", "4", "__proto__"].map((name) => [name, null])));
+    const responses = [questions, { q0 }].map((questions) =>
+      window.decider.systemOne({ state, questions }),
+    );
+    return (await Promise.all(responses)).map(({ answers }) => JSON.stringify(answers));
+  }, state);
+  const gaps = [
+    ...errors(JSON.parse(all), named("plain/all-types").answers),
+    ...errors(JSON.parse(ordered), named("options/numeric-names").answers),
+  ];
+  expect(Math.max(...gaps)).toBeLessThanOrEqual(TOLERANCE.f32.max);
+});
+
+test("overlapping calls get their own answers", async () => {
+  const page = await loaded();
+  const responses = await Promise.all(cases("qwen").map(({ body }) => ask(page, body)));
+  await replay(cases("qwen"), TOLERANCE.f32, () => responses.shift());
+});
+
+test("bad requests are typed errors that name the field", async () => {
+  const page = await loaded("qwen-f32", { strictWindow: true });
+  expect(await ask(page, { state: "s", questions: { q: { type: "choice" } } })).toMatchObject({
+    code: "invalid_request",
+    path: ["questions", "q", "criteria"],
+  });
+  expect(await ask(page, named("window/state-cut").body)).toMatchObject({
+    code: "window_exceeded",
+  });
+  const unwritable = await page.evaluate(() => {
+    const cycle = [];
+    cycle.push(cycle);
+    const questions = { q: window.api.noul("Is it?") };
+    const describe = (error) => error instanceof window.api.DeciderError && error.message;
+    return Promise.all(
+      [cycle, [new Set("a")]].map((state) =>
+        window.decider.systemOne({ state, questions }).catch(describe),
+      ),
+    );
+  });
+  expect(unwritable).toEqual([expect.stringContaining("itself"), expect.stringContaining("Set")]);
+});
+
+test("progress counts every byte", async () => {
+  const reports = await (
+    await site.open()
+  ).evaluate(async () => {
+    const reports = [];
+    await window.api.Decider.load("/models/qwen-q8/manifest.json", {
+      onProgress: (p) => reports.push(p),
+    });
+    return reports;
+  });
+  const files = ["tokenizer.json", "embedding-000.bpk", "weights-000.bpk"];
+  const total = files.reduce(
+    (sum, file) => sum + readFileSync(`${inject("models")}/qwen-q8/${file}`).length,
+    0,
+  );
+  expect(reports).toHaveLength(3);
+  expect(reports.at(-1)).toEqual({ loaded: total, total });
+});
+
+test("a bad model is a typed error", async () => {
+  const page = await site.open();
+  expect(await load(page, "nothing")).toEqual({
+    code: "model_unreadable",
+    message: `cannot read ${site.origin}/models/nothing/manifest.json: HTTP 404`,
+  });
+  expect(await load(page, "qwen-q8", { device: "tpu" })).toMatchObject({ code: "invalid_option" });
+  site.overrides.set("/models/qwen-q8/weights-000.bpk", "<html>");
+  expect(await load(page, "qwen-q8")).toMatchObject({ code: "model_damaged" });
+  site.overrides.set("/models/qwen-q8/manifest.json", "<html>");
+  expect(await load(page, "qwen-q8")).toMatchObject({ code: "invalid_model" });
+});
+
+test("an abort rejects its call alone, and dispose rejects the rest", async () => {
+  const page = await loaded();
+  const outcomes = await page.evaluate(async (body) => {
+    const outcome = (call) =>
+      call.then(
+        () => "answered",
+        (error) => (error.code === "disposed" ? error.code : error.name),
+      );
+    const controller = new AbortController();
+    const { signal } = controller;
+    const calls = [
+      window.decider.systemOne(body, { signal }),
+      window.api.Decider.load("/models/qwen-q8", { signal }),
+      window.decider.systemOne(body),
+    ];
+    controller.abort();
+    const outcomes = await Promise.all(calls.map(outcome));
+    const waiting = outcome(window.decider.systemOne(body));
+    window.decider.dispose();
+    return [...outcomes, await waiting, await outcome(window.decider.systemOne(body))];
+  }, named("window/two-passes").body);
+  expect(outcomes).toEqual(["AbortError", "AbortError", "answered", "disposed", "disposed"]);
+});
+
+test("a worker that dies settles its calls", async () => {
+  site.tamper(`throw new Error("broken on purpose");`);
+  expect(await load(await site.open(), "qwen-q8")).toEqual({
+    code: "worker_failed",
+    message: expect.stringContaining("broken on purpose"),
+  });
+});

@@ -1,0 +1,47 @@
+/** The reference's answers, and how near ours must be. */
+
+import { readFileSync } from "node:fs";
+import { expect } from "vitest";
+
+export const TOLERANCE = { f32: { max: 0.0003, mean: 0.0001 }, q8: { max: 0.04, mean: 0.008 } };
+
+export function cases(family) {
+  const lines = readFileSync(`tests/fixtures/${family}-micro/answers.jsonl`, "utf8");
+  return lines
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+}
+
+/** Each question's largest probability error. Names, types and legends must be equal. */
+export function errors(found, expected) {
+  const odds = (answer) => answer.probabilities ?? { true: answer.noul };
+  expect(Object.keys(found)).toEqual(Object.keys(expected));
+  return Object.entries(expected).map(([name, theirs]) => {
+    const ours = found[name];
+    expect([ours.type, ours.legend, Object.keys(odds(ours))]).toEqual([
+      theirs.type,
+      theirs.legend,
+      Object.keys(odds(theirs)),
+    ]);
+    return Math.max(
+      ...Object.entries(odds(theirs)).map(([key, p]) => Math.abs(odds(ours)[key] - p)),
+    );
+  });
+}
+
+export async function replay(recorded, tolerance, ask) {
+  const all = [];
+  for (const { name, body, status, answers, usage } of recorded) {
+    const response = await ask(body);
+    if (status !== 200) {
+      expect(response.code, name).toMatch(/^(invalid_json|invalid_request|window_exceeded)$/);
+      continue;
+    }
+    expect(response.usage, `${name}: ${response.message}`).toEqual(usage);
+    const found = errors(response.answers, answers);
+    expect(Math.max(...found), name).toBeLessThanOrEqual(tolerance.max);
+    all.push(...found);
+  }
+  expect(all.reduce((sum, error) => sum + error) / all.length).toBeLessThanOrEqual(tolerance.mean);
+}

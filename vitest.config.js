@@ -1,0 +1,11 @@
+export default {
+  test: {
+    include: ["tests/browser/*.test.ts"],
+    globalSetup: "tests/browser/models.ts",
+    // A software GPU takes every core, and is slow even so.
+    fileParallelism: false,
+    testTimeout: 600_000,
+    hookTimeout: 300_000,
+    reporters: "verbose",
+  },
+};

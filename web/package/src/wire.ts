@@ -1,0 +1,93 @@
+/** Requests and responses of the System One API, with answers typed by their questions. */
+
+export type JsonValue = string | number | boolean | null | JsonObject | readonly JsonValue[];
+
+export interface JsonObject {
+  readonly [key: string]: JsonValue | undefined;
+}
+
+/** Text, or data that the model reads as indented JSON. */
+export type Content = string | JsonObject | readonly JsonValue[] | null;
+
+export interface NoulQuestion {
+  readonly type: "noul";
+  readonly instructions: Content;
+  readonly criteria?: { readonly true?: Content; readonly false?: Content } | null;
+}
+
+export interface ChoiceQuestion<Option extends string = string> {
+  readonly type: "choice";
+  readonly instructions: Content;
+  /** Descriptions by option. A `Map` keeps names such as `"10"` and `"2"` in their order. */
+  readonly criteria: Readonly<Record<Option, Content>> | ReadonlyMap<Option, Content>;
+}
+
+export interface ScoreQuestion<Levels extends readonly Content[] = readonly Content[]> {
+  readonly type: "score";
+  readonly instructions: Content;
+  /** The levels, lowest first. */
+  readonly criteria: Levels;
+}
+
+export type Question = NoulQuestion | ChoiceQuestion | ScoreQuestion;
+
+export type Questions = Readonly<Record<string, Question>>;
+
+export interface SystemOneRequest<Asked extends Questions = Questions> {
+  readonly state: Content;
+  readonly questions: Asked;
+  /** Accepted for compatibility with the HTTP API. The loaded model answers. */
+  readonly model?: string;
+}
+
+export interface NoulAnswer {
+  type: "noul";
+  /** The probability of yes. */
+  noul: number;
+}
+
+export interface ChoiceAnswer<Option extends string = string> {
+  type: "choice";
+  /** The most probable option. */
+  choice: Option;
+  probabilities: Record<Option, number>;
+  /** 0 when all options are equally likely, 1 when one is certain. */
+  confidence: number;
+}
+
+export interface ScoreAnswer<Level extends string = string> {
+  type: "score";
+  /** The expected level, counted from 0. */
+  score: number;
+  legend: Record<Level, Content>;
+  probabilities: Record<Level, number>;
+  /** 0 when the mass sits at both ends of the scale, 1 when it sits at one level. */
+  confidence: number;
+}
+
+export type Answer = NoulAnswer | ChoiceAnswer | ScoreAnswer;
+
+type OptionOf<Criteria> =
+  Criteria extends ReadonlyMap<infer Option extends string, Content>
+    ? Option
+    : `${Extract<keyof Criteria, string | number>}`;
+
+type LevelOf<Levels extends readonly Content[]> = number extends Levels["length"]
+  ? string
+  : Extract<keyof Levels, `${number}`>;
+
+export type AnswerTo<Asked extends Question> = Asked extends NoulQuestion
+  ? NoulAnswer
+  : Asked extends ScoreQuestion<infer Levels>
+    ? ScoreAnswer<LevelOf<Levels>>
+    : ChoiceAnswer<OptionOf<Asked["criteria"]>>;
+
+export interface SystemOneResponse<Asked extends Questions = Questions> {
+  model: string;
+  answers: { -readonly [Name in keyof Asked]: AnswerTo<Asked[Name]> };
+  usage: { input_tokens: number; output_tokens: number };
+  /** Present when the state lost its end, or questions their beginning, to fit the window. */
+  truncated?: { state: boolean; questions: string[] };
+  /** From the call to the answer, including any wait for earlier calls. */
+  latency_ms: number;
+}

@@ -1,0 +1,22 @@
+/** The element that `selector` finds, which the page is known to hold. */
+export function find<T extends Element>(
+  type: new () => T,
+  selector: string,
+  within: ParentNode = document,
+): T {
+  const found = within.querySelector(selector);
+  if (!(found instanceof type)) throw new Error(`the page has no ${selector}`);
+  return found;
+}
+
+/** A new element. Strings become text, never markup. */
+export function element(
+  tag: string,
+  className: string,
+  ...children: (Node | string)[]
+): HTMLElement {
+  const made = document.createElement(tag);
+  made.className = className;
+  made.append(...children);
+  return made;
+}

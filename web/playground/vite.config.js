@@ -1,0 +1,6 @@
+export default {
+  base: "./",
+  // A missing model file must be a 404, not the page.
+  appType: "mpa",
+  worker: { format: "es" },
+};
