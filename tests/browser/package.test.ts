@@ -46,7 +46,7 @@ test("q4 agrees with the native binary", async () => {
     state: "late",
     questions: { noul_0: { instructions: "Is it?" } },
   });
-  expect(errors(response.answers, native.answers)[0]).toBeLessThanOrEqual(0.01);
+  expect(errors(response.answers, native.answers)[0]).toBeLessThanOrEqual(0.001);
 });
 
 test("asking for the GPU fails by name", async () => {

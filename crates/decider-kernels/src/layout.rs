@@ -26,7 +26,7 @@ impl Rotary {
 pub enum Rows {
     /// One per token.
     All,
-    /// Only those that the readout needs. There is at least one.
+    /// Only those that the readout needs; or the first, if it needs none, since no tensor is empty.
     Read,
 }
 
@@ -53,18 +53,28 @@ impl<'a> Layout<'a> {
         Self { pass, rotary_dim, rotation, tables: OnceLock::new() }
     }
 
+    /// Whether the readout needs any row of this pass.
+    pub fn has_reads(&self) -> bool {
+        !self.pass.reads.is_empty()
+    }
+
+    /// The rows of [`Rows::Read`].
+    pub(crate) fn read_rows(&self) -> impl Iterator<Item = u32> {
+        self.pass.reads.iter().map(|read| read.row).chain((!self.has_reads()).then_some(0))
+    }
+
     /// How many rows `rows` stands for.
     pub fn count(&self, rows: Rows) -> usize {
         match rows {
             Rows::All => self.pass.tokens.len(),
-            Rows::Read => self.pass.reads.len(),
+            Rows::Read => self.read_rows().count(),
         }
     }
 
     /// Consecutive query rows of one span, at most `height` at a time, in output order.
     pub(crate) fn query_tiles(&self, rows: Rows, height: u32) -> Vec<QueryTile> {
         let mut tiles = Vec::new();
-        let mut reads = self.pass.reads.iter().map(|read| read.row).peekable();
+        let mut reads = self.read_rows().peekable();
         for (index, span) in self.pass.spans.iter().enumerate() {
             let tile = |row: u32, count| QueryTile {
                 span: index,

@@ -158,7 +158,7 @@ impl Ops for Plain {
     }
 
     fn select_reads(&self, x: Tensor<2>, layout: &Layout) -> Tensor<2> {
-        select(x, layout.pass.reads.iter().map(|read| read.row))
+        select(x, layout.read_rows())
     }
 
     fn pool(&self, old: Option<Tensor<2>>, shape: [usize; 2]) -> Tensor<2> {

@@ -4,11 +4,11 @@ use std::num::NonZeroUsize;
 
 use bytes::Bytes;
 use decider_core::{Prompt, Prompter, Request, RequestError, Response, Window};
-use decider_kernels::{Accelerator, DeviceChoice, DeviceInfo};
+use decider_kernels::{Accelerator, DeviceChoice, DeviceInfo, DeviceKind};
 
 use crate::folder::{FileEntry, MANIFEST, Manifest, Records, Source};
 use crate::model::Embedding;
-use crate::{Error, Model, Runner, RunnerOptions, Work, self_check};
+use crate::{Error, Model, Runner, RunnerOptions, Work, runner, self_check};
 
 /// How an engine treats requests.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
@@ -81,6 +81,9 @@ impl Engine {
         report: &mut impl FnMut(LoadEvent),
     ) -> Result<Self, Error> {
         let config = &manifest.config;
+        if accelerator.info().kind == DeviceKind::Gpu {
+            runner::check_gpu_pools(config, manifest.max_length, options.runner)?;
+        }
         // Before the weights, so that a bad device costs no download.
         let formats = [manifest.quantization.format, crate::Format::F32].into();
         self_check::run(&accelerator, config, &formats).await?;

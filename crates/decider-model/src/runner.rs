@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use decider_core::PromptGroup;
 use decider_core::plan::{CacheLimits, Pass, Schedule, StateCache, TokenTree};
-use decider_kernels::{Accelerator, Ops};
+use decider_kernels::{Accelerator, DeviceError, Ops};
 
 use crate::model::Pools;
 use crate::{Error, LayerType, Model, ModelConfig};
 
-/// What the cache may take of any one layer's pool, which is one GPU binding of at most 128 MiB.
+/// A layer's pool is one GPU binding, which WebGPU's default limits end here.
+const MAX_POOL_BYTES: usize = 128 << 20;
+/// What the cache may take of it.
 const CACHE_BYTES_PER_POOL: usize = 32 << 20;
 /// More states than this would make looking them up cost as much as it saves.
 const MAX_CACHED_STATES: usize = 256;
@@ -168,6 +170,27 @@ impl Work<'_> {
             })
             .collect()
     }
+}
+
+/// Whether a GPU can hold the key rows of a full window, with a pass and the cache beside them.
+pub(crate) fn check_gpu_pools(
+    config: &ModelConfig,
+    max_length: usize,
+    options: RunnerOptions,
+) -> Result<(), DeviceError> {
+    let cached = cache_limits(config, options.cache_bytes).tokens;
+    let rows = max_length
+        .saturating_add(options.pass_tokens.get())
+        .saturating_add(cached)
+        .saturating_add(Pools::ROW_STEP);
+    let bytes = rows.saturating_mul(4 * config.pool_width(LayerType::FullAttention));
+    if bytes > MAX_POOL_BYTES && config.layer_types.contains(&LayerType::FullAttention) {
+        let reason = format!(
+            "a layer's keys need {bytes} bytes at the full window, and the limit is {MAX_POOL_BYTES}"
+        );
+        return Err(DeviceError::Unavailable(reason));
+    }
+    Ok(())
 }
 
 /// Shares `bytes` evenly between key rows and state slots, where the model has both.

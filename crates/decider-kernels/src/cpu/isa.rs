@@ -5,39 +5,33 @@
 pub(crate) enum InstructionSet {
     #[cfg(target_arch = "x86_64")]
     Avx2,
-    #[cfg(target_arch = "aarch64")]
-    NeonDot,
     #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
     Simd128,
+    #[cfg_attr(target_feature = "simd128", allow(dead_code))]
     Portable,
 }
 
 impl InstructionSet {
+    #[cfg(target_arch = "x86_64")]
     pub fn detect() -> Self {
-        #[cfg(target_arch = "x86_64")]
-        let best = {
-            use std::arch::is_x86_feature_detected as has;
-            (has!("avx2") && has!("fma") && has!("f16c")).then_some(Self::Avx2)
-        };
-        #[cfg(target_arch = "aarch64")]
-        let best = std::arch::is_aarch64_feature_detected!("dotprod").then_some(Self::NeonDot);
-        #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
-        let best = [Self::Simd128].first().copied();
-        #[cfg(not(any(
-            target_arch = "x86_64",
-            target_arch = "aarch64",
-            target_feature = "simd128"
-        )))]
-        let best = [].first().copied();
-        best.unwrap_or(Self::Portable)
+        use std::arch::is_x86_feature_detected as has;
+        if has!("avx2") && has!("fma") && has!("f16c") { Self::Avx2 } else { Self::Portable }
+    }
+
+    #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+    pub fn detect() -> Self {
+        Self::Simd128
+    }
+
+    #[cfg(not(any(target_arch = "x86_64", target_feature = "simd128")))]
+    pub fn detect() -> Self {
+        Self::Portable
     }
 
     pub fn name(self) -> &'static str {
         match self {
             #[cfg(target_arch = "x86_64")]
             Self::Avx2 => "avx2",
-            #[cfg(target_arch = "aarch64")]
-            Self::NeonDot => "neon-dotprod",
             #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
             Self::Simd128 => "simd128",
             Self::Portable => "portable",
@@ -54,15 +48,6 @@ impl InstructionSet {
                 work()
             }
             // SAFETY: only `detect` makes `Avx2`, and it found these features.
-            return unsafe { enabled(work) };
-        }
-        #[cfg(target_arch = "aarch64")]
-        if self == Self::NeonDot {
-            #[target_feature(enable = "dotprod")]
-            fn enabled<T>(work: impl FnOnce() -> T) -> T {
-                work()
-            }
-            // SAFETY: only `detect` makes `NeonDot`, and it found this feature.
             return unsafe { enabled(work) };
         }
         work()

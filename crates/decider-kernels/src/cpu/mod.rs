@@ -122,8 +122,7 @@ impl Kernels for Flex {
 
     fn select_reads(x: FlexTensor, layout: &Layout, _: &Context) -> FlexTensor {
         let width = dims(&x)[1];
-        let rows =
-            layout.pass.reads.iter().map(|read| &floats(&x)[read.row as usize * width..][..width]);
+        let rows = layout.read_rows().map(|row| &floats(&x)[row as usize * width..][..width]);
         tensor(rows.collect::<Vec<_>>().concat(), width)
     }
 

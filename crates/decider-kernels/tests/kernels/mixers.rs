@@ -49,7 +49,6 @@ fn attend(
         capacity = pass.key_rows().max(capacity);
         let grown = ops.pool(pool, [capacity, 2 * shape.kv_width()]);
         let projected = make.tensor([pass.tokens.len(), shape.projection_width()], 2.5);
-        let rows = if pass.reads.is_empty() { Rows::All } else { rows };
         let (out, filled) =
             ops.attention(projected, grown, &core, &Layout::new(pass, &rotary), rows);
         pool = Some(filled);
@@ -92,7 +91,7 @@ fn recall(
         let layout = Layout::new(pass, &Rotary::new(2, 10.0));
         let (out, filled) = ops.delta_net(x, projected, grown, &core, &layout);
         pool = Some(filled);
-        outputs.extend((!pass.reads.is_empty()).then(|| ops.select_reads(out.clone(), &layout)));
+        outputs.push(ops.select_reads(out.clone(), &layout));
         outputs.push(out);
     }
     outputs

@@ -6,8 +6,8 @@ use crate::{F32_BUDGET, GPU, both, check, run};
 
 /// Tiles in f16 round both factors to 11 bits.
 const F16_BUDGET: f32 = 4e-3;
-/// The CPU rounds activations, to 8 bits at worst.
-const ROUNDED_BUDGET: f32 = 0.025;
+/// The CPU rounds activations to 16 bits.
+const ROUNDED_BUDGET: f32 = 2e-4;
 
 fn devices(format: Format) -> [(Accelerator, f32); 3] {
     let [cpu, half] =

@@ -6,9 +6,6 @@ use decider_kernels::Ops;
 
 use crate::{LayerType, ModelConfig};
 
-/// Key pools double up to this many rows and then grow by as many, so they are seldom copied.
-const ROW_STEP: usize = 512;
-
 /// One pool per layer. They start empty, grow as passes need, and never shrink.
 #[derive(Debug, Default)]
 pub(crate) struct Pools {
@@ -16,10 +13,15 @@ pub(crate) struct Pools {
 }
 
 impl Pools {
+    /// Key pools double up to this many rows and then grow by as many, so they are seldom copied.
+    pub const ROW_STEP: usize = 512;
+
     /// Makes room for every row and slot that `pass` names.
     pub fn reserve(&mut self, ops: &dyn Ops, config: &ModelConfig, pass: &Pass) {
-        let rows =
-            pass.key_rows().next_power_of_two().min(pass.key_rows().next_multiple_of(ROW_STEP));
+        let rows = pass
+            .key_rows()
+            .next_power_of_two()
+            .min(pass.key_rows().next_multiple_of(Self::ROW_STEP));
         let slots = pass.slots().max(1);
         self.layers.resize(config.layer_types.len(), None);
         for (pool, &layer) in self.layers.iter_mut().zip(&config.layer_types) {

@@ -42,11 +42,10 @@ impl Torso {
         }
 
         // Later tokens need the last layer's keys and state, but nothing needs its output except
-        // the readout. Without reads the mixer still runs, because kernels take no empty tensors.
-        let rows = if layout.count(Rows::Read) > 0 { Rows::Read } else { Rows::All };
+        // the readout.
         let mixed =
-            pools.with(inner.len(), |pool| last.mix(ops, stream.normed, pool, layout, rows));
-        (rows == Rows::Read).then(|| {
+            pools.with(inner.len(), |pool| last.mix(ops, stream.normed, pool, layout, Rows::Read));
+        layout.has_reads().then(|| {
             last.finish(ops, mixed, ops.select_reads(stream.hidden, layout), &self.norm).normed
         })
     }

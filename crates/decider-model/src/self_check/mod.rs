@@ -15,8 +15,8 @@ use crate::{Error, LayerType, Model, ModelConfig, Runner, RunnerOptions};
 
 /// Token counts that need each height of the GPU's matrix tile.
 const TILE_HEIGHTS: [usize; 4] = [13, 30, 47, 64];
-/// Largest error as a share of the results' root mean square. Activations rounded to 8 bits
-/// reach 0.015; a wrong lane or a dropped block gives about 1.
+/// Largest error as a share of the results' root mean square. Tiles in f16 that flush their
+/// subnormals stay under 0.01; a wrong lane or a dropped block gives about 1.
 const PACKED_BUDGET: f32 = 0.04;
 const FLOAT_BUDGET: f32 = 0.002;
 
@@ -67,8 +67,9 @@ async fn product(
     const SHAPE: [usize; 2] = [70, 96];
     let [rows, columns] = SHAPE;
     let mut noise = Noise(tokens as u64);
+    // Weights so small that q8 scales are subnormal.
     let (x, packed) =
-        (noise.floats(tokens * columns, 0.0, 1.0), noise.packed(format, rows * columns, 1.0));
+        (noise.floats(tokens * columns, 0.0, 1.0), noise.packed(format, rows * columns, 0.005));
     let mut weights = vec![0.0; rows * columns];
     let (values, scales) = packed.split_at(format.value_bytes(rows * columns));
     format.decode(values, scales, &mut weights);

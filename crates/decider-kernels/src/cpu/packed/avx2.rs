@@ -1,5 +1,4 @@
-//! AVX2. Four-bit weights meet 8-bit activations in `vpmaddubsw`, whose 16-bit sums just hold a
-//! block: 16 · 8 · 127. Eight-bit weights would saturate it, so they are widened for `vpmaddwd`.
+//! AVX2, on `vpmaddwd`.
 
 use std::arch::x86_64::*;
 
@@ -30,8 +29,6 @@ impl<const BITS: usize> Dot for Avx2<BITS> {
     type Floats = __m256;
     const LANES: usize = 8;
     const BITS: usize = BITS;
-    const PER_LANE: usize = if BITS == 4 { 4 } else { 2 };
-    const RAISED: bool = BITS == 4;
 
     #[inline(always)]
     fn transpose<'a>(self, row: impl Fn(usize) -> &'a [u8; 16]) -> [__m256i; 4] {
@@ -59,12 +56,9 @@ impl<const BITS: usize> Dot for Avx2<BITS> {
 
     #[inline(always)]
     fn unpack(self, words: __m256i, step: usize) -> __m256i {
-        avx2!(if BITS == 4 {
-            let nibbles = if step == 0 { words } else { _mm256_srli_epi16::<4>(words) };
-            // Flipping the sign bit of a nibble adds 8.
-            _mm256_xor_si256(_mm256_and_si256(nibbles, _mm256_set1_epi8(0xf)), _mm256_set1_epi8(8))
-        } else {
-            _mm256_srai_epi16::<8>(if step == 0 { _mm256_slli_epi16::<8>(words) } else { words })
+        avx2!({
+            let top = _mm256_sll_epi16(words, _mm_cvtsi32_si128((16 - BITS * (step + 1)) as i32));
+            _mm256_sra_epi16(top, _mm_cvtsi32_si128(16 - BITS as i32))
         })
     }
 
@@ -75,17 +69,12 @@ impl<const BITS: usize> Dot for Avx2<BITS> {
 
     #[inline(always)]
     fn accumulate(self, sums: __m256i, weights: __m256i, activations: __m256i) -> __m256i {
-        avx2!(if BITS == 4 {
-            _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, activations))
-        } else {
-            _mm256_add_epi32(sums, _mm256_madd_epi16(weights, activations))
-        })
+        avx2!(_mm256_add_epi32(sums, _mm256_madd_epi16(weights, activations)))
     }
 
     #[inline(always)]
     fn finish(self, total: __m256, sums: __m256i, scales: __m256, factor: f32) -> __m256 {
         avx2!({
-            let sums = if BITS == 4 { _mm256_madd_epi16(sums, _mm256_set1_epi16(1)) } else { sums };
             _mm256_fmadd_ps(
                 _mm256_cvtepi32_ps(sums),
                 _mm256_mul_ps(scales, _mm256_set1_ps(factor)),

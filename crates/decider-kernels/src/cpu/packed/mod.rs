@@ -1,14 +1,13 @@
 //! Products of packed weights and activations in integer arithmetic.
 //!
-//! Activations are rounded to 8 or 16 bits, with a scale per block like the weights. A *panel* of
-//! weight rows is rearranged so that each 32-bit lane of a vector holds a few values of one row;
-//! multiplying it by one word of a token's activations then advances as many outputs as there are
-//! lanes. The loops are written once, over [`Dot`]; each instruction set supplies the arithmetic.
+//! Activations are rounded to 16 bits, with a scale per block like the weights. Eight would be
+//! faster, but moved a probability of a full-size model by 0.015. A *panel* of weight rows is
+//! rearranged so that each 32-bit lane of a vector holds two values of one row; multiplying it by
+//! two of a token's activations then advances as many outputs as there are lanes. The loops are
+//! written once, over [`Dot`]; each instruction set supplies the arithmetic.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
-#[cfg(target_arch = "aarch64")]
-mod neon;
 mod portable;
 #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
 mod simd128;
@@ -23,6 +22,8 @@ use crate::{BLOCK, Format};
 /// Tokens and vectors of a tile. Its eight integer sums stay in registers.
 const TOKENS: usize = 4;
 const VECTORS: usize = 2;
+/// Multiplications that a lane needs for one block.
+const STEPS: usize = BLOCK / 2;
 
 /// Integer dot products for one instruction set and one weight format.
 trait Dot: Copy + Sync {
@@ -32,16 +33,12 @@ trait Dot: Copy + Sync {
     const LANES: usize;
     /// Bits of a stored weight.
     const BITS: usize;
-    /// Values that a lane multiplies at once: four of 8 bits, or two of 16.
-    const PER_LANE: usize;
-    /// Whether unpacked weights are raised by 8, for an instruction that wants them unsigned.
-    const RAISED: bool = false;
 
     /// Four words from each row, as four vectors.
     fn transpose<'a>(self, row: impl Fn(usize) -> &'a [u8; 16]) -> [Self::Words; 4];
     /// The f16 scale of each row.
     fn scales(self, bits: impl Fn(usize) -> u16) -> Self::Floats;
-    /// Cuts each stored word into `PER_LANE` fields and widens value `step` of each field.
+    /// Widens value `step` of each half of a stored word to 16 bits.
     fn unpack(self, words: Self::Words, step: usize) -> Self::Words;
     fn splat(self, word: u32) -> Self::Words;
     /// `sums` plus the products of `weights` and `activations`. Sums last for one block.
@@ -107,10 +104,6 @@ pub(super) fn multiplier<'a>(
     match isa {
         #[cfg(target_arch = "x86_64")]
         InstructionSet::Avx2 => by_format!(avx2::Avx2::<4>::new(isa), avx2::Avx2::<8>::new(isa)),
-        #[cfg(target_arch = "aarch64")]
-        InstructionSet::NeonDot => {
-            by_format!(neon::NeonDot::<4>::new(isa), neon::NeonDot::<8>::new(isa))
-        }
         #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
         InstructionSet::Simd128 => by_format!(simd128::Simd128::<4>, simd128::Simd128::<8>),
         InstructionSet::Portable => by_format!(portable::Portable::<4>, portable::Portable::<8>),
@@ -121,19 +114,16 @@ struct Product<'a, D> {
     isa: InstructionSet,
     dot: D,
     weights: Weights<'a>,
-    /// `[tiles, blocks, STEPS + 2]`: for each step a word per token, then the tokens' starting
-    /// sums, then their scales.
+    /// `[tiles, blocks, STEPS + 1]`: for each step a pair per token, then the tokens' scales.
     activations: Vec<[u32; TOKENS]>,
 }
 
 impl<'a, D: Dot> Product<'a, D> {
-    /// Multiplications that a lane needs for one block.
-    const STEPS: usize = BLOCK / D::PER_LANE;
     /// Steps that one stored word feeds.
-    const STEPS_PER_WORD: usize = 32 / D::BITS / D::PER_LANE;
+    const STEPS_PER_WORD: usize = 16 / D::BITS;
 
     fn new(isa: InstructionSet, dot: D, x: &[f32], weights: Weights<'a>) -> Self {
-        let (width, tile_size) = (weights.blocks * BLOCK, weights.blocks * (Self::STEPS + 2));
+        let (width, tile_size) = (weights.blocks * BLOCK, weights.blocks * (STEPS + 1));
         let mut activations = vec![[0; TOKENS]; (x.len() / width).div_ceil(TOKENS) * tile_size];
         parallel::for_each(
             activations.chunks_mut(tile_size).zip(x.chunks(TOKENS * width)),
@@ -143,7 +133,7 @@ impl<'a, D: Dot> Product<'a, D> {
                     || {
                         for (token, row) in x.chunks_exact(width).enumerate() {
                             for (block, out) in
-                                row.as_chunks().0.iter().zip(tile.chunks_exact_mut(Self::STEPS + 2))
+                                row.as_chunks().0.iter().zip(tile.chunks_exact_mut(STEPS + 1))
                             {
                                 Self::quantize(block, out, token);
                             }
@@ -158,34 +148,19 @@ impl<'a, D: Dot> Product<'a, D> {
     /// Rounds one token's block, and orders its values as [`Dot::unpack`] orders the weights.
     #[inline(always)]
     fn quantize(block: &[f32; BLOCK], out: &mut [[u32; TOKENS]], token: usize) {
-        let bits = 32 / D::PER_LANE;
-        let limit = ((1 << (bits - 1)) - 1) as f32;
+        let limit = f32::from(i16::MAX);
         // Compared as integers, NaN is the largest magnitude, so it reaches the scale and the output.
         let peak = f32::from_bits(block.iter().fold(0, |peak, x| x.abs().to_bits().max(peak)));
         let inverse = if peak > 1e-30 { limit / peak } else { 0.0 };
         let mut levels = [0; BLOCK];
         for index in 0..BLOCK {
-            levels[index] = round_to_bits(block[index] * inverse) & ((1 << bits) - 1);
+            levels[index] = round_to_bits(block[index] * inverse) & 0xffff;
         }
-        for (step, out) in out[..Self::STEPS].iter_mut().enumerate() {
+        for (step, out) in out[..STEPS].iter_mut().enumerate() {
             let first = step / Self::STEPS_PER_WORD * (32 / D::BITS) + step % Self::STEPS_PER_WORD;
-            let field =
-                |index: usize| levels[first + index * Self::STEPS_PER_WORD] << (index * bits);
-            out[token] = (0..D::PER_LANE).fold(0, |word, index| word | field(index));
+            out[token] = levels[first] | levels[first + Self::STEPS_PER_WORD] << 16;
         }
-        if D::RAISED {
-            // Takes the raise back in advance. The two halves of a lane are added in the end, and
-            // each sees half of the values, so each gets its own share and neither overflows.
-            let mut sums = [0_i32; 8];
-            for eight in levels.as_chunks::<8>().0 {
-                for index in 0..8 {
-                    sums[index] += i32::from(eight[index] as i8);
-                }
-            }
-            let share = |half: &[i32]| u32::from((-8 * half.iter().sum::<i32>()) as u16);
-            out[Self::STEPS][token] = share(&sums[..4]) | share(&sums[4..]) << 16;
-        }
-        out[Self::STEPS + 1][token] = (peak / limit).to_bits();
+        out[STEPS][token] = (peak / limit).to_bits();
     }
 
     /// Rearranges the panel that begins at row `first`. Lanes past `last` repeat that row.
@@ -196,7 +171,7 @@ impl<'a, D: Dot> Product<'a, D> {
         for vector in 0..VECTORS {
             let row_start =
                 |lane: usize| (first + vector * D::LANES + lane).min(last) * weights.blocks;
-            let blocks = panel.values.chunks_exact_mut(Self::STEPS).zip(&mut panel.scales);
+            let blocks = panel.values.chunks_exact_mut(STEPS).zip(&mut panel.scales);
             for (block, (values, scales)) in blocks.enumerate() {
                 scales[vector] =
                     dot.scales(|lane| u16::from_le_bytes(weights.scales[row_start(lane) + block]));
@@ -223,15 +198,10 @@ impl<'a, D: Dot> Product<'a, D> {
     ) -> [[D::Floats; VECTORS]; TOKENS] {
         let dot = self.dot;
         let mut totals = [[dot.zeros(); VECTORS]; TOKENS];
-        let blocks = panel.values.chunks_exact(Self::STEPS).zip(&panel.scales);
-        for ((weights, scales), x) in blocks.zip(activations.chunks_exact(Self::STEPS + 2)) {
+        let blocks = panel.values.chunks_exact(STEPS).zip(&panel.scales);
+        for ((weights, scales), x) in blocks.zip(activations.chunks_exact(STEPS + 1)) {
             let mut sums = [[dot.splat(0); VECTORS]; TOKENS];
-            if D::RAISED {
-                for token in 0..TOKENS {
-                    sums[token] = [dot.splat(x[Self::STEPS][token]); VECTORS];
-                }
-            }
-            for step in 0..Self::STEPS {
+            for step in 0..STEPS {
                 for (sums, &word) in sums.iter_mut().zip(&x[step]) {
                     let word = dot.splat(word);
                     for (sum, &weights) in sums.iter_mut().zip(&weights[step]) {
@@ -240,7 +210,7 @@ impl<'a, D: Dot> Product<'a, D> {
                 }
             }
             for token in 0..TOKENS {
-                let factor = f32::from_bits(x[Self::STEPS + 1][token]);
+                let factor = f32::from_bits(x[STEPS][token]);
                 for vector in 0..VECTORS {
                     totals[token][vector] = dot.finish(
                         totals[token][vector],
@@ -268,12 +238,12 @@ impl<D: Dot> Multiplier for Product<'_, D> {
             || {
                 let (dot, blocks) = (self.dot, self.weights.blocks);
                 let mut panel = Panel::<D> {
-                    values: vec![[dot.splat(0); VECTORS]; blocks * Self::STEPS],
+                    values: vec![[dot.splat(0); VECTORS]; blocks * STEPS],
                     scales: vec![[dot.zeros(); VECTORS]; blocks],
                 };
                 for first in rows.clone().step_by(VECTORS * D::LANES) {
                     self.pack(first, rows.end - 1, &mut panel);
-                    let tiles = self.activations.chunks_exact(blocks * (Self::STEPS + 2));
+                    let tiles = self.activations.chunks_exact(blocks * (STEPS + 1));
                     for (activations, sums) in tiles.zip(sums.chunks_mut(TOKENS * stride)) {
                         let totals = self.tile(&panel, activations);
                         for (totals, sums) in totals.iter().zip(sums.chunks_exact_mut(stride)) {

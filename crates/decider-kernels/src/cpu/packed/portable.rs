@@ -1,4 +1,4 @@
-//! Plain arithmetic on 16-bit activations, for any processor.
+//! Plain arithmetic, for any processor.
 
 use std::array::from_fn;
 
@@ -14,7 +14,6 @@ impl<const BITS: usize> Dot for Portable<BITS> {
     type Floats = [f32; 4];
     const LANES: usize = 4;
     const BITS: usize = BITS;
-    const PER_LANE: usize = 2;
 
     #[inline(always)]
     fn transpose<'a>(self, row: impl Fn(usize) -> &'a [u8; 16]) -> [[i32; 4]; 4] {

@@ -1,4 +1,4 @@
-//! WebAssembly SIMD. Its one standard dot product takes 16-bit values.
+//! WebAssembly SIMD.
 
 use std::arch::wasm32::*;
 
@@ -14,7 +14,6 @@ impl<const BITS: usize> Dot for Simd128<BITS> {
     type Floats = v128;
     const LANES: usize = 4;
     const BITS: usize = BITS;
-    const PER_LANE: usize = 2;
 
     #[inline(always)]
     fn transpose<'a>(self, row: impl Fn(usize) -> &'a [u8; 16]) -> [v128; 4] {

@@ -32,7 +32,7 @@ fn check(
         for (token, row) in (0..tokens).flat_map(|token| (0..rows).map(move |row| (token, row))) {
             let terms = (0..columns).map(|i| levels[row * columns + i] * x(token * columns + i));
             let expected = terms.clone().sum::<i32>() as f32 / 2.0;
-            // 16-bit activations are off by up to half a level of 32,767; 8-bit ones are exact here.
+            // An activation is off by up to half a level of 32,767.
             let budget = levels[row * columns..][..columns].iter().map(|w| w.abs()).sum::<i32>()
                 as f32
                 * 1e-3;
@@ -47,8 +47,7 @@ fn check(
 
 #[test]
 fn awkward_shapes_match_integer_arithmetic() {
-    // Every block's first activation is 127, so 8 bits hold all of them exactly.
-    let x = |i: usize| if i.is_multiple_of(BLOCK) { 127 } else { (i * 7919 % 255) as i32 - 127 };
+    let x = |i: usize| (i * 7919 % 255) as i32 - 127;
     for shape in [[1, 1, 32], [5, 17, 96], [8, 32, 64], [3, 7, 160]] {
         check(Format::Q4, shape, |i| (i * 104_729 % 251 % 16) as i32 - 8, x);
         check(Format::Q8, shape, |i| (i * 104_729 % 257 % 256) as i32 - 128, x);

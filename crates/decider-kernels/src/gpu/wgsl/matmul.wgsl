@@ -23,6 +23,13 @@ struct Params {
 @group(0) @binding(2) var<storage, read_write> y: array<f32>;
 @group(0) @binding(3) var<uniform> params: Params;
 
+// One f16 of a word. Small weights have subnormal scales, which `unpack2x16float` may flush to zero.
+fn half_at(word: u32, index: u32) -> f32 {
+    let bits = word >> (index * 16u);
+    let subnormal = f32(bits & 0x3ffu) * select(0x1p-24f, -0x1p-24f, (bits & 0x8000u) != 0u);
+    return select(unpack2x16float(bits & 0xffffu).x, subnormal, (bits & 0x7c00u) == 0u);
+}
+
 // Each `unpack` gives a quarter of a block: eight weights.
 //@if F32
 @group(0) @binding(1) var<storage, read> w: array<vec4<f32>>;
@@ -38,7 +45,7 @@ fn unpack(block: u32, quarter: u32) -> mat2x4<f32> {
     let shifts = vec4(24u, 16u, 8u, 0u);
     let low = bitcast<vec4<i32>>(vec4(w[block * 8u + quarter * 2u]) << shifts) >> vec4(24u);
     let high = bitcast<vec4<i32>>(vec4(w[block * 8u + quarter * 2u + 1u]) << shifts) >> vec4(24u);
-    let scale = unpack2x16float(w[params.scales + block / 2u] >> (block % 2u * 16u)).x;
+    let scale = half_at(w[params.scales + block / 2u], block % 2u);
     return mat2x4(vec4<f32>(low), vec4<f32>(high)) * scale;
 }
 //@end
@@ -49,7 +56,7 @@ fn unpack(block: u32, quarter: u32) -> mat2x4<f32> {
     let word = vec4(w[block * 4u + quarter]);
     let low = bitcast<vec4<i32>>(word << vec4(28u, 24u, 20u, 16u)) >> vec4(28u);
     let high = bitcast<vec4<i32>>(word << vec4(12u, 8u, 4u, 0u)) >> vec4(28u);
-    let scale = unpack2x16float(w[params.scales + block / 2u] >> (block % 2u * 16u)).x;
+    let scale = half_at(w[params.scales + block / 2u], block % 2u);
     return mat2x4(vec4<f32>(low), vec4<f32>(high)) * scale;
 }
 //@end
