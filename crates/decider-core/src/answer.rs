@@ -95,7 +95,7 @@ fn choice_confidence(top: f64, options: usize) -> f64 {
 
 fn meaning(level: &Json) -> Json {
     match level {
-        Json::Null | Json::String(_) => render::content(level).into_owned().into(),
+        Json::Null | Json::String(_) => render::content(level, usize::MAX).into_owned().into(),
         structured => structured.clone(),
     }
 }

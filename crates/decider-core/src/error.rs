@@ -24,9 +24,9 @@ pub enum RequestError {
         reason: String,
     },
     /// The prompt does not fit and cutting it is not allowed.
-    #[error("a prompt of {tokens} tokens exceeds the context window of {window} tokens")]
+    #[error("a prompt of at least {tokens} tokens exceeds the context window of {window} tokens")]
     WindowExceeded {
-        /// The state plus its longest question.
+        /// The state, as far as it was read, plus its longest question.
         tokens: usize,
         /// The model's window.
         window: usize,

@@ -6,6 +6,8 @@ pub const MAX_REQUEST_BYTES: usize = 16 << 20;
 pub const MAX_NESTING: usize = 128;
 /// Questions in one request.
 pub const MAX_QUESTIONS: usize = 1024;
+/// Bytes of all of a request's instructions and options together, as the model reads them.
+pub const MAX_QUESTION_BYTES: usize = 2 << 20;
 /// Options of a choice question.
 pub const MAX_OPTIONS: usize = 255;
 /// Levels of a score question.

@@ -3,10 +3,14 @@
 use std::num::NonZeroUsize;
 use std::ops::Range;
 
-use tokenizers::{Encoding, Tokenizer};
+use tokenizers::{Encoding, ModelWrapper, Tokenizer};
 
+use crate::limits::MAX_QUESTION_BYTES;
 use crate::render::{self, RenderedQuestion};
 use crate::{Request, RequestError, TokenizerError, Truncated, Usage};
+
+/// Tokens read beyond the window. Cutting a text changes only its last few tokens.
+const MARGIN: usize = 1024;
 
 /// How prompts are fitted to the model's context.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -93,8 +97,18 @@ impl Prompter {
     /// Reads a `tokenizer.json`. With `forced_bos`, states begin with that token even where the
     /// tokenizer adds none.
     pub fn new(tokenizer_json: &[u8], forced_bos: Option<&str>) -> Result<Self, TokenizerError> {
+        // The tokenizers crate panics on some malformed files.
+        std::panic::catch_unwind(|| Self::parse(tokenizer_json, forced_bos))
+            .unwrap_or_else(|_| Err(TokenizerError("its parts contradict each other".to_owned())))
+    }
+
+    fn parse(tokenizer_json: &[u8], forced_bos: Option<&str>) -> Result<Self, TokenizerError> {
         let unusable = |error: tokenizers::Error| TokenizerError(error.to_string());
         let mut tokenizer = Tokenizer::from_bytes(tokenizer_json).map_err(unusable)?;
+        if matches!(tokenizer.get_model(), ModelWrapper::BPE(bpe) if bpe.dropout.is_some_and(|p| p > 0.0))
+        {
+            return Err(TokenizerError("BPE dropout would make answers random".to_owned()));
+        }
         // Released files carry the truncation and padding of their last training batch.
         tokenizer.with_padding(None).with_truncation(None).map_err(unusable)?;
 
@@ -123,20 +137,25 @@ impl Prompter {
     /// Validates `request` and turns it into token ids that fit `window`.
     pub fn prompt(&self, request: &Request, window: &Window) -> Result<Prompt, RequestError> {
         request.validate()?;
-        let state = self
-            .tokenizer
-            .encode_fast(render::state(&request.state), false)
-            .map_err(|error| untokenizable(&["state"], &error))?;
+        let state = self.encode_start(&render::state(&request.state), window.max_length)?;
         let state = state.get_ids();
         let added = self.opening.len() + self.closing.len();
 
         let questions: Vec<_> = request.questions.iter().collect();
         let mut truncated = Truncated::default();
-        let mut groups = Vec::new();
+        let (mut groups, mut budget) = (Vec::new(), MAX_QUESTION_BYTES);
+        let too_long = || {
+            RequestError::invalid(
+                &["questions"],
+                format!("their text is over the limit of {MAX_QUESTION_BYTES} bytes"),
+            )
+        };
         for group in questions.chunks(window.max_batch.get()) {
             let encoded = group
                 .iter()
-                .map(|&(name, question)| self.encode(name, render::question(question)))
+                .map(|&(name, question)| {
+                    self.encode(name, render::question(question, &mut budget).ok_or_else(too_long)?)
+                })
                 .collect::<Result<Vec<_>, _>>()?;
             let longest = encoded.iter().map(|question| question.encoding.len()).max().unwrap_or(0);
             let (state_budget, reserve) = window.share(state.len() + added, longest)?;
@@ -151,6 +170,23 @@ impl Prompter {
             });
         }
         Ok(Prompt { groups, truncated: (truncated != Truncated::default()).then_some(truncated) })
+    }
+
+    /// All of a state's tokens, or well over `wanted`: a huge state costs what its beginning costs.
+    fn encode_start(&self, text: &str, wanted: usize) -> Result<Encoding, RequestError> {
+        let enough = wanted.saturating_add(MARGIN);
+        let mut bytes = enough.saturating_mul(6);
+        loop {
+            let start = &text[..text.floor_char_boundary(bytes)];
+            let encoding = self
+                .tokenizer
+                .encode_fast(start, false)
+                .map_err(|error| untokenizable(&["state"], &error))?;
+            if start.len() == text.len() || encoding.len() >= enough {
+                return Ok(encoding);
+            }
+            bytes = bytes.saturating_mul(2);
+        }
     }
 
     fn encode<'a>(

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::limits::MAX_REQUEST_BYTES;
 use crate::{Json, Question, QuestionKind};
 
 /// A yes/no question's options in prompt order, with their default descriptions.
@@ -18,10 +19,17 @@ pub(crate) struct RenderedQuestion {
 }
 
 pub(crate) fn state(state: &Json) -> String {
-    format!("<state>\n{}\n</state>\n", content(state))
+    // Far more than any window holds, so where the text stops does not matter.
+    format!("<state>\n{}\n</state>\n", content(state, MAX_REQUEST_BYTES))
 }
 
-pub(crate) fn question(question: &Question) -> RenderedQuestion {
+/// `None` if the question's contents take more than the `budget` of bytes, which is drawn down.
+pub(crate) fn question<'a>(question: &'a Question, budget: &mut usize) -> Option<RenderedQuestion> {
+    let mut spend = |name: &str, json: Cow<'a, Json>| {
+        let text = content(&json, *budget).into_owned();
+        *budget = budget.checked_sub(name.len() + text.len())?;
+        Some(text)
+    };
     let (kind, task) = match question.kind() {
         QuestionKind::Noul => ("noul", "Decide whether the statement is true of the state."),
         QuestionKind::Choice => ("choice", "Select exactly one option."),
@@ -29,11 +37,12 @@ pub(crate) fn question(question: &Question) -> RenderedQuestion {
             ("score", "Rate the state against the ordered levels below (lowest first).")
         }
     };
-    let instructions = content(question.instructions());
+    let instructions = spend("", Cow::Borrowed(question.instructions()))?;
     let mut text = format!("<question type=\"{kind}\">\n{task}\n{instructions}\n<options>\n");
     let mut characters = text.chars().count();
     let mut options = Vec::new();
     for (index, (name, description)) in described_options(question).into_iter().enumerate() {
+        let description = spend(&name, description)?;
         let mut line = format!("{}. {name}", index + 1);
         let words = description.split(is_python_space).filter(|word| !word.is_empty());
         for (position, word) in words.enumerate() {
@@ -47,31 +56,37 @@ pub(crate) fn question(question: &Question) -> RenderedQuestion {
         text.push('\n');
     }
     text.push_str("</options>\n</question>\n<answer>");
-    RenderedQuestion { text, options }
+    Some(RenderedQuestion { text, options })
 }
 
-fn described_options(question: &Question) -> Vec<(String, Cow<'_, str>)> {
+fn described_options(question: &Question) -> Vec<(String, Cow<'_, Json>)> {
     match question {
         Question::Noul { criteria, .. } => NOUL_OPTIONS
             .iter()
             .map(|&(name, default)| {
-                (name.to_owned(), criteria.get(name).map_or(default.into(), content))
+                (
+                    name.to_owned(),
+                    criteria.get(name).map_or_else(|| Cow::Owned(default.into()), Cow::Borrowed),
+                )
             })
             .collect(),
         Question::Choice { criteria, .. } => {
-            criteria.iter().map(|(name, json)| (name.clone(), content(json))).collect()
+            criteria.iter().map(|(name, json)| (name.clone(), Cow::Borrowed(json))).collect()
         }
-        Question::Score { criteria, .. } => {
-            criteria.iter().enumerate().map(|(i, json)| (i.to_string(), content(json))).collect()
-        }
+        Question::Score { criteria, .. } => criteria
+            .iter()
+            .enumerate()
+            .map(|(i, json)| (i.to_string(), Cow::Borrowed(json)))
+            .collect(),
     }
 }
 
-pub(crate) fn content(json: &Json) -> Cow<'_, str> {
+/// Structured content may stop short once it is longer than `limit`.
+pub(crate) fn content(json: &Json, limit: usize) -> Cow<'_, str> {
     match json {
         Json::Null => "".into(),
         Json::String(text) => text.trim_matches(is_python_space).into(),
-        structured => structured.to_indented().into(),
+        structured => structured.indented_past(limit).into(),
     }
 }
 

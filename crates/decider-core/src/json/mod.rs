@@ -43,8 +43,13 @@ impl Json {
 
     /// The text of `json.dumps(value, indent=2, ensure_ascii=False)`.
     pub fn to_indented(&self) -> String {
+        self.indented_past(usize::MAX)
+    }
+
+    /// That text, or a beginning of it longer than `limit`: indentation can multiply the size by 100.
+    pub(crate) fn indented_past(&self, limit: usize) -> String {
         let mut text = String::new();
-        write::value(self, 0, &mut text);
+        write::value(self, 0, limit, &mut text);
         text
     }
 

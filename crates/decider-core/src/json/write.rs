@@ -2,16 +2,18 @@
 
 use super::{Json, Number};
 
-pub(super) fn value(json: &Json, depth: usize, out: &mut String) {
+pub(super) fn value(json: &Json, depth: usize, limit: usize, out: &mut String) {
     match json {
         Json::Null => out.push_str("null"),
         Json::Bool(true) => out.push_str("true"),
         Json::Bool(false) => out.push_str("false"),
         Json::Number(Number(text)) => out.push_str(text),
         Json::String(text) => string(text, out),
-        Json::Array(items) => container(['[', ']'], items.iter().map(|v| (None, v)), depth, out),
+        Json::Array(items) => {
+            container(['[', ']'], items.iter().map(|v| (None, v)), depth, limit, out)
+        }
         Json::Object(members) => {
-            container(['{', '}'], members.iter().map(|(k, v)| (Some(k), v)), depth, out);
+            container(['{', '}'], members.iter().map(|(k, v)| (Some(k), v)), depth, limit, out);
         }
     }
 }
@@ -20,6 +22,7 @@ fn container<'a>(
     [open, close]: [char; 2],
     entries: impl ExactSizeIterator<Item = (Option<&'a String>, &'a Json)>,
     depth: usize,
+    limit: usize,
     out: &mut String,
 ) {
     let new_line = |depth: usize, out: &mut String| {
@@ -34,7 +37,10 @@ fn container<'a>(
             string(key, out);
             out.push_str(": ");
         }
-        value(entry, depth + 1, out);
+        value(entry, depth + 1, limit, out);
+        if out.len() > limit {
+            return;
+        }
         if index + 1 < count {
             out.push(',');
         } else {

@@ -1,4 +1,4 @@
-use decider_core::{Prompt, Prompter, Question, Request, RequestError, Window};
+use decider_core::{Json, Prompt, Prompter, Question, Request, RequestError, Window};
 use serde_json::{Value, json};
 
 const WINDOW: usize = 768;
@@ -65,4 +65,36 @@ fn a_cut_question_is_named() {
     let cut =
         prompter("qwen-micro").prompt(&request, &Window::new(WINDOW)).unwrap().truncated.unwrap();
     assert_eq!((cut.state, cut.questions), (false, vec!["long".to_owned()]));
+}
+
+#[test]
+fn a_huge_state_begins_as_its_beginning_does() {
+    let prompter = prompter("qwen-micro");
+    let tokens = |state: Json, window| {
+        let request = Request::new(state, [("q".to_owned(), Question::noul("Is it?"))]);
+        prompter.prompt(&request, &Window::new(window)).unwrap().groups.remove(0).state
+    };
+    let nested = |count| {
+        Json::parse(
+            format!("{}{}0{}", "[".repeat(120), "0,".repeat(count), "]".repeat(120)).as_bytes(),
+        )
+        .unwrap()
+    };
+    let text = |count| Json::from("the mon\u{e9}y ".repeat(count));
+    for (huge, short) in [(nested(1_000_000), nested(1)), (text(1_000_000), text(500))] {
+        // The short one is read whole.
+        let (cut, whole) = (tokens(huge, WINDOW), tokens(short, 1 << 20));
+        assert!(cut.len() > 600 && whole.starts_with(&cut));
+    }
+}
+
+#[test]
+fn questions_of_too_much_text_are_refused() {
+    let level = Json::parse(
+        format!("{}{}0{}", "[".repeat(120), "0,".repeat(5000), "]".repeat(120)).as_bytes(),
+    )
+    .unwrap();
+    let request = Request::new("s", [("q".to_owned(), Question::score("", vec![level; 2]))]);
+    let error = prompter("qwen-micro").prompt(&request, &Window::new(WINDOW)).unwrap_err();
+    assert_eq!(error.to_string(), "questions: their text is over the limit of 2097152 bytes");
 }
