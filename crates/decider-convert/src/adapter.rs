@@ -30,7 +30,6 @@ pub(crate) struct Settings {
     peft_type: String,
     r: usize,
     lora_alpha: f64,
-    /// A list of module names, or a pattern.
     target_modules: Value,
     #[serde(default)]
     use_rslora: bool,
@@ -59,6 +58,11 @@ impl Settings {
             settings.init_lora_weights.as_str().filter(|&method| method != "gaussian")
         {
             return Err(ConvertError::unsupported(CONFIG, format!("init_lora_weights {method:?}")));
+        }
+        if !settings.target_modules.is_array() {
+            let feature =
+                format!("target_modules = {} (a pattern, not a list)", settings.target_modules);
+            return Err(ConvertError::unsupported(CONFIG, feature));
         }
         if settings.r == 0 {
             return Err(ConvertError::malformed(CONFIG, "r is 0"));
@@ -101,7 +105,7 @@ impl Adapter {
         Ok(Self { settings, tensors: Tensors::parse(WEIGHTS, weights)? })
     }
 
-    /// The update of the `[rows, columns]` weight of `module`, if the adapter has or should have one.
+    /// The update of the `[rows, columns]` weight of `module`, if the adapter targets it.
     pub fn take(
         &mut self,
         module: &str,
@@ -109,10 +113,7 @@ impl Adapter {
     ) -> Result<Option<Update>, ConvertError> {
         let [a, b] =
             ["A", "B"].map(|factor| format!("base_model.model.{module}.lora_{factor}.weight"));
-        if !(self.settings.targets(module)
-            || self.tensors.contains(&a)
-            || self.tensors.contains(&b))
-        {
+        if !self.settings.targets(module) {
             return Ok(None);
         }
         let rank = self.settings.r;

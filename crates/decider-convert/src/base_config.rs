@@ -90,6 +90,7 @@ fn refuse_variants(root: &Value, text: &Value) -> Result<(), ConvertError> {
         ("attn_output_gate", &text["attn_output_gate"], json!(true)),
         ("linear_conv_kernel_dim", &text["linear_conv_kernel_dim"], json!(CONV_HISTORY + 1)),
         ("rope_type", &text["rope_parameters"]["rope_type"], json!("default")),
+        ("the RoPE type", &text["rope_parameters"]["type"], json!("default")),
         ("rope_scaling", &text["rope_scaling"], Value::Null),
         ("quantization_config", &root["quantization_config"], Value::Null),
     ];

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use decider_core::{Calibration, QuestionKind};
 use decider_model::folder::{MAX_WINDOW, Origin, sha256};
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::adapter::{self, Adapter};
 use crate::base::Precision;
@@ -148,12 +148,23 @@ impl Checkpoint {
             Some(_) => Some(files.require(TOKENIZER).await?),
             None => files.read(TOKENIZER).await?,
         };
-        let mut forced_bos = None;
-        if config.force_bos {
-            let bytes = tokenizer_config.ok_or_else(|| missing(repository, TOKENIZER_CONFIG))?;
-            let token = &parse_json::<Value>(TOKENIZER_CONFIG, &bytes)?["bos_token"];
-            forced_bos = token.as_str().or(token["content"].as_str()).map(str::to_owned);
+        let settings = match tokenizer_config {
+            Some(bytes) => parse_json(TOKENIZER_CONFIG, &bytes)?,
+            None if config.force_bos => return Err(missing(repository, TOKENIZER_CONFIG)),
+            None => Value::Null,
+        };
+        for (key, refused) in
+            [("truncation_side", json!("left")), ("split_special_tokens", json!(true))]
+        {
+            if settings[key] == refused {
+                return Err(ConvertError::unsupported(
+                    TOKENIZER_CONFIG,
+                    format!("{key} = {refused}"),
+                ));
+            }
         }
+        let bos = settings["bos_token"].as_str().or(settings["bos_token"]["content"].as_str());
+        let forced_bos = bos.filter(|_| config.force_bos).map(str::to_owned);
         Ok(Self { config, base, head, adapter, tokenizer, forced_bos })
     }
 

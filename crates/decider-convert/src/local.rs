@@ -81,14 +81,18 @@ impl StagedFolder {
         let destination = fs::canonicalize(destination)
             .or_else(|_| std::path::absolute(destination))
             .map_err(at(destination))?;
+        if fs::canonicalize(".").is_ok_and(|here| here == destination) {
+            return Err(ConvertError::io(
+                destination.display(),
+                "the working folder cannot be replaced; name a folder inside it",
+            ));
+        }
         let parent = destination
             .parent()
             .ok_or_else(|| ConvertError::io(destination.display(), "not a place for a model"))?;
         fs::create_dir_all(parent).map_err(at(parent))?;
         let lock_path = sibling(&destination, "lock");
-        let lock = File::create(&lock_path)
-            .and_then(|lock| lock.lock().map(|()| lock))
-            .map_err(at(&lock_path))?;
+        let lock = lock(&lock_path).map_err(at(&lock_path))?;
         let staged = Self { destination, _lock: lock };
         let partial = staged.partial();
         let _ = fs::remove_dir_all(&partial);
@@ -131,8 +135,21 @@ impl Sink for StagedFolder {
 impl Drop for StagedFolder {
     fn drop(&mut self) {
         let _ = fs::remove_dir_all(self.partial());
+        #[cfg(unix)]
         let _ = fs::remove_file(sibling(&self.destination, "lock"));
     }
+}
+
+fn lock(path: &Path) -> io::Result<File> {
+    let file = File::create(path)?;
+    file.lock()?;
+    // The holder that was waited for has removed the file, and a newcomer may have made another.
+    #[cfg(unix)]
+    if std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) == 0 {
+        drop(file);
+        return lock(path);
+    }
+    Ok(file)
 }
 
 fn sibling(destination: &Path, suffix: &str) -> PathBuf {

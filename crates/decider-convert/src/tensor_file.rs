@@ -32,10 +32,6 @@ impl Tensors {
         entries.collect::<Result<_, _>>().map(Self)
     }
 
-    pub fn contains(&self, name: &str) -> bool {
-        self.0.contains_key(name)
-    }
-
     pub fn take(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>, ConvertError> {
         let tensor =
             self.0.remove(name).ok_or_else(|| ConvertError::MissingTensor(name.to_owned()))?;

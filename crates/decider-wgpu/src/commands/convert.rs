@@ -22,7 +22,7 @@ enum Method {
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A checkpoint folder or a Hub id (org/name[@revision]).
+    /// A checkpoint folder, a Hub id (org/name[@revision]) or `starter`.
     model: String,
     /// The folder to write. It appears only when it is complete.
     #[arg(long, value_name = "DIR")]

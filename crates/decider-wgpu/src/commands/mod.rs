@@ -5,9 +5,11 @@ pub mod convert;
 pub mod devices;
 pub mod serve;
 
+use std::path::Path;
+
 use clap::ValueEnum;
 use decider_model::folder::LocalFolder;
-use decider_model::{DeviceChoice, Engine, Format, LoadEvent, Options};
+use decider_model::{DeviceChoice, Engine, Error as EngineError, Format, LoadEvent, Options};
 use futures_lite::future::block_on;
 
 use crate::error::Error;
@@ -57,9 +59,9 @@ impl From<Device> for DeviceChoice {
 /// Which model to run, and where.
 #[derive(clap::Args, Clone)]
 pub struct ModelArgs {
-    /// A converted folder, a checkpoint folder or a Hub id (org/name[@revision]).
-    /// The last two are converted on first use and cached.
-    pub model: String,
+    /// A converted folder, a checkpoint folder, a Hub id (org/name[@revision]) or `starter`, the
+    /// default. All but the first are converted on first use and cached.
+    model: Option<String>,
     /// Where to run.
     #[arg(long, value_enum, default_value = "auto")]
     pub device: Device,
@@ -69,8 +71,28 @@ pub struct ModelArgs {
 }
 
 impl ModelArgs {
+    pub fn name(&self) -> &str {
+        self.model.as_deref().unwrap_or(models::starter::NAME)
+    }
+
     pub fn load(&self, options: Options) -> Result<Engine, Error> {
-        let folder = LocalFolder::new(models::prepare(&self.model, self.quant.map(Format::from))?);
+        if self.model.is_none() {
+            terminal::notice(models::starter::NOTICE);
+        }
+        let prepare = || models::prepare(self.name(), self.quant.map(Format::from));
+        let folder = prepare()?;
+        match self.load_folder(&folder, options.clone()) {
+            Err(error @ (EngineError::Damaged { .. } | EngineError::Unreadable { .. }))
+                if models::discard(&folder) =>
+            {
+                terminal::notice(format!("The cached model cannot be used: {error}"));
+                Ok(self.load_folder(&prepare()?, options)?)
+            }
+            loaded => Ok(loaded?),
+        }
+    }
+
+    fn load_folder(&self, folder: &Path, options: Options) -> Result<Engine, EngineError> {
         let bar = terminal::progress_bar("Loading", 1, true);
         let mut report = |event| match event {
             LoadEvent::Read { loaded, total } => {
@@ -82,6 +104,6 @@ impl ModelArgs {
             }
             _ => {}
         };
-        Ok(block_on(Engine::load(&folder, self.device.into(), options, &mut report))?)
+        block_on(Engine::load(&LocalFolder::new(folder), self.device.into(), options, &mut report))
     }
 }

@@ -58,6 +58,6 @@ pub fn run(args: &Args) -> Result<(), Error> {
         engine.name(),
         engine.device().name
     ));
-    let health = Health::new(&engine, &args.model.model, !args.no_prefix_cache);
+    let health = Health::new(&engine, args.model.name(), !args.no_prefix_cache);
     server::run(listener, engine, health)
 }

@@ -1,6 +1,6 @@
 //! Checkpoints that were converted on first use.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use decider_convert::{Sink, StagedFolder};
@@ -37,6 +37,11 @@ pub fn converted(source: &CheckpointSource, format: Format) -> Result<PathBuf, E
         staged.commit()?;
     }
     Ok(folder)
+}
+
+/// Marks `folder` to be converted again, if it is one of the cache's. Returns whether it was.
+pub fn discard(folder: &Path) -> bool {
+    root().is_ok_and(|root| folder.starts_with(root)) && fs::remove_file(folder.join(STAMP)).is_ok()
 }
 
 fn root() -> Result<PathBuf, Error> {

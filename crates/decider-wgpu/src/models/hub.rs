@@ -94,8 +94,10 @@ impl HubRepository {
         if snapshot.join(file).is_file() {
             return Ok(Some(snapshot));
         }
-        // Offline, a snapshot that the Python tools made is all that there is to go by.
-        if absent.exists() || (self.client.is_none() && snapshot.is_dir()) {
+        // Offline, a snapshot that the Python tools made is all that there is to go by. But it may
+        // be incomplete, and a tokenizer taken for absent would be replaced by the base's.
+        let taken_as_whole = self.client.is_none() && snapshot.is_dir() && file != "tokenizer.json";
+        if absent.exists() || taken_as_whole {
             return Ok(None);
         }
         let (client, url) = (self.client()?, self.url(&self.commit, file));

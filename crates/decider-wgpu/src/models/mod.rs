@@ -4,6 +4,7 @@ mod cache;
 mod download;
 mod hub;
 mod source;
+pub mod starter;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 use decider_model::Format;
 use decider_model::folder::{MANIFEST, Manifest};
 
+pub use cache::discard;
 pub use source::CheckpointSource;
 
 use crate::error::Error;
@@ -22,7 +24,7 @@ pub enum Located {
 }
 
 pub fn locate(model: &str) -> Result<Located, Error> {
-    if Path::new(model).join(MANIFEST).exists() {
+    if model != starter::NAME && Path::new(model).join(MANIFEST).exists() {
         return Ok(Located::Converted(model.into()));
     }
     CheckpointSource::find(model).map(Located::Checkpoint)

@@ -1,4 +1,4 @@
-//! A checkpoint and its base model, each in a folder or on the Hub.
+//! A checkpoint and its base model, each in a folder, on the Hub or in the binary.
 
 use std::fs;
 use std::path::Path;
@@ -11,12 +11,14 @@ use decider_model::folder::{Manifest, Origin};
 use futures_lite::future::block_on;
 
 use super::hub::{self, HubRepository};
+use super::starter;
 use crate::error::Error;
 use crate::terminal;
 
 enum Place {
     Folder(LocalRepository),
     Hub(HubRepository),
+    Starter,
 }
 
 impl Repository for Place {
@@ -24,10 +26,14 @@ impl Repository for Place {
         match self {
             Self::Folder(folder) => folder.location(),
             Self::Hub(hub) => hub.id().to_owned(),
+            Self::Starter => starter::NAME.to_owned(),
         }
     }
 
     async fn read(&self, file: &str) -> Result<Option<Vec<u8>>, ConvertError> {
+        if let Self::Starter = self {
+            return Ok(starter::file(file).map(<[u8]>::to_vec));
+        }
         match self.with(file)? {
             Some(folder) => folder.read(file).await,
             None => Ok(None),
@@ -52,12 +58,13 @@ impl Place {
         match self {
             Self::Folder(folder) => Ok(Some(folder.clone())),
             Self::Hub(hub) => Ok(hub.fetch(file)?.map(LocalRepository::new)),
+            Self::Starter => Ok(None),
         }
     }
 
     fn commit(&self) -> Option<String> {
         match self {
-            Self::Folder(_) => None,
+            Self::Folder(_) | Self::Starter => None,
             Self::Hub(hub) => Some(hub.commit().to_owned()),
         }
     }
@@ -70,6 +77,10 @@ pub struct CheckpointSource {
 
 impl CheckpointSource {
     pub fn find(model: &str) -> Result<Self, Error> {
+        if model == starter::NAME {
+            let origin = Origin { repository: model.to_owned(), revision: None };
+            return Ok(Self { place: Place::Starter, origin });
+        }
         if let Some(folder) = fs::canonicalize(model).ok().filter(|path| path.is_dir()) {
             let name = folder.file_name().unwrap_or_default().to_string_lossy().into_owned();
             let origin = Origin { repository: name, revision: None };
@@ -97,7 +108,11 @@ impl CheckpointSource {
 
     /// Changes when the files behind [`identity`](Self::identity) do. A commit on the Hub never does.
     pub fn stamp(&self) -> Result<String, Error> {
-        let Place::Folder(folder) = &self.place else { return Ok(String::new()) };
+        let folder = match &self.place {
+            Place::Folder(folder) => folder,
+            Place::Hub(_) => return Ok(String::new()),
+            Place::Starter => return Ok(starter::stamp()),
+        };
         let mut files: Vec<_> =
             CHECKPOINT_FILES.iter().map(|file| folder.path().join(file)).collect();
         let base = block_on(decider_convert::base_origin(folder))?;

@@ -6,6 +6,7 @@ mod worker;
 
 use std::net::TcpListener;
 use std::sync::mpsc;
+use std::time::Duration;
 use std::{io, thread};
 
 use decider_model::Engine;
@@ -18,6 +19,11 @@ use crate::error::Error;
 /// Requests that may wait for the model. More are told to come back.
 const QUEUE: usize = 256;
 
+/// How long accepted requests get after a signal, unless a second one comes.
+const DRAIN: Duration = Duration::from_secs(30);
+/// How long the errors of a failed device get to reach their clients.
+const LAST_REPLIES: Duration = Duration::from_secs(1);
+
 /// Serves until a signal, finishing what was accepted, or until the device fails.
 pub fn run(listener: TcpListener, engine: Engine, health: Health) -> Result<(), Error> {
     let (queue, tickets) = mpsc::sync_channel(QUEUE);
@@ -25,15 +31,20 @@ pub fn run(listener: TcpListener, engine: Engine, health: Health) -> Result<(), 
     let http = thread::spawn(move || -> io::Result<()> {
         tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
             listener.set_nonblocking(true)?;
-            let stop = async {
+            // A client that stalls must not keep the process alive.
+            let give_up = async {
                 tokio::select! {
-                    () = interrupted() => {}
-                    _ = worker_gone => {}
+                    _ = worker_gone => tokio::time::sleep(LAST_REPLIES).await,
+                    () = interrupted() => drop(tokio::time::timeout(DRAIN, interrupted()).await),
                 }
             };
-            axum::serve(tokio::net::TcpListener::from_std(listener)?, routes::router(queue, health))
-                .with_graceful_shutdown(stop)
-                .await
+            let listener = tokio::net::TcpListener::from_std(listener)?;
+            let serving = axum::serve(listener, routes::router(queue, health))
+                .with_graceful_shutdown(interrupted());
+            tokio::select! {
+                served = serving.into_future() => served,
+                () = give_up => Ok(()),
+            }
         })
     });
     let worked = worker::run(engine, tickets);

@@ -115,3 +115,16 @@ fn without_an_adapter_auto_answers_and_gpu_refuses() {
     ask("gpu").failed(1, &["no usable GPU"]);
     ask("cuda").failed(1, &["no usable GPU"]);
 }
+
+#[test]
+fn the_default_model_is_the_starter_and_says_so() {
+    // The sandbox is offline, so the run ends at the starter's base. Nothing takes its place.
+    let sandbox = Sandbox::new();
+    let words = [
+        "starter model",
+        "strands-decider-2B-qwen3.5-v1-2610",
+        "SmolLM2-135M-Instruct: it is not in the cache",
+    ];
+    sandbox.run(&["ask", "--state", "s", "--noul", "Is it?"]).failed(1, &words);
+    assert!(!sandbox.ask("starter").stderr.contains("serious use"));
+}

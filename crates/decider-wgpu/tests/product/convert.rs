@@ -109,6 +109,21 @@ fn unsupported_options_are_named() {
         (ADAPTER_CONFIG, "bias", json!("all"), "bias"),
         (ADAPTER_CONFIG, "init_lora_weights", json!("pissa"), "pissa"),
         (ADAPTER_CONFIG, "target_modules", json!(["k_proj"]), "k_proj.lora_A.weight is missing"),
+        (ADAPTER_CONFIG, "target_modules", json!(["q_proj"]), "matches nothing"),
+        (ADAPTER_CONFIG, "target_modules", json!(".*_proj"), "a pattern"),
+        (
+            "llama-micro/decider/tokenizer_config.json",
+            "truncation_side",
+            json!("left"),
+            "truncation_side",
+        ),
+        (
+            "llama-micro/decider/tokenizer.json",
+            "normalizer",
+            json!({ "type": "Precompiled", "precompiled_charsmap": "AA" }),
+            "tokenizer.json is malformed",
+        ),
+        (BASE_CONFIG, "rope_parameters", json!({ "type": "linear", "factor": 4 }), "linear"),
         (BASE_CONFIG, "model_type", json!("mamba"), "architecture \"mamba\""),
         (BASE_CONFIG, "rope_scaling", json!({ "factor": 8 }), "rope_scaling"),
         (BASE_CONFIG, "hidden_act", json!("gelu"), "hidden_act"),
@@ -165,6 +180,7 @@ fn nothing_at_the_destination_is_lost() {
 
     fs::write(out.join("notes.txt"), "mine").unwrap();
     sandbox.run(&["convert", QWEN, "--out", "out", "--force"]).failed(2, &["notes.txt"]);
+    sandbox.run(&["convert", QWEN, "--out", "."]).failed(1, &["working folder"]);
     sandbox.run(&["convert", "out", "--out", "other"]).failed(2, &["converted already"]);
 }
 
@@ -175,8 +191,23 @@ fn a_checkpoint_is_converted_once_until_it_changes() {
     assert!(first.stderr.contains("Converting") && !second.stderr.contains("Converting"));
     assert_eq!(first.stdout, second.stdout);
 
+    let cached = fs::read_dir(sandbox.path("cache/models")).unwrap().next().unwrap().unwrap();
+    fs::write(cached.path().join("weights-000.bpk"), "damaged").unwrap();
+    assert_eq!(sandbox.ask(LLAMA).succeeded().stdout, first.stdout);
+
     // So high a temperature leaves even odds.
     sandbox.edit_json(CONFIG, |json| json["temperature"] = json!(1e9));
     assert_eq!(sandbox.ask(LLAMA).json()["answers"]["noul_0"]["noul"], 0.5);
     assert_eq!(fs::read_dir(sandbox.path("cache/models")).unwrap().count(), 1);
+}
+
+#[test]
+fn writers_of_one_folder_take_turns() {
+    let sandbox = Sandbox::new();
+    std::thread::scope(|scope| {
+        for _ in 0..4 {
+            scope.spawn(|| (0..3).for_each(|_| drop(sandbox.convert(QWEN, "q8"))));
+        }
+    });
+    sandbox.ask("out").succeeded();
 }

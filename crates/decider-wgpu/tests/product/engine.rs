@@ -2,10 +2,12 @@
 
 use std::num::NonZeroUsize;
 
-use decider_core::{Question, Request};
-use decider_kernels::Plain;
+use decider_core::{PromptGroup, Question, QuestionTokens, Request};
+use decider_kernels::{Accelerator, Plain};
 use decider_model::folder::LocalFolder;
-use decider_model::{DeviceChoice, Engine, Options, RunnerOptions};
+use decider_model::{
+    DeviceChoice, Engine, Format, Model, ModelConfig, Options, Runner, RunnerOptions,
+};
 use futures_lite::future::block_on;
 use proptest::collection::vec;
 use proptest::prelude::*;
@@ -62,7 +64,7 @@ fn q4_kernels_agree_with_floats_on_the_same_weights() {
         let expected = post(&mut twins, &case.body).1;
         for engine in [&mut cpu, &mut gpu] {
             let gap = largest_gap(&post(engine, &case.body).1, &expected);
-            assert!(gap <= 0.01, "{} on {}: {gap}", case.name, engine.device().name);
+            assert!(gap <= 0.005, "{} on {}: {gap}", case.name, engine.device().name);
         }
     }
 }
@@ -202,4 +204,22 @@ fn memory_stays_flat_over_many_lengths() {
         engine.runner().pool_bytes()
     });
     assert_eq!(sizes.nth(500), sizes.last());
+}
+
+#[test]
+#[ignore = "slow: a model of the 2B's size"]
+fn both_devices_agree_at_full_size() {
+    let question = QuestionTokens { ids: vec![5, 6, 7, 8], options: vec![0, 1, 2] };
+    let group = PromptGroup { state: vec![1, 2, 248_000], questions: vec![question] };
+    let [cpu, gpu] = [DeviceChoice::Cpu, DeviceChoice::Gpu].map(|device| {
+        let accelerator = block_on(Accelerator::open(device)).unwrap();
+        let model = Model::synthetic(&ModelConfig::qwen3_5_2b(), Format::Q4, accelerator.device());
+        let mut runner = Runner::new(model.unwrap(), accelerator, RunnerOptions::default());
+        let logits = block_on(runner.start([&group]).finish()).unwrap().concat();
+        assert!(runner.counters().dispatches <= 220 && runner.counters().passes == 1);
+        logits
+    });
+    // A probability moves by at most half as much as the logits.
+    assert!(cpu.iter().zip(&gpu).all(|(cpu, gpu)| (cpu - gpu).abs() <= 0.01), "{cpu:?} {gpu:?}");
+    assert!((cpu[0] - cpu[1]).abs() + (cpu[1] - cpu[2]).abs() > 0.1, "nothing to compare: {cpu:?}");
 }

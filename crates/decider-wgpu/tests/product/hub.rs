@@ -136,3 +136,17 @@ fn refusals_say_what_to_do() {
     sandbox.ask("other/model").failed(1, &["other/model", "no such model"]);
     sandbox.ask("other/model@../x").failed(1, &["not a revision"]);
 }
+
+#[test]
+fn offline_a_missing_tokenizer_is_not_replaced() {
+    let (mut sandbox, _) = sandbox_with_hub(Mode::Sound);
+    sandbox.ask(MODEL).succeeded();
+    for file in ["tokenizer.json", "tokenizer_config.json"] {
+        fs::remove_file(
+            sandbox.path(&format!("hf/hub/models--llama-micro--decider/snapshots/{COMMIT}/{file}")),
+        )
+        .unwrap();
+    }
+    sandbox.variables.push(("HF_HUB_OFFLINE", "1".to_owned()));
+    sandbox.run(&["convert", MODEL, "--out", "out"]).failed(1, &["not in the cache"]);
+}
