@@ -23,9 +23,8 @@ apt_install() {
     DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "$@" >/dev/null
 }
 
-has_wasm_target() {
-  have rustc && [[ -d $(rustc --print target-libdir --target wasm32-unknown-unknown 2>/dev/null) ]]
-}
+has_target() { have rustc && [[ -d $(rustc --print target-libdir --target "$1" 2>/dev/null) ]]; }
+has_wasm_target() { has_target wasm32-unknown-unknown; }
 
 # Rust with the wasm target: the user's own, else through rustup, else from conda-forge.
 need_rust() {
@@ -56,6 +55,25 @@ need_cargo() {
     mkdir -p "$CARGO_TARGET_DIR"
     echo "$root" >"$owner"
   fi
+}
+
+# Makes `cargo test --target aarch64-unknown-linux-gnu` run under qemu. It may switch to another
+# Rust, so call it in a subshell.
+need_arm_emulator() {
+  local target=aarch64-unknown-linux-gnu conda=$cache/rust-arm version=1.94.0
+  has_target $target || { have rustup && rustup target add $target >&2; } || true
+  if ! has_target $target; then
+    [[ -x $conda/bin/cargo ]] ||
+      { have micromamba && micromamba create -q -y -p "$conda" -c conda-forge "rust=$version" "rust-std-$target=$version" >&2; } ||
+      fail "run: rustup target add $target"
+    export PATH=$conda/bin:$PATH
+  fi
+  export CARGO_TARGET_DIR=$cache/target-arm
+  { have qemu-aarch64 && have aarch64-linux-gnu-gcc; } ||
+    apt_install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross ||
+    fail "install qemu-user and a cross compiler (Debian: apt-get install qemu-user gcc-aarch64-linux-gnu libc6-dev-arm64-cross)"
+  export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+  export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu"
 }
 
 need_node() {

@@ -3,7 +3,11 @@
 use std::num::NonZeroUsize;
 use std::ops::Range;
 
-use tokenizers::{Encoding, ModelWrapper, Tokenizer};
+use tokenizers::models::bpe::BPE;
+use tokenizers::{
+    DecoderWrapper, Encoding, ModelWrapper, NormalizerWrapper, PostProcessorWrapper,
+    PreTokenizerWrapper, Tokenizer, TokenizerImpl,
+};
 
 use crate::limits::MAX_QUESTION_BYTES;
 use crate::render::{self, RenderedQuestion};
@@ -11,6 +15,14 @@ use crate::{Request, RequestError, TokenizerError, Truncated, Usage};
 
 /// Tokens read beyond the window. Cutting a text changes only its last few tokens.
 const MARGIN: usize = 1024;
+
+type BpeTokenizer = TokenizerImpl<
+    BPE,
+    NormalizerWrapper,
+    PreTokenizerWrapper,
+    PostProcessorWrapper,
+    DecoderWrapper,
+>;
 
 /// How prompts are fitted to the model's context.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -104,7 +116,11 @@ impl Prompter {
 
     fn parse(tokenizer_json: &[u8], forced_bos: Option<&str>) -> Result<Self, TokenizerError> {
         let unusable = |error: tokenizers::Error| TokenizerError(error.to_string());
-        let mut tokenizer = Tokenizer::from_bytes(tokenizer_json).map_err(unusable)?;
+        // Told the kind of model, the parser does not first copy the whole vocabulary to find out.
+        let mut tokenizer = BpeTokenizer::from_bytes(tokenizer_json)
+            .map(Tokenizer::from)
+            .or_else(|_| Tokenizer::from_bytes(tokenizer_json))
+            .map_err(unusable)?;
         if matches!(tokenizer.get_model(), ModelWrapper::BPE(bpe) if bpe.dropout.is_some_and(|p| p > 0.0))
         {
             return Err(TokenizerError("BPE dropout would make answers random".to_owned()));

@@ -1,13 +1,13 @@
 //! An open device, and the guard that turns its faults into errors.
 
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
 
 use burn::tensor::{Device, Tensor};
 use burn_wgpu::{MemoryConfiguration, WgpuSetup};
 
 use crate::adapter::{self, DeviceInfo};
-use crate::{DeviceError, gpu};
+use crate::context::{Context, Mode};
+use crate::{Activity, DeviceError, KernelTime, gpu};
 
 /// Which device the user asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, serde::Deserialize)]
@@ -22,24 +22,12 @@ pub enum DeviceChoice {
     Cpu,
 }
 
-/// What has been asked of a GPU since it was opened.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-#[non_exhaustive]
-pub struct Activity {
-    /// Dispatches.
-    pub dispatches: u64,
-    /// Shaders compiled.
-    pub shaders: u64,
-    /// Time from the start of each piece of work until all of it was submitted.
-    pub host_time: Duration,
-}
-
 /// A burn device with the custom kernels. It implements [`Ops`](crate::Ops).
 #[derive(Debug, Clone)]
 pub struct Accelerator {
     device: Device,
     info: DeviceInfo,
-    context: gpu::Context,
+    context: Context,
     wgpu: Option<wgpu::Device>,
     /// The first error that the GPU reported. After one, reads may succeed with wrong data.
     fault: Arc<OnceLock<String>>,
@@ -51,7 +39,7 @@ impl Accelerator {
         Self {
             device: Device::flex(),
             info: DeviceInfo::cpu(),
-            context: gpu::Context::default(),
+            context: Context::default(),
             wgpu: None,
             fault: Arc::default(),
         }
@@ -85,8 +73,7 @@ impl Accelerator {
             return Err(unavailable(&"it lacks timestamp-query"));
         }
         let descriptor = wgpu::DeviceDescriptor {
-            required_features: adapter.features()
-                & (wgpu::Features::SHADER_F16 | wgpu::Features::TIMESTAMP_QUERY),
+            required_features: adapter.features() & wgpu::Features::TIMESTAMP_QUERY,
             // WebGPU's defaults, so that what runs on one adapter runs on all.
             required_limits: wgpu::Limits::default(),
             memory_hints: wgpu::MemoryHints::MemoryUsage,
@@ -96,7 +83,13 @@ impl Accelerator {
             adapter.request_device(&descriptor).await.map_err(|error| unavailable(&error))?;
         let backend = adapter.get_info().backend;
         let device = Device::wgpu_options()
-            .setup(WgpuSetup { instance, adapter, device: wgpu.clone(), queue, backend })
+            .setup(WgpuSetup {
+                instance,
+                adapter,
+                device: wgpu.clone(),
+                queue: queue.clone(),
+                backend,
+            })
             // One buffer per tensor, which lets kernels bind their inputs as read-only.
             .memory_config(MemoryConfiguration::ExclusivePages)
             .init()
@@ -106,13 +99,29 @@ impl Accelerator {
         let fault: Arc<OnceLock<String>> = Arc::default();
         let sink = Arc::clone(&fault);
         wgpu.on_uncaptured_error(Arc::new(move |error| drop(sink.set(error.to_string()))));
-        let context = gpu::Context::new(info.shader_f16);
+        let recorder = gpu::Recorder::new(&device, wgpu.clone(), queue)
+            .ok_or_else(|| unavailable(&"burn did not open it"))?;
+        let context = Context::gpu(recorder, info.shader_f16);
         Ok(Self { device, info, context, wgpu: Some(wgpu), fault })
     }
 
     /// The same device with matrix tiles in f32, as on an adapter without `shader-f16`.
     pub fn without_f16(mut self) -> Self {
         self.context.half_tiles = false;
+        self
+    }
+
+    /// The same device, holding its GPU operations back until [`compute`](Self::compute) or
+    /// [`complete`](Self::complete) submits them together. That is far cheaper, but no ordinary
+    /// burn operation may read their results before then.
+    pub fn batched(mut self) -> Self {
+        self.context.mode = Mode::Batched;
+        self
+    }
+
+    /// Like [`batched`](Self::batched), but a GPU only allocates, and results hold no meaning.
+    pub fn allocating_only(mut self) -> Self {
+        self.context.mode = Mode::AllocatingOnly;
         self
     }
 
@@ -131,7 +140,22 @@ impl Accelerator {
         self.context.activity()
     }
 
-    pub(crate) fn context(&self) -> &gpu::Context {
+    /// Bytes of the GPU's buffers, in use or kept for reuse. On the CPU, `None`.
+    pub fn gpu_bytes(&self) -> Option<u64> {
+        self.wgpu.as_ref().map(|_| self.context.recorder().reserved_bytes())
+    }
+
+    /// Times every kernel from now until [`finish_profile`](Self::finish_profile).
+    pub fn start_profile(&self) {
+        self.context.start_profile();
+    }
+
+    /// The kernels that ran, slowest first. A GPU without timestamps gives none.
+    pub async fn finish_profile(&self) -> Result<Vec<KernelTime>, DeviceError> {
+        self.context.finish_profile().await.map_err(DeviceError::Failed)
+    }
+
+    pub(crate) fn context(&self) -> &Context {
         &self.context
     }
 
@@ -145,6 +169,7 @@ impl Accelerator {
         let Some(output) = output else {
             return self.settle(errors).await.map(|()| Vec::new());
         };
+        self.context.count_wait();
         let data = output.into_data_async().await;
         self.verdict(errors.await.or(data.as_ref().err().map(ToString::to_string)))?;
         data.ok()
@@ -165,6 +190,7 @@ impl Accelerator {
         &self,
         errors: impl Future<Output = Option<String>>,
     ) -> Result<(), DeviceError> {
+        self.context.count_wait();
         let finished = gpu::finish(&self.device).await;
         self.verdict(errors.await.or(finished.err()))
     }
@@ -176,9 +202,10 @@ impl Accelerator {
         }
         let started = web_time::Instant::now();
         let output = work();
-        let error = self.device.flush().err().map(|error| error.to_string());
-        self.context.add_host_time(started.elapsed());
-        (output, error)
+        let mut recorder = self.context.recorder();
+        recorder.submit();
+        recorder.activity.host_time += started.elapsed();
+        (output, recorder.fault())
     }
 
     fn verdict(&self, error: Option<String>) -> Result<(), DeviceError> {

@@ -39,11 +39,11 @@ impl std::fmt::Display for DeviceKind {
 impl DeviceInfo {
     /// The CPU kernels on this machine.
     pub fn cpu() -> Self {
-        let threads = crate::cpu::threads();
+        let threads = decider_simd::parallel::threads();
         Self {
             kind: DeviceKind::Cpu,
             name: format!("CPU, {threads} thread{}", if threads == 1 { "" } else { "s" }),
-            backend: crate::cpu::InstructionSet::detect().name().to_owned(),
+            backend: decider_simd::InstructionSet::detect().name().to_owned(),
             software: false,
             shader_f16: false,
         }

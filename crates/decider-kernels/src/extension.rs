@@ -4,9 +4,12 @@ use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, Dispatch, backend_extension};
 use burn::tensor::{DType, Tensor};
 
+use crate::context::Context;
 use crate::{
     Accelerator, AttentionCore, DeltaNetCore, LayerNorm, Layout, Matrix, Ops, RmsNorm, Rows, gpu,
 };
+
+pub(crate) const ON_ANOTHER_DEVICE: &str = "weights and activations are on the same device";
 
 /// What a matrix product does with its sums.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -26,15 +29,15 @@ impl Epilogue {
 /// [`Ops`] on backend primitives. `on` carries the device's abilities and counters.
 #[backend_extension(Cube, Flex)]
 pub(crate) trait Kernels: Backend {
-    fn rms_norm(x: FloatTensor<Self>, norm: &RmsNorm, on: &gpu::Context) -> FloatTensor<Self>;
+    fn rms_norm(x: FloatTensor<Self>, norm: &RmsNorm, on: &Context) -> FloatTensor<Self>;
 
-    fn layer_norm(x: FloatTensor<Self>, norm: &LayerNorm, on: &gpu::Context) -> FloatTensor<Self>;
+    fn layer_norm(x: FloatTensor<Self>, norm: &LayerNorm, on: &Context) -> FloatTensor<Self>;
 
     fn linear(
         x: FloatTensor<Self>,
         weight: &Matrix,
         epilogue: Epilogue,
-        on: &gpu::Context,
+        on: &Context,
     ) -> FloatTensor<Self>;
 
     fn add_projection(
@@ -42,7 +45,7 @@ pub(crate) trait Kernels: Backend {
         weight: &Matrix,
         residual: FloatTensor<Self>,
         norm: &RmsNorm,
-        on: &gpu::Context,
+        on: &Context,
     ) -> (FloatTensor<Self>, FloatTensor<Self>);
 
     fn attention(
@@ -51,7 +54,7 @@ pub(crate) trait Kernels: Backend {
         core: &AttentionCore,
         layout: &Layout,
         rows: Rows,
-        on: &gpu::Context,
+        on: &Context,
     ) -> (FloatTensor<Self>, FloatTensor<Self>);
 
     fn delta_net(
@@ -60,15 +63,15 @@ pub(crate) trait Kernels: Backend {
         pool: FloatTensor<Self>,
         core: &DeltaNetCore,
         layout: &Layout,
-        on: &gpu::Context,
+        on: &Context,
     ) -> (FloatTensor<Self>, FloatTensor<Self>);
 
-    fn select_reads(x: FloatTensor<Self>, layout: &Layout, on: &gpu::Context) -> FloatTensor<Self>;
+    fn select_reads(x: FloatTensor<Self>, layout: &Layout, on: &Context) -> FloatTensor<Self>;
 
     fn copy_rows(
         from: FloatTensor<Self>,
         into: FloatTensor<Self>,
-        on: &gpu::Context,
+        on: &Context,
     ) -> FloatTensor<Self>;
 }
 
@@ -80,29 +83,23 @@ fn pair((first, second): (Routed, Routed)) -> (Tensor<2>, Tensor<2>) {
 
 impl Ops for Accelerator {
     fn rms_norm(&self, x: Tensor<2>, norm: &RmsNorm) -> Tensor<2> {
-        Tensor::from_dispatch(Dispatch::rms_norm(x.into_dispatch(), norm, self.context()))
+        let op = |on| Dispatch::rms_norm(x.into_dispatch(), norm, on);
+        Tensor::from_dispatch(self.context().run("rms_norm", op))
     }
 
     fn layer_norm(&self, x: Tensor<2>, norm: &LayerNorm) -> Tensor<2> {
-        Tensor::from_dispatch(Dispatch::layer_norm(x.into_dispatch(), norm, self.context()))
+        let op = |on| Dispatch::layer_norm(x.into_dispatch(), norm, on);
+        Tensor::from_dispatch(self.context().run("layer_norm", op))
     }
 
     fn linear(&self, x: Tensor<2>, weight: &Matrix) -> Tensor<2> {
-        Tensor::from_dispatch(Dispatch::linear(
-            x.into_dispatch(),
-            weight,
-            Epilogue::Store,
-            self.context(),
-        ))
+        let op = |on| Dispatch::linear(x.into_dispatch(), weight, Epilogue::Store, on);
+        Tensor::from_dispatch(self.context().run("linear", op))
     }
 
     fn swiglu(&self, x: Tensor<2>, weight: &Matrix) -> Tensor<2> {
-        Tensor::from_dispatch(Dispatch::linear(
-            x.into_dispatch(),
-            weight,
-            Epilogue::SwiGlu,
-            self.context(),
-        ))
+        let op = |on| Dispatch::linear(x.into_dispatch(), weight, Epilogue::SwiGlu, on);
+        Tensor::from_dispatch(self.context().run("swiglu", op))
     }
 
     fn add_projection(
@@ -113,7 +110,8 @@ impl Ops for Accelerator {
         norm: &RmsNorm,
     ) -> (Tensor<2>, Tensor<2>) {
         let (x, residual) = (x.into_dispatch(), residual.into_dispatch());
-        pair(Dispatch::add_projection(x, weight, residual, norm, self.context()))
+        let op = |on| Dispatch::add_projection(x, weight, residual, norm, on);
+        pair(self.context().run("add_projection", op))
     }
 
     fn attention(
@@ -125,7 +123,8 @@ impl Ops for Accelerator {
         rows: Rows,
     ) -> (Tensor<2>, Tensor<2>) {
         let (projected, pool) = (projected.into_dispatch(), pool.into_dispatch());
-        pair(Dispatch::attention(projected, pool, core, layout, rows, self.context()))
+        let op = |on| Dispatch::attention(projected, pool, core, layout, rows, on);
+        pair(self.context().run("attention", op))
     }
 
     fn delta_net(
@@ -138,21 +137,20 @@ impl Ops for Accelerator {
     ) -> (Tensor<2>, Tensor<2>) {
         let (x, projected, pool) =
             (x.into_dispatch(), projected.into_dispatch(), pool.into_dispatch());
-        pair(Dispatch::delta_net(x, projected, pool, core, layout, self.context()))
+        let op = |on| Dispatch::delta_net(x, projected, pool, core, layout, on);
+        pair(self.context().run("delta_net", op))
     }
 
     fn select_reads(&self, x: Tensor<2>, layout: &Layout) -> Tensor<2> {
-        Tensor::from_dispatch(Dispatch::select_reads(x.into_dispatch(), layout, self.context()))
+        let op = |on| Dispatch::select_reads(x.into_dispatch(), layout, on);
+        Tensor::from_dispatch(self.context().run("select_reads", op))
     }
 
     fn pool(&self, old: Option<Tensor<2>>, shape: [usize; 2]) -> Tensor<2> {
         let device = self.device();
         let pool = gpu::long_lived(device, || Tensor::<2>::empty(shape, (device, DType::F32)));
         let Some(old) = old else { return pool };
-        Tensor::from_dispatch(Dispatch::copy_rows(
-            old.into_dispatch(),
-            pool.into_dispatch(),
-            self.context(),
-        ))
+        let op = |on| Dispatch::copy_rows(old.into_dispatch(), pool.into_dispatch(), on);
+        Tensor::from_dispatch(self.context().run("copy_rows", op))
     }
 }

@@ -7,11 +7,9 @@ use std::fmt;
 
 use burn::tensor::DType;
 use burn::tensor::quantization::{QuantScheme, QuantStore, QuantValue, ScaleDtype};
+use decider_simd::{BLOCK, round_to_bits};
 use half::f16;
 use serde::{Deserialize, Serialize};
-
-/// Values that share a scale. A matrix's width is a multiple of it, in every format.
-pub const BLOCK: usize = 32;
 
 /// The precision of stored weights.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -104,8 +102,7 @@ impl Format {
             return Err(NotFinite);
         }
         let inverse = if scale.to_f32() == 0.0 { 0.0 } else { scale.to_f32().recip() };
-        let levels =
-            block.map(|x| crate::cpu::round_to_bits((x * inverse).clamp(lowest, highest)) as u8);
+        let levels = block.map(|x| round_to_bits((x * inverse).clamp(lowest, highest)) as u8);
         if self == Self::Q4 {
             for (byte, [low, high]) in values.iter_mut().zip(levels.as_chunks().0) {
                 *byte = low & 0xf | high << 4;

@@ -6,6 +6,7 @@
 
 mod accelerator;
 mod adapter;
+mod context;
 mod cpu;
 mod error;
 mod extension;
@@ -16,10 +17,12 @@ mod ops;
 mod plain;
 mod weights;
 
-pub use accelerator::{Accelerator, Activity, DeviceChoice};
+pub use accelerator::{Accelerator, DeviceChoice};
 pub use adapter::{DeviceInfo, DeviceKind};
+pub use context::{Activity, KernelTime};
+pub use decider_simd::BLOCK;
 pub use error::DeviceError;
-pub use format::{BLOCK, Format, NotFinite};
+pub use format::{Format, NotFinite};
 pub use layout::{Layout, Rotary, Rows};
 pub use ops::Ops;
 pub use plain::Plain;

@@ -39,6 +39,20 @@ pub enum LoadEvent {
     GpuRejected(Error),
 }
 
+/// A request that is tokenized and fits the window of the engine that prepared it.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Prepared {
+    request: Request,
+    prompt: Prompt,
+}
+
+impl Prepared {
+    /// Its `usage.input_tokens`.
+    pub fn tokens(&self) -> usize {
+        self.prompt.usage().input_tokens
+    }
+}
+
 /// A loaded model that answers requests, one job at a time.
 pub struct Engine {
     manifest: Manifest,
@@ -92,8 +106,7 @@ impl Engine {
             manifest.files().fold(0_u64, |total, entry| total.saturating_add(entry.size as u64));
         let mut loaded = 0;
         let mut read = async |entry: &FileEntry| -> Result<Bytes, Error> {
-            let bytes = source.read(&entry.file).await?;
-            entry.verify(&bytes)?;
+            let bytes = source.read_listed(entry).await?;
             loaded += entry.size as u64;
             report(LoadEvent::Read { loaded, total });
             Ok(bytes)
@@ -155,6 +168,21 @@ impl Engine {
         self.prompter.prompt(request, &self.window)
     }
 
+    pub(crate) fn parts(&mut self) -> (&mut Runner, &Prompter, Window) {
+        (&mut self.runner, &self.prompter, self.window)
+    }
+
+    /// Tokenizes `request` ahead of [`start_prepared`](Self::start_prepared).
+    pub fn prepare(&self, request: Request) -> Result<Prepared, RequestError> {
+        Ok(Prepared { prompt: self.prompt(&request)?, request })
+    }
+
+    /// Whether `requests` may share a job at no cost to any of them: they take one pass at most.
+    /// A longer job then holds a single request, and can be dropped as soon as nobody waits for it.
+    pub fn fits_one_pass<'p>(&self, requests: impl IntoIterator<Item = &'p Prepared>) -> bool {
+        requests.into_iter().map(Prepared::tokens).sum::<usize>() <= self.runner.pass_tokens()
+    }
+
     /// Answers one request.
     pub async fn system_one(&mut self, request: &Request) -> Result<Response, Error> {
         let mut responses = self.start(std::slice::from_ref(request)).finish().await?;
@@ -163,7 +191,25 @@ impl Engine {
 
     /// Plans `requests` to share their passes. Each gets the answer that it would get alone.
     pub fn start<'a>(&'a mut self, requests: &'a [Request]) -> Job<'a> {
-        let prompts: Vec<_> = requests.iter().map(|request| self.prompt(request)).collect();
+        let prompts = requests.iter().map(|request| self.prompt(request)).collect();
+        self.job(requests.iter().collect(), prompts)
+    }
+
+    /// Like [`start`](Self::start), for requests that this engine has prepared.
+    pub fn start_prepared<'a>(
+        &'a mut self,
+        prepared: impl IntoIterator<Item = &'a Prepared>,
+    ) -> Job<'a> {
+        let (requests, prompts) =
+            prepared.into_iter().map(|one| (&one.request, Ok(one.prompt.clone()))).unzip();
+        self.job(requests, prompts)
+    }
+
+    fn job<'a>(
+        &'a mut self,
+        requests: Vec<&'a Request>,
+        prompts: Vec<Result<Prompt, RequestError>>,
+    ) -> Job<'a> {
         let work = self.runner.start(prompts.iter().flatten().flat_map(|prompt| &prompt.groups));
         Job { name: &self.name, manifest: &self.manifest, requests, prompts, work }
     }
@@ -173,7 +219,7 @@ impl Engine {
 pub struct Job<'a> {
     name: &'a str,
     manifest: &'a Manifest,
-    requests: &'a [Request],
+    requests: Vec<&'a Request>,
     prompts: Vec<Result<Prompt, RequestError>>,
     work: Work<'a>,
 }
@@ -204,6 +250,6 @@ impl Job<'_> {
             let answers = answers.collect::<Result<_, _>>()?;
             Ok(Response::new(self.name.to_owned(), answers, prompt.usage(), prompt.truncated))
         };
-        Ok(self.requests.iter().zip(self.prompts).map(respond).collect())
+        Ok(self.requests.into_iter().zip(self.prompts).map(respond).collect())
     }
 }

@@ -12,6 +12,7 @@
 //! # Ok(()) }
 //! ```
 
+pub mod bench;
 mod config;
 mod engine;
 mod error;
@@ -22,7 +23,7 @@ mod self_check;
 
 pub use config::{Architecture, LayerType, LinearAttentionConfig, ModelConfig};
 pub use decider_kernels::{DeviceChoice, DeviceInfo, DeviceKind, Format};
-pub use engine::{Engine, Job, LoadEvent, Options};
+pub use engine::{Engine, Job, LoadEvent, Options, Prepared};
 pub use error::Error;
 pub use model::Model;
 pub use runner::{Counters, Runner, RunnerOptions, Work};

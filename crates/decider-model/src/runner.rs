@@ -40,12 +40,27 @@ impl Default for RunnerOptions {
 pub struct Counters {
     /// Tokens that went through the torso.
     pub tokens: u64,
-    /// Forward passes. On a GPU each is one wait.
+    /// Forward passes.
     pub passes: u64,
+    /// Times that the host waited for a GPU.
+    pub waits: u64,
     /// GPU dispatches.
     pub dispatches: u64,
     /// Time spent issuing work to a GPU, as against waiting for it.
     pub host_time: Duration,
+}
+
+impl Counters {
+    /// The work done since `earlier`.
+    pub fn since(self, earlier: Self) -> Self {
+        Self {
+            tokens: self.tokens - earlier.tokens,
+            passes: self.passes - earlier.passes,
+            waits: self.waits - earlier.waits,
+            dispatches: self.dispatches - earlier.dispatches,
+            host_time: self.host_time - earlier.host_time,
+        }
+    }
 }
 
 /// A model on its device, with the memory that its passes share.
@@ -65,7 +80,7 @@ impl Runner {
         Self {
             cache: StateCache::new(cache_limits(model.config(), options.cache_bytes)),
             model,
-            ops: Box::new(accelerator.clone()),
+            ops: Box::new(accelerator.clone().batched()),
             accelerator,
             pools: Pools::default(),
             pass_tokens: options.pass_tokens,
@@ -96,6 +111,11 @@ impl Runner {
         &self.accelerator
     }
 
+    /// The most tokens in one pass.
+    pub fn pass_tokens(&self) -> usize {
+        self.pass_tokens.get()
+    }
+
     /// The work done so far.
     pub fn counters(&self) -> Counters {
         self.counters
@@ -123,6 +143,7 @@ impl Runner {
         let after = accelerator.activity();
         self.counters.tokens += pass.tokens.len() as u64;
         self.counters.passes += 1;
+        self.counters.waits += after.waits - before.waits;
         self.counters.dispatches += after.dispatches - before.dispatches;
         self.counters.host_time += after.host_time - before.host_time;
         Ok(features)

@@ -26,6 +26,8 @@ enum Command {
     Serve(commands::serve::Args),
     /// Turn a checkpoint into a model folder of quantized burn records.
     Convert(commands::convert::Args),
+    /// Measure a model's speed and memory on this machine.
+    Bench(commands::bench::Args),
     /// List the devices that can run a model.
     Devices(commands::devices::Args),
 }
@@ -35,6 +37,7 @@ fn main() -> ExitCode {
         Command::Ask(args) => commands::ask::run(&args),
         Command::Serve(args) => commands::serve::run(&args),
         Command::Convert(args) => commands::convert::run(&args),
+        Command::Bench(args) => commands::bench::run(&args),
         Command::Devices(args) => commands::devices::run(&args),
     };
     match outcome {

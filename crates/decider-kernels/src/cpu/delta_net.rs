@@ -2,8 +2,9 @@
 
 use decider_core::plan::{CONV_HISTORY, History, Pass, StatePlace};
 
+use decider_simd::parallel::{self, Stripe};
+
 use super::float::{self, View};
-use super::parallel::{self, Stripe};
 use super::{floats, math, primitive, vectorized};
 use crate::{DeltaNetCore, DeltaNetShape};
 

@@ -1,15 +1,9 @@
 //! Elementwise arithmetic without branches or calls, so that it vectorizes where it is inlined.
 
+use decider_simd::ROUNDER;
+
 /// Independent running sums. Float addition is not reordered for us.
 const LANES: usize = 16;
-/// Adding 1.5 · 2²³ leaves a small number's nearest integer in the low bits of the mantissa.
-const ROUNDER: f32 = 12_582_912.0;
-
-/// The nearest integer to `x`, ties to even, in two's complement in the low 22 bits.
-#[inline(always)]
-pub(crate) fn round_to_bits(x: f32) -> u32 {
-    (x + ROUNDER).to_bits()
-}
 
 /// Within 3e-7 of `eˣ`, relatively, for `x` in ±87; beyond that it stays at the edge. NaN stays NaN.
 #[inline(always)]

@@ -3,11 +3,13 @@
 use std::ops::Range;
 
 use burn::backend::Flex;
+use decider_simd::packed::{self, Bits};
+use decider_simd::parallel::{self, Stripe};
+use decider_simd::{InstructionSet, vectorized};
 
 use super::float::{self, View};
-use super::parallel::{self, Stripe};
-use super::{InstructionSet, ON_ANOTHER_DEVICE, math, packed, vectorized};
-use crate::extension::Epilogue;
+use super::math;
+use crate::extension::{Epilogue, ON_ANOTHER_DEVICE};
 use crate::{Format, Matrix};
 
 /// Weight rows that one task takes. `gemm` repacks the activations for each, so its tasks are larger.
@@ -45,7 +47,8 @@ pub(super) fn product(x: &[f32], weight: &Matrix, epilogue: Epilogue) -> Vec<f32
                 );
             });
         } else {
-            let weights = packed::Weights::new(words.bytes(), part.format, part.shape());
+            let bits = if part.format == Format::Q4 { Bits::Four } else { Bits::Eight };
+            let weights = packed::Weights::new(words.bytes(), bits, part.shape());
             let multiplier = packed::multiplier(InstructionSet::detect(), x, weights);
             run(tasks, tokens, PACKED_ROWS, epilogue, |rows, sums| {
                 multiplier.multiply(rows, sums, PACKED_ROWS)

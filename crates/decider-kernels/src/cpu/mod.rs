@@ -3,27 +3,19 @@
 mod attention;
 mod delta_net;
 mod float;
-mod isa;
 mod math;
 mod matmul;
-mod packed;
-mod parallel;
 
 use burn::backend::Flex;
 use burn::module::Param;
 use burn::tensor::{Tensor, TensorData};
 use burn_flex::FlexTensor;
+use decider_simd::{parallel, vectorized};
 
-pub(crate) use isa::InstructionSet;
-use isa::vectorized;
-pub(crate) use math::round_to_bits;
-pub(crate) use parallel::threads;
-
-use crate::extension::{Epilogue, Kernels};
-use crate::gpu::Context;
+use crate::context::Context;
+use crate::extension::{Epilogue, Kernels, ON_ANOTHER_DEVICE};
 use crate::{AttentionCore, DeltaNetCore, LayerNorm, Layout, Matrix, RmsNorm, Rows};
 
-const ON_ANOTHER_DEVICE: &str = "weights and activations are on the same device";
 /// Tokens that one task of a row-wise kernel takes.
 const ROWS_PER_TASK: usize = 16;
 

@@ -14,10 +14,10 @@ pub(super) fn attend(
     on: &Context,
 ) -> CubeTensor {
     let shape = core.shape;
-    let tables = Tables::of(layout, projected);
+    let tables = Tables::of(layout, on);
     let [tokens, width] = [dims(projected)[0], shape.heads * shape.head_dim];
 
-    let queries = output(projected, [tokens, width]);
+    let queries = output(projected, [tokens, width], on);
     let mut launch =
         Launch::new(Shader::AttentionInputs { normed: core.qk_norm.is_some() }, projected)
             .buffer(&tables.plan)
@@ -39,7 +39,7 @@ pub(super) fn attend(
     ];
     launch.run([tokens, shape.heads + shape.kv_heads, 1], &uniforms, on);
 
-    let out = output(projected, [layout.count(rows), width]);
+    let out = output(projected, [layout.count(rows), width], on);
     let mut launch =
         Launch::new(Shader::Attention { head_dim: shape.head_dim, gated: shape.gated }, &queries)
             .buffer(&tables.plan)

@@ -17,12 +17,12 @@ pub(super) fn mix(
     on: &Context,
 ) -> CubeTensor {
     let shape = core.shape;
-    let tables = Tables::of(layout, x);
+    let tables = Tables::of(layout, on);
     let ([tokens, hidden], heads) = (dims(x), shape.value_heads);
     let (key_fours, value_fours) = (shape.key_dim / 4, shape.value_dim / 4);
 
     // Per token and value head: query, key, value, and (decay, beta, query · key, 0).
-    let steps = output(x, [tokens, heads * (2 * shape.key_dim + shape.value_dim + 4)]);
+    let steps = output(x, [tokens, heads * (2 * shape.key_dim + shape.value_dim + 4)], on);
     Launch::new(Shader::DeltaNetInputs, x)
         .tensor(projected)
         .buffer(&tables.plan)
@@ -33,8 +33,8 @@ pub(super) fn mix(
         .tensor(&steps)
         .run([tokens, heads, 1], &[hidden / 4, shape.key_heads, heads, key_fours, value_fours], on);
 
-    let scratch = output(x, [layout.pass.scratch_slots().max(1), shape.state_size()]);
-    let recalled = output(x, [tokens, shape.value_width()]);
+    let scratch = output(x, [layout.pass.scratch_slots().max(1), shape.state_size()], on);
+    let recalled = output(x, [tokens, shape.value_width()], on);
     Launch::new(Shader::DeltaRule { key_dim: shape.key_dim }, &steps)
         .buffer(&tables.plan)
         .tensor(pool)

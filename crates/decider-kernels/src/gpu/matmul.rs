@@ -23,7 +23,7 @@ pub(super) fn product(
 ) -> CubeTensor {
     let [tokens, inputs] = dims(x);
     let outputs = epilogue.outputs(weight.rows());
-    let y = output(x, [splits * tokens, outputs]);
+    let y = output(x, [splits * tokens, outputs], on);
     // As few tiles as possible, of even height: 86 tokens are two tiles of 48, not 64 and 64.
     let tiles = tokens.div_ceil(MAX_TILE_HEIGHT);
     let rows_per_thread = tokens.div_ceil(tiles * 16);
@@ -38,7 +38,6 @@ pub(super) fn product(
             first_output,
             outputs,
             usize::from(epilogue == Epilogue::SwiGlu),
-            f32::NAN.to_bits() as usize,
         ];
         Launch::new(Shader::Matmul { format: part.format, rows_per_thread, half }, x)
             .words(&part.words)

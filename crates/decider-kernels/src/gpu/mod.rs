@@ -5,22 +5,26 @@
 //! loops in silence after 65,535 turns, and real drivers have watchdogs.
 
 mod attention;
+mod buffers;
 mod delta_net;
 mod launch;
 mod matmul;
+mod recorder;
 mod shader;
 mod tables;
+mod timer;
 
 use burn::backend::DispatchDevice;
 use burn::tensor::Device;
 use burn_cubecl::CubeBackend;
 use burn_cubecl::tensor::CubeTensor;
 
-pub(crate) use launch::Context;
 use launch::{Launch, dims, output};
+pub(crate) use recorder::Recorder;
 use shader::Shader;
 pub(crate) use tables::Tables;
 
+use crate::context::Context;
 use crate::extension::{Epilogue, Kernels};
 use crate::{AttentionCore, DeltaNetCore, LayerNorm, Layout, Matrix, RmsNorm, Rows};
 
@@ -48,7 +52,7 @@ pub(crate) async fn finish(device: &Device) -> Result<(), String> {
 impl Kernels for CubeBackend {
     fn rms_norm(x: CubeTensor, norm: &RmsNorm, on: &Context) -> CubeTensor {
         let [tokens, width] = dims(&x);
-        let normed = output(&x, [tokens, width]);
+        let normed = output(&x, [tokens, width], on);
         Launch::new(Shader::RmsNorm, &x).parameter(&norm.weight).tensor(&normed).run(
             [tokens, 1, 1],
             &[width / 4, norm.eps.to_bits() as usize],
@@ -59,7 +63,7 @@ impl Kernels for CubeBackend {
 
     fn layer_norm(x: CubeTensor, norm: &LayerNorm, on: &Context) -> CubeTensor {
         let [tokens, width] = dims(&x);
-        let normed = output(&x, [tokens, width]);
+        let normed = output(&x, [tokens, width], on);
         Launch::new(Shader::LayerNorm, &x)
             .parameter(&norm.weight)
             .tensor(&normed)
@@ -82,7 +86,7 @@ impl Kernels for CubeBackend {
         let [tokens, width] = dims(&residual);
         let splits = matmul::splits(dims(&x), width);
         let partial_sums = matmul::product(&x, weight, Epilogue::Store, splits, on);
-        let (sum, normed) = (output(&x, [tokens, width]), output(&x, [tokens, width]));
+        let (sum, normed) = (output(&x, [tokens, width], on), output(&x, [tokens, width], on));
         Launch::new(Shader::AddRmsNorm, &residual)
             .parameter(&norm.weight)
             .tensor(&normed)
@@ -116,10 +120,10 @@ impl Kernels for CubeBackend {
 
     fn select_reads(x: CubeTensor, layout: &Layout, on: &Context) -> CubeTensor {
         let [reads, width] = [layout.count(Rows::Read), dims(&x)[1]];
-        let selected = output(&x, [reads, width]);
+        let selected = output(&x, [reads, width], on);
         Launch::new(Shader::CopyRows { reads_only: true }, &x)
             .tensor(&selected)
-            .buffer(&Tables::of(layout, &x).plan)
+            .buffer(&Tables::of(layout, on).plan)
             .run([reads, 1, 1], &[width / 4], on);
         selected
     }

@@ -5,9 +5,6 @@
 //! unrolled this way, over named variables, because naga's loops do not unroll on Metal and
 //! indexed arrays then fall out of registers.
 
-use burn_wgpu::{KernelSource, SourceTemplate};
-use cubecl::prelude::KernelId;
-
 use crate::Format;
 
 /// Everything that is fixed when a pipeline is compiled.
@@ -42,7 +39,7 @@ pub(super) enum Shader {
 type Constants = Vec<(&'static str, usize)>;
 
 impl Shader {
-    pub fn threads(self) -> usize {
+    fn threads(self) -> usize {
         match self {
             Self::GatedNorm => 32,
             Self::AttentionInputs { .. } | Self::Attention { .. } => 64,
@@ -70,9 +67,8 @@ impl Shader {
                     ("Q8", flag(format == Format::Q8)),
                     ("Q4", flag(format == Format::Q4)),
                     ("ROWS", rows_per_thread),
-                    ("LOADS", rows_per_thread.div_ceil(2)),
                     ("HALF", flag(half)),
-                    ("TILE_BITS", if half { 16 } else { 32 }),
+                    ("FULL", flag(!half)),
                 ],
             ),
             Self::AttentionInputs { normed } => {
@@ -93,25 +89,31 @@ impl Shader {
             Self::GatedNorm => (include_str!("wgsl/gated_norm.wgsl"), Vec::new()),
         }
     }
-}
 
-impl KernelSource for Shader {
-    fn source(&self) -> SourceTemplate {
+    /// Its line in a profile.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::RmsNorm => "rms_norm",
+            Self::AddRmsNorm => "add_rms_norm",
+            Self::LayerNorm => "layer_norm",
+            Self::CopyRows { .. } => "copy_rows",
+            Self::Matmul { .. } => "matmul",
+            Self::AttentionInputs { .. } => "attention_inputs",
+            Self::Attention { .. } => "attention",
+            Self::DeltaNetInputs => "delta_net_inputs",
+            Self::DeltaRule { .. } => "delta_rule",
+            Self::GatedNorm => "gated_norm",
+        }
+    }
+
+    pub fn source(self) -> String {
         let (template, mut constants) = self.template();
         constants.push(("THREADS", self.threads()));
         let lines: Vec<&str> =
             template.lines().chain(include_str!("wgsl/common.wgsl").lines()).collect();
         let mut source = String::new();
         expand(&lines, &constants, &mut source);
-        SourceTemplate::new(source)
-    }
-
-    fn id(&self) -> KernelId {
-        KernelId::new::<Self>().info(*self)
-    }
-
-    fn lang(&self) -> &'static str {
-        "wgsl"
+        source
     }
 }
 

@@ -1,9 +1,9 @@
 //! A pass as buffers. `wgsl/common.wgsl` names the sections and fields.
 
-use burn_cubecl::tensor::CubeTensor;
 use cubecl::server::Handle;
 use decider_core::plan::{CONV_HISTORY, History, StatePlace};
 
+use crate::context::Context;
 use crate::{Layout, Rows};
 
 /// Tokens whose queries one attention workgroup may hold.
@@ -18,12 +18,13 @@ pub(crate) struct Tables {
 }
 
 impl Tables {
-    pub(super) fn of<'a>(layout: &'a Layout, like: &CubeTensor) -> &'a Self {
+    pub(super) fn of<'a>(layout: &'a Layout, on: &Context) -> &'a Self {
         layout.tables.get_or_init(|| {
             let (plan, tiles) = encode(layout);
+            let mut recorder = on.recorder();
             Self {
-                plan: like.client.create_from_slice(bytemuck::cast_slice(&plan)),
-                rotation: like.client.create_from_slice(bytemuck::cast_slice(&layout.rotation)),
+                plan: recorder.table(bytemuck::cast_slice(&plan)),
+                rotation: recorder.table(bytemuck::cast_slice(&layout.rotation)),
                 tiles,
             }
         })

@@ -17,8 +17,17 @@ pub(crate) use records::Records;
 
 use crate::Error;
 
-/// Where a model folder's bytes come from. The engine checks them against the manifest.
+/// Where a model folder's bytes come from.
 pub trait Source {
     /// The whole of the file `name`. Reads are made one at a time.
     fn read(&self, name: &str) -> impl Future<Output = Result<Bytes, Error>>;
+
+    /// A file that the manifest lists, with its size and hash checked. A source that can check them
+    /// faster, or fetch a damaged file again, does it itself.
+    fn read_listed(&self, entry: &FileEntry) -> impl Future<Output = Result<Bytes, Error>> {
+        async {
+            let bytes = self.read(&entry.file).await?;
+            entry.verify(&bytes).map(|()| bytes)
+        }
+    }
 }

@@ -26,7 +26,7 @@ pub(crate) async fn run(
     config: &ModelConfig,
     formats: &BTreeSet<Format>,
 ) -> Result<(), Error> {
-    check_ops(accelerator, accelerator.clone(), config, formats).await
+    check_ops(accelerator, accelerator.clone().batched(), config, formats).await
 }
 
 async fn check_ops(

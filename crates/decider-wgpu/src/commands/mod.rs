@@ -1,6 +1,7 @@
 //! One module per subcommand, and the arguments that they share.
 
 pub mod ask;
+pub mod bench;
 pub mod convert;
 pub mod devices;
 pub mod serve;

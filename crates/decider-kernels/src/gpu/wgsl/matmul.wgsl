@@ -2,10 +2,6 @@
 // rows. Each step unpacks one 32-wide block of both into workgroup memory; sums are always f32.
 // Workgroups along z each sum their own stretch of the blocks into their own copy of y.
 
-//@if HALF
-enable f16;
-//@end
-
 struct Params {
     tokens: u32,
     blocks: u32,
@@ -15,8 +11,6 @@ struct Params {
     first_output: u32,
     outputs: u32,
     swiglu: u32,
-    // WGSL has no literal for it.
-    nan: f32,
 }
 
 @group(0) @binding(0) var<storage, read> x: array<vec4<f32>>;
@@ -62,12 +56,49 @@ fn unpack(block: u32, quarter: u32) -> mat2x4<f32> {
 //@end
 
 const HEIGHT = 16u * $ROWSu;
-alias Four = vec4<f$TILE_BITS>;
+const X_TILE = 256u;
 
-// Both are indexed [four of the block][lane]. Lanes are XORed with the four, which spreads
-// neighbouring writers over the memory banks without padding.
-var<workgroup> x_tile: array<Four, 8u * HEIGHT>;
-var<workgroup> w_tile: array<Four, 512>;
+// The weights, then from X_TILE the tokens: each [quarter of the block][lane]. Lanes are XORed with
+// twice the quarter, which spreads neighbouring writers over the memory banks without padding.
+//@if HALF
+// Eight f16 values make one 128-bit access.
+var<workgroup> tiles: array<vec4<u32>, X_TILE + 4u * HEIGHT>;
+
+fn put(slot: u32, values: mat2x4<f32>) {
+    let packed = vec4(
+        pack2x16float(values[0].xy),
+        pack2x16float(values[0].zw),
+        pack2x16float(values[1].xy),
+        pack2x16float(values[1].zw),
+    );
+    // A GPU may saturate what f16 cannot hold. NaN reaches the logits and is an error.
+    let limit = vec4(65504.0);
+    let fits = all(abs(values[0]) <= limit) && all(abs(values[1]) <= limit);
+    tiles[slot] = select(vec4(0x7e007e00u), packed, fits);
+}
+
+fn take(slot: u32) -> mat2x4<f32> {
+    let packed = tiles[slot];
+    return mat2x4(
+        vec4(unpack2x16float(packed.x), unpack2x16float(packed.y)),
+        vec4(unpack2x16float(packed.z), unpack2x16float(packed.w)),
+    );
+}
+//@end
+//@if FULL
+// A quarter's second four lies one PLANE after its first.
+const PLANE = X_TILE + 4u * HEIGHT;
+var<workgroup> tiles: array<vec4<f32>, 2u * PLANE>;
+
+fn put(slot: u32, values: mat2x4<f32>) {
+    tiles[slot] = values[0];
+    tiles[PLANE + slot] = values[1];
+}
+
+fn take(slot: u32) -> mat2x4<f32> {
+    return mat2x4(tiles[slot], tiles[PLANE + slot]);
+}
+//@end
 
 @compute @workgroup_size($THREADS)
 fn main(
@@ -82,49 +113,39 @@ fn main(
     let ty = thread / 16u;
 
     // What this thread loads. Past the edge it repeats the last row, whose sums are never stored.
-    let w_lane = thread / 4u;
+    let lane = thread / 4u;
     let quarter = thread % 4u;
-    let w_row = min(first_row + w_lane % 16u * 4u + w_lane / 16u, params.rows - 1u);
-    let w_slot = quarter * 128u + (w_lane ^ (quarter * 2u));
-    let four = thread % 8u;
-    //@for l LOADS
-    let x_lane$l = thread / 8u + 32u * $lu;
-    let x_start$l = min(first_token + x_lane$l, params.tokens - 1u) * params.blocks * 8u + four;
-    //@end
+    let swizzled = lane ^ (quarter * 2u);
+    let w_row = min(first_row + lane % 16u * 4u + lane / 16u, params.rows - 1u);
+    let x_start = min(first_token + lane, params.tokens - 1u) * params.blocks * 8u + quarter * 2u;
 
     //@for r ROWS
     var sum$r = vec4(0.0);
     //@end
     let end = (group.z + 1u) * params.blocks / groups.z;
     for (var block = group.z * params.blocks / groups.z; block < end; block++) {
-        let weights = unpack(w_row * params.blocks + block, quarter);
-        w_tile[w_slot] = Four(weights[0]);
-        w_tile[w_slot + 64u] = Four(weights[1]);
-        //@for l LOADS
-        if x_lane$l < HEIGHT {
-            var value = x[x_start$l + block * 8u];
-            //@if HALF
-            // A GPU may saturate what f16 cannot hold. NaN reaches the logits and is an error.
-            value = select(value, vec4(params.nan), abs(value) > vec4(65504.0));
-            //@end
-            x_tile[four * HEIGHT + (x_lane$l ^ four)] = Four(value);
+        put(quarter * 64u + swizzled, unpack(w_row * params.blocks + block, quarter));
+        if lane < HEIGHT {
+            let at = x_start + block * 8u;
+            put(X_TILE + quarter * HEIGHT + swizzled, mat2x4(x[at], x[at + 1u]));
         }
-        //@end
         workgroupBarrier();
 
-        //@for k 8
+        //@for q 4
         {
-            let lane = $ku * 64u + (tx ^ ($ku & 6u));
-            let columns = transpose(mat4x4(
-                vec4<f32>(w_tile[lane]),
-                vec4<f32>(w_tile[lane + 16u]),
-                vec4<f32>(w_tile[lane + 32u]),
-                vec4<f32>(w_tile[lane + 48u]),
-            ));
+            //@for n 4
+            let row$n = take($qu * 64u + 16u * $nu + (tx ^ ($qu * 2u)));
+            //@end
+            //@for h 2
+            let columns$h = transpose(mat4x4(row0[$h], row1[$h], row2[$h], row3[$h]));
+            //@end
             //@for r ROWS
-            let x$r = vec4<f32>(x_tile[$ku * HEIGHT + 16u * $ru + (ty ^ $ku)]);
+            let x$r = take(X_TILE + $qu * HEIGHT + 16u * $ru + (ty ^ ($qu * 2u)));
+            //@for h 2
+            let four$r_$h = x$r[$h];
             //@for c 4
-            sum$r = fma(vec4(x$r[$c]), columns[$c], sum$r);
+            sum$r = fma(vec4(four$r_$h[$c]), columns$h[$c], sum$r);
+            //@end
             //@end
             //@end
         }

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use half::f16;
 
-use super::Dot;
+use super::{Dot, TOKENS};
 
 #[derive(Clone, Copy)]
 pub(super) struct Portable<const BITS: usize>;
@@ -32,13 +32,14 @@ impl<const BITS: usize> Dot for Portable<BITS> {
     }
 
     #[inline(always)]
-    fn splat(self, word: u32) -> [i32; 4] {
-        [word as i32; 4]
-    }
-
-    #[inline(always)]
-    fn accumulate(self, sums: [i32; 4], weights: [i32; 4], activations: [i32; 4]) -> [i32; 4] {
-        let [weights, activations]: [[i16; 8]; 2] = bytemuck::cast([weights, activations]);
+    fn accumulate(
+        self,
+        sums: [i32; 4],
+        weights: [i32; 4],
+        x: &[u32; TOKENS],
+        token: usize,
+    ) -> [i32; 4] {
+        let [weights, activations]: [[i16; 8]; 2] = bytemuck::cast([weights, [x[token] as i32; 4]]);
         let product = |index: usize| i32::from(weights[index]) * i32::from(activations[index]);
         from_fn(|lane| sums[lane] + product(2 * lane) + product(2 * lane + 1))
     }
@@ -46,15 +47,5 @@ impl<const BITS: usize> Dot for Portable<BITS> {
     #[inline(always)]
     fn finish(self, total: [f32; 4], sums: [i32; 4], scales: [f32; 4], factor: f32) -> [f32; 4] {
         from_fn(|lane| total[lane] + sums[lane] as f32 * (scales[lane] * factor))
-    }
-
-    #[inline(always)]
-    fn zeros(self) -> [f32; 4] {
-        [0.0; 4]
-    }
-
-    #[inline(always)]
-    fn store(self, values: [f32; 4], out: &mut [f32]) {
-        out.copy_from_slice(&values);
     }
 }

@@ -3,17 +3,16 @@
 use std::ops::Range;
 
 #[cfg(not(target_arch = "wasm32"))]
-pub(crate) use rayon::current_num_threads as threads;
+pub use rayon::current_num_threads as threads;
 
+/// Threads that share the work.
 #[cfg(target_arch = "wasm32")]
-pub(crate) fn threads() -> usize {
+pub fn threads() -> usize {
     1
 }
 
-pub(super) fn for_each<T: Send>(
-    tasks: impl IntoIterator<Item = T>,
-    work: impl Fn(T) + Send + Sync,
-) {
+/// Runs `work` on every task, in any order.
+pub fn for_each<T: Send>(tasks: impl IntoIterator<Item = T>, work: impl Fn(T) + Send + Sync) {
     #[cfg(not(target_arch = "wasm32"))]
     {
         use rayon::prelude::*;
@@ -24,14 +23,10 @@ pub(super) fn for_each<T: Send>(
 }
 
 /// Some columns of a row-major matrix: one slice per row.
-pub(super) type Stripe<'a> = Vec<&'a mut [f32]>;
+pub type Stripe<'a> = Vec<&'a mut [f32]>;
 
 /// Cuts `matrix`, whose rows are `width` long, into stripes of `widths`, so that each has one writer.
-pub(super) fn stripes<'a>(
-    matrix: &'a mut [f32],
-    width: usize,
-    widths: &[usize],
-) -> Vec<Stripe<'a>> {
+pub fn stripes<'a>(matrix: &'a mut [f32], width: usize, widths: &[usize]) -> Vec<Stripe<'a>> {
     let rows = matrix.len() / width;
     let mut stripes: Vec<Stripe> = widths.iter().map(|_| Vec::with_capacity(rows)).collect();
     for mut row in matrix.chunks_exact_mut(width) {
@@ -43,6 +38,6 @@ pub(super) fn stripes<'a>(
 }
 
 /// `0..count` in pieces of `size`.
-pub(super) fn pieces(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
+pub fn pieces(count: usize, size: usize) -> impl Iterator<Item = Range<usize>> {
     (0..count).step_by(size).map(move |start| start..count.min(start + size))
 }

@@ -4,14 +4,14 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Dot, InstructionSet};
+use super::{Dot, InstructionSet, Kind, TOKENS};
 
 #[derive(Clone, Copy)]
 pub(super) struct Avx2<const BITS: usize>(());
 
 impl<const BITS: usize> Avx2<BITS> {
     pub fn new(isa: InstructionSet) -> Self {
-        assert_eq!(isa, InstructionSet::Avx2);
+        assert_eq!(isa.0, Kind::Avx2);
         Self(())
     }
 }
@@ -63,13 +63,17 @@ impl<const BITS: usize> Dot for Avx2<BITS> {
     }
 
     #[inline(always)]
-    fn splat(self, word: u32) -> __m256i {
-        avx2!(_mm256_set1_epi32(word as i32))
-    }
-
-    #[inline(always)]
-    fn accumulate(self, sums: __m256i, weights: __m256i, activations: __m256i) -> __m256i {
-        avx2!(_mm256_add_epi32(sums, _mm256_madd_epi16(weights, activations)))
+    fn accumulate(
+        self,
+        sums: __m256i,
+        weights: __m256i,
+        x: &[u32; TOKENS],
+        token: usize,
+    ) -> __m256i {
+        avx2!(_mm256_add_epi32(
+            sums,
+            _mm256_madd_epi16(weights, _mm256_set1_epi32(x[token] as i32))
+        ))
     }
 
     #[inline(always)]
@@ -81,15 +85,5 @@ impl<const BITS: usize> Dot for Avx2<BITS> {
                 total,
             )
         })
-    }
-
-    #[inline(always)]
-    fn zeros(self) -> __m256 {
-        cast([0.0_f32; 8])
-    }
-
-    #[inline(always)]
-    fn store(self, values: __m256, out: &mut [f32]) {
-        out.copy_from_slice(&cast::<_, [f32; 8]>(values));
     }
 }

@@ -4,7 +4,7 @@ use std::arch::wasm32::*;
 
 use bytemuck::cast;
 
-use super::Dot;
+use super::{Dot, TOKENS};
 
 #[derive(Clone, Copy)]
 pub(super) struct Simd128<const BITS: usize>;
@@ -17,7 +17,7 @@ impl<const BITS: usize> Dot for Simd128<BITS> {
 
     #[inline(always)]
     fn transpose<'a>(self, row: impl Fn(usize) -> &'a [u8; 16]) -> [v128; 4] {
-        let [a, b, c, d] = [0, 1, 2, 3].map(|lane| to_vector(*row(lane)));
+        let [a, b, c, d] = [0, 1, 2, 3].map(|lane| cast::<_, v128>(*row(lane)));
         let (ab_low, ab_high) =
             (i32x4_shuffle::<0, 4, 1, 5>(a, b), i32x4_shuffle::<2, 6, 3, 7>(a, b));
         let (cd_low, cd_high) =
@@ -42,13 +42,8 @@ impl<const BITS: usize> Dot for Simd128<BITS> {
     }
 
     #[inline(always)]
-    fn splat(self, word: u32) -> v128 {
-        u32x4_splat(word)
-    }
-
-    #[inline(always)]
-    fn accumulate(self, sums: v128, weights: v128, activations: v128) -> v128 {
-        i32x4_add(sums, i32x4_dot_i16x8(weights, activations))
+    fn accumulate(self, sums: v128, weights: v128, x: &[u32; TOKENS], token: usize) -> v128 {
+        i32x4_add(sums, i32x4_dot_i16x8(weights, u32x4_splat(x[token])))
     }
 
     #[inline(always)]
@@ -58,25 +53,4 @@ impl<const BITS: usize> Dot for Simd128<BITS> {
             f32x4_mul(f32x4_convert_i32x4(sums), f32x4_mul(scales, f32x4_splat(factor))),
         )
     }
-
-    #[inline(always)]
-    fn zeros(self) -> v128 {
-        f32x4_splat(0.0)
-    }
-
-    #[inline(always)]
-    fn store(self, values: v128, out: &mut [f32]) {
-        out.copy_from_slice(&[
-            f32x4_extract_lane::<0>(values),
-            f32x4_extract_lane::<1>(values),
-            f32x4_extract_lane::<2>(values),
-            f32x4_extract_lane::<3>(values),
-        ]);
-    }
-}
-
-#[inline(always)]
-fn to_vector(bytes: [u8; 16]) -> v128 {
-    let [low, high]: [u64; 2] = cast(bytes);
-    u64x2(low, high)
 }

@@ -4,20 +4,27 @@
 //! faster, but moved a probability of a full-size model by 0.015. A *panel* of weight rows is
 //! rearranged so that each 32-bit lane of a vector holds two values of one row; multiplying it by
 //! two of a token's activations then advances as many outputs as there are lanes. The loops are
-//! written once, over [`Dot`]; each instruction set supplies the arithmetic.
+//! written once, over the `Dot` trait; each instruction set supplies the arithmetic.
+//!
+//! NEON multiplies bytes, four to a lane. There an activation is split into a high and a low byte,
+//! and a block is summed once for each of these *planes*: as many steps, and the same precision.
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+#[cfg(target_arch = "aarch64")]
+mod neon;
 mod portable;
-#[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
+#[cfg(target_feature = "simd128")]
 mod simd128;
 #[cfg(test)]
 mod tests;
 
 use std::ops::Range;
 
-use super::{InstructionSet, parallel, round_to_bits};
-use crate::{BLOCK, Format};
+use bytemuck::{Pod, Zeroable};
+
+use crate::isa::Kind;
+use crate::{BLOCK, InstructionSet, parallel, round_to_bits};
 
 /// Tokens and vectors of a tile. Its eight integer sums stay in registers.
 const TOKENS: usize = 4;
@@ -28,26 +35,32 @@ const STEPS: usize = BLOCK / 2;
 /// Integer dot products for one instruction set and one weight format.
 trait Dot: Copy + Sync {
     /// A vector of 32-bit lanes, one per weight row.
-    type Words: Copy;
-    type Floats: Copy;
+    type Words: Pod;
+    type Floats: Pod;
     const LANES: usize;
     /// Bits of a stored weight.
     const BITS: usize;
+    /// Bits of each factor of a multiplication.
+    const FIELD_BITS: usize = 16;
 
     /// Four words from each row, as four vectors.
     fn transpose<'a>(self, row: impl Fn(usize) -> &'a [u8; 16]) -> [Self::Words; 4];
     /// The f16 scale of each row.
     fn scales(self, bits: impl Fn(usize) -> u16) -> Self::Floats;
-    /// Widens value `step` of each half of a stored word to 16 bits.
+    /// Widens value `step` of each field of a stored word to the whole field.
     fn unpack(self, words: Self::Words, step: usize) -> Self::Words;
-    fn splat(self, word: u32) -> Self::Words;
-    /// `sums` plus the products of `weights` and `activations`. Sums last for one block.
+    /// `sums` plus the products of `weights` and `x[token]`. Sums last for one block.
     fn accumulate(
         self,
         sums: Self::Words,
         weights: Self::Words,
-        activations: Self::Words,
+        x: &[u32; TOKENS],
+        token: usize,
     ) -> Self::Words;
+    /// `sums · 256`, where fields are bytes.
+    fn next_plane(self, sums: Self::Words) -> Self::Words {
+        sums
+    }
     /// `total + sums · scales · factor`.
     fn finish(
         self,
@@ -56,57 +69,68 @@ trait Dot: Copy + Sync {
         scales: Self::Floats,
         factor: f32,
     ) -> Self::Floats;
-    fn zeros(self) -> Self::Floats;
-    fn store(self, values: Self::Floats, out: &mut [f32]);
+}
+
+/// The width of a stored weight.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Bits {
+    /// Two to a byte, the low nibble first.
+    Four = 4,
+    /// One to a byte.
+    Eight = 8,
 }
 
 /// A quantized matrix as stored.
 #[derive(Clone, Copy)]
-pub(super) struct Weights<'a> {
+pub struct Weights<'a> {
     values: &'a [[u8; 16]],
     scales: &'a [[u8; 2]],
-    format: Format,
+    bits: Bits,
     blocks: usize,
 }
 
 impl<'a> Weights<'a> {
-    pub fn new(bytes: &'a [u8], format: Format, [rows, columns]: [usize; 2]) -> Self {
-        let (values, scales) = bytes.split_at(format.value_bytes(rows * columns));
+    /// `bytes` holds the values in two's complement, then an f16 scale for each block.
+    pub fn new(bytes: &'a [u8], bits: Bits, [rows, columns]: [usize; 2]) -> Self {
+        let (values, scales) = bytes.split_at(rows * columns / 8 * bits as usize);
         Self {
             values: values.as_chunks().0,
             scales: scales.as_chunks().0,
-            format,
+            bits,
             blocks: columns / BLOCK,
         }
     }
 }
 
 /// Activations that are ready to be multiplied by any rows of one weight.
-pub(super) trait Multiplier: Sync {
+pub trait Multiplier: Sync {
     /// Writes each token's sums for `rows` to `sums`, whose rows begin `stride` apart. `stride`
     /// is a multiple of 16; the columns past `rows` hold no meaning.
     fn multiply(&self, rows: Range<usize>, sums: &mut [f32], stride: usize);
 }
 
-pub(super) fn multiplier<'a>(
+/// Prepares `x`, `[tokens, columns]`, for products with `weights`.
+pub fn multiplier<'a>(
     isa: InstructionSet,
     x: &[f32],
     weights: Weights<'a>,
 ) -> Box<dyn Multiplier + 'a> {
     macro_rules! by_format {
         ($q4:expr, $q8:expr) => {
-            match weights.format {
-                Format::Q4 => Box::new(Product::new(isa, $q4, x, weights)),
-                _ => Box::new(Product::new(isa, $q8, x, weights)),
+            match weights.bits {
+                Bits::Four => Box::new(Product::new(isa, $q4, x, weights)),
+                Bits::Eight => Box::new(Product::new(isa, $q8, x, weights)),
             }
         };
     }
-    match isa {
+    match isa.0 {
         #[cfg(target_arch = "x86_64")]
-        InstructionSet::Avx2 => by_format!(avx2::Avx2::<4>::new(isa), avx2::Avx2::<8>::new(isa)),
-        #[cfg(all(target_arch = "wasm32", target_feature = "simd128"))]
-        InstructionSet::Simd128 => by_format!(simd128::Simd128::<4>, simd128::Simd128::<8>),
-        InstructionSet::Portable => by_format!(portable::Portable::<4>, portable::Portable::<8>),
+        Kind::Avx2 => by_format!(avx2::Avx2::<4>::new(isa), avx2::Avx2::<8>::new(isa)),
+        #[cfg(target_arch = "aarch64")]
+        Kind::NeonDot => by_format!(neon::NeonDot::<4>::new(isa), neon::NeonDot::<8>::new(isa)),
+        #[cfg(target_feature = "simd128")]
+        Kind::Simd128 => by_format!(simd128::Simd128::<4>, simd128::Simd128::<8>),
+        Kind::Portable => by_format!(portable::Portable::<4>, portable::Portable::<8>),
     }
 }
 
@@ -114,13 +138,15 @@ struct Product<'a, D> {
     isa: InstructionSet,
     dot: D,
     weights: Weights<'a>,
-    /// `[tiles, blocks, STEPS + 1]`: for each step a pair per token, then the tokens' scales.
+    /// `[tiles, blocks, STEPS + 1]`: for each step a word per token, then the tokens' scales.
     activations: Vec<[u32; TOKENS]>,
 }
 
 impl<'a, D: Dot> Product<'a, D> {
     /// Steps that one stored word feeds.
-    const STEPS_PER_WORD: usize = 16 / D::BITS;
+    const STEPS_PER_WORD: usize = D::FIELD_BITS / D::BITS;
+    /// Steps of one plane, each with weights of its own.
+    const PLANE: usize = BLOCK * D::FIELD_BITS / 32;
 
     fn new(isa: InstructionSet, dot: D, x: &[f32], weights: Weights<'a>) -> Self {
         let (width, tile_size) = (weights.blocks * BLOCK, weights.blocks * (STEPS + 1));
@@ -148,7 +174,8 @@ impl<'a, D: Dot> Product<'a, D> {
     /// Rounds one token's block, and orders its values as [`Dot::unpack`] orders the weights.
     #[inline(always)]
     fn quantize(block: &[f32; BLOCK], out: &mut [[u32; TOKENS]], token: usize) {
-        let limit = f32::from(i16::MAX);
+        // The largest number whose two bytes, read as signed digits, are both at most 127.
+        let limit = if D::FIELD_BITS == 8 { 32_639.0 } else { f32::from(i16::MAX) };
         // Compared as integers, NaN is the largest magnitude, so it reaches the scale and the output.
         let peak = f32::from_bits(block.iter().fold(0, |peak, x| x.abs().to_bits().max(peak)));
         let inverse = if peak > 1e-30 { limit / peak } else { 0.0 };
@@ -156,9 +183,17 @@ impl<'a, D: Dot> Product<'a, D> {
         for index in 0..BLOCK {
             levels[index] = round_to_bits(block[index] * inverse) & 0xffff;
         }
-        for (step, out) in out[..STEPS].iter_mut().enumerate() {
+        for step in 0..Self::PLANE {
             let first = step / Self::STEPS_PER_WORD * (32 / D::BITS) + step % Self::STEPS_PER_WORD;
-            out[token] = levels[first] | levels[first + Self::STEPS_PER_WORD] << 16;
+            let level = |field: usize| levels[first + field * Self::STEPS_PER_WORD];
+            if D::FIELD_BITS == 16 {
+                out[step][token] = level(0) | level(1) << 16;
+            } else {
+                let high = std::array::from_fn(|field| ((level(field) + 128) >> 8) as u8);
+                let low = std::array::from_fn(|field| level(field) as u8);
+                out[step][token] = u32::from_le_bytes(high);
+                out[Self::PLANE + step][token] = u32::from_le_bytes(low);
+            }
         }
         out[STEPS][token] = (peak / limit).to_bits();
     }
@@ -171,7 +206,7 @@ impl<'a, D: Dot> Product<'a, D> {
         for vector in 0..VECTORS {
             let row_start =
                 |lane: usize| (first + vector * D::LANES + lane).min(last) * weights.blocks;
-            let blocks = panel.values.chunks_exact_mut(STEPS).zip(&mut panel.scales);
+            let blocks = panel.values.chunks_exact_mut(Self::PLANE).zip(&mut panel.scales);
             for (block, (values, scales)) in blocks.enumerate() {
                 scales[vector] =
                     dot.scales(|lane| u16::from_le_bytes(weights.scales[row_start(lane) + block]));
@@ -197,15 +232,24 @@ impl<'a, D: Dot> Product<'a, D> {
         activations: &[[u32; TOKENS]],
     ) -> [[D::Floats; VECTORS]; TOKENS] {
         let dot = self.dot;
-        let mut totals = [[dot.zeros(); VECTORS]; TOKENS];
-        let blocks = panel.values.chunks_exact(STEPS).zip(&panel.scales);
+        let mut totals = [[D::Floats::zeroed(); VECTORS]; TOKENS];
+        let blocks = panel.values.chunks_exact(Self::PLANE).zip(&panel.scales);
         for ((weights, scales), x) in blocks.zip(activations.chunks_exact(STEPS + 1)) {
-            let mut sums = [[dot.splat(0); VECTORS]; TOKENS];
-            for step in 0..STEPS {
-                for (sums, &word) in sums.iter_mut().zip(&x[step]) {
-                    let word = dot.splat(word);
-                    for (sum, &weights) in sums.iter_mut().zip(&weights[step]) {
-                        *sum = dot.accumulate(*sum, weights, word);
+            let mut sums = [[D::Words::zeroed(); VECTORS]; TOKENS];
+            for plane in 0..STEPS / Self::PLANE {
+                for sum in sums.as_flattened_mut() {
+                    *sum = if plane > 0 { dot.next_plane(*sum) } else { *sum };
+                }
+                for step in 0..Self::PLANE {
+                    for (token, sums) in sums.iter_mut().enumerate() {
+                        for (sum, &weights) in sums.iter_mut().zip(&weights[step]) {
+                            *sum = dot.accumulate(
+                                *sum,
+                                weights,
+                                &x[plane * Self::PLANE + step],
+                                token,
+                            );
+                        }
                     }
                 }
             }
@@ -225,7 +269,7 @@ impl<'a, D: Dot> Product<'a, D> {
     }
 }
 
-/// `VECTORS · LANES` weight rows, still integers: `[blocks, STEPS]` values and `[blocks]` scales.
+/// `VECTORS · LANES` weight rows, still integers: `[blocks, PLANE]` values and `[blocks]` scales.
 struct Panel<D: Dot> {
     values: Vec<[D::Words; VECTORS]>,
     scales: Vec<[D::Floats; VECTORS]>,
@@ -236,10 +280,10 @@ impl<D: Dot> Multiplier for Product<'_, D> {
         self.isa.run(
             #[inline(always)]
             || {
-                let (dot, blocks) = (self.dot, self.weights.blocks);
+                let blocks = self.weights.blocks;
                 let mut panel = Panel::<D> {
-                    values: vec![[dot.splat(0); VECTORS]; blocks * STEPS],
-                    scales: vec![[dot.zeros(); VECTORS]; blocks],
+                    values: vec![Zeroable::zeroed(); blocks * Self::PLANE],
+                    scales: vec![Zeroable::zeroed(); blocks],
                 };
                 for first in rows.clone().step_by(VECTORS * D::LANES) {
                     self.pack(first, rows.end - 1, &mut panel);
@@ -247,12 +291,8 @@ impl<D: Dot> Multiplier for Product<'_, D> {
                     for (activations, sums) in tiles.zip(sums.chunks_mut(TOKENS * stride)) {
                         let totals = self.tile(&panel, activations);
                         for (totals, sums) in totals.iter().zip(sums.chunks_exact_mut(stride)) {
-                            for (vector, &total) in totals.iter().enumerate() {
-                                dot.store(
-                                    total,
-                                    &mut sums[first - rows.start + vector * D::LANES..][..D::LANES],
-                                );
-                            }
+                            sums[first - rows.start..][..VECTORS * D::LANES]
+                                .copy_from_slice(bytemuck::cast_slice(totals));
                         }
                     }
                 }

@@ -1,0 +1,99 @@
+//! The wgpu buffers behind burn's tensors. Asking CubeCL for one is a round trip to its thread, so
+//! each is asked for once, and those of activations are used again from pass to pass.
+
+use std::collections::HashMap;
+
+use burn_wgpu::{AutoCompiler, WgpuResource};
+use cubecl::client::Client;
+use cubecl::server::Handle;
+use cubecl::wgpu::WgpuServer;
+
+/// Sizes are powers of two from here, so that prompts of many lengths share buffers and bind groups.
+const SMALLEST: usize = 64 << 10;
+
+/// Names an allocation, and the offset of a tensor in it. It is never given to another.
+pub(super) type BufferId = (usize, u64);
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// Written by kernels, so the next dispatch may have it as soon as its tensor is dropped.
+    Activation,
+    /// Written by the host, which overtakes every dispatch that is not submitted yet.
+    Table,
+}
+
+struct Known {
+    /// When no other copy is left, no tensor uses the buffer.
+    handle: Handle,
+    resource: WgpuResource,
+    /// Keeps CubeCL from moving the allocation.
+    _pin: Box<dyn Send>,
+    reusable: bool,
+}
+
+pub(super) struct Buffers {
+    client: Client,
+    known: HashMap<BufferId, Known>,
+    /// The buffers made here, by role and size, oldest first.
+    own: HashMap<(usize, bool), Vec<BufferId>>,
+    /// Tables handed out since the last submission.
+    written: Vec<BufferId>,
+}
+
+impl Buffers {
+    pub fn new(client: Client) -> Self {
+        Self { client, known: HashMap::new(), own: HashMap::new(), written: Vec::new() }
+    }
+
+    /// An unused buffer of at least `bytes`. If it could not be allocated, [`find`](Self::find) fails.
+    pub fn take(&mut self, role: Role, bytes: usize) -> Handle {
+        let size = bytes.max(SMALLEST).next_power_of_two();
+        let class = (size, role == Role::Table);
+        let mut candidates = self.own.get(&class).into_iter().flatten();
+        let unused =
+            candidates.find(|id| self.known[id].handle.can_mut() && !self.written.contains(id));
+        let handle = match unused {
+            Some(id) => self.known[id].handle.clone(),
+            None => {
+                let handle =
+                    self.client.memory_dedicated_allocation((), |()| self.client.empty(size));
+                if let Ok(id) = self.find(&handle) {
+                    self.known.entry(id).and_modify(|known| known.reusable = true);
+                    self.own.entry(class).or_default().push(id);
+                }
+                handle
+            }
+        };
+        self.written.extend((role == Role::Table).then(|| id_of(&handle)));
+        handle
+    }
+
+    /// Keeps the buffer behind `handle` in place until the next [`release`](Self::release), at least.
+    pub fn find(&mut self, handle: &Handle) -> Result<BufferId, String> {
+        let id = id_of(handle);
+        if !self.known.contains_key(&id) {
+            let pinned = self.client.get_resource::<WgpuServer<AutoCompiler>>(handle.clone());
+            let pinned = pinned.map_err(|error| error.to_string())?;
+            let resource = pinned.resource().clone();
+            let known =
+                Known { handle: handle.clone(), resource, _pin: Box::new(pinned), reusable: false };
+            self.known.insert(id, known);
+        }
+        Ok(id)
+    }
+
+    pub fn resource(&self, id: BufferId) -> &WgpuResource {
+        &self.known[&id].resource
+    }
+
+    /// Call after a submission. Gives burn back the buffers of dropped tensors, and names them.
+    pub fn release(&mut self) -> Vec<BufferId> {
+        self.written.clear();
+        let dropped = self.known.extract_if(|_, known| !known.reusable && known.handle.can_mut());
+        dropped.map(|(id, _)| id).collect()
+    }
+}
+
+fn id_of(handle: &Handle) -> BufferId {
+    (handle.memory.descriptor().id.value, handle.offset_start.unwrap_or(0))
+}
