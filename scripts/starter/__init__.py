@@ -1,1 +1,5 @@
 """Trains, calibrates and evaluates the starter model. See docs/starter.md."""
+
+from pathlib import Path
+
+COMMITTED = Path(__file__).resolve().parents[2] / "crates/decider-wgpu/starter"

@@ -5,10 +5,14 @@ import os
 import sys
 from pathlib import Path
 
-from . import client, evaluation, mix
+from . import COMMITTED, client, evaluation, mix
 
-COMMITTED = Path(__file__).resolve().parents[2] / "crates/decider-wgpu/starter"
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "decider-wgpu-starter"
+
+
+def _factor(text: str) -> tuple[str, float]:
+    family, _, factor = text.partition("=")
+    return family, float(factor)
 
 
 def parser() -> argparse.ArgumentParser:
@@ -34,6 +38,9 @@ def parser() -> argparse.ArgumentParser:
     train.add_argument("--until", type=int, required=True, help="examples seen, over all stages")
     train.add_argument("--wind-down", type=int, default=0, help="last examples, at a falling rate")
     train.add_argument("--full-share", type=float, default=0.2, help="of states, not abridged")
+    train.add_argument(
+        "--emphasis", type=_factor, nargs="+", default=[], help="FAMILY=FACTOR, for its share"
+    )
     train.add_argument("--cache", type=Path, default=CACHE, help="for the optimizer's state")
 
     calibrate = command("calibrate", "fit the temperatures", "data", "checkpoint")
@@ -61,7 +68,7 @@ def run(args: argparse.Namespace) -> bool:
         case "train":
             from .training import Stage, train
 
-            stage = Stage(args.until, args.wind_down, args.full_share)
+            stage = Stage(args.until, args.wind_down, args.full_share, dict(args.emphasis))
             train(args.data, args.checkpoint, args.cache, stage, args.seed)
         case "calibrate":
             from .calibration import calibrate
@@ -87,5 +94,5 @@ def run(args: argparse.Namespace) -> bool:
 if __name__ == "__main__":
     try:
         sys.exit(0 if run(parser().parse_args()) else 1)
-    except OSError as error:
+    except (OSError, ValueError) as error:
         sys.exit(f"train-starter: {error}")

@@ -6,14 +6,31 @@ from random import Random
 
 from . import unseen
 from .examples import Case, Pool, fingerprint, is_validation
-from .families import feelings, grounding, moderation, reading, routing, templates
+from .families import (
+    feelings,
+    grounding,
+    lookalikes,
+    matching,
+    moderation,
+    reading,
+    routing,
+    templates,
+)
 
 
 def load(data: Path, *, validation: bool) -> list[Pool]:
     pools = templates.pools()
-    for family in (moderation, feelings, routing, reading, grounding):
+    for family in (moderation, feelings, routing, reading, grounding, matching, lookalikes):
         pools += family.pools(data)
     return split(pools, unseen.fingerprints(data), validation=validation)
+
+
+def emphasise(pools: Iterable[Pool], factors: Mapping[str, float]) -> list[Pool]:
+    """Multiplies the weights of each named family by its factor."""
+    by_family = [(pool.name.partition("/")[0], pool) for pool in pools]
+    if unknown := factors.keys() - {family for family, _ in by_family}:
+        raise ValueError(f"no such family: {', '.join(sorted(unknown))}")
+    return [Pool(p.name, p.weight * factors.get(family, 1.0), p.items) for family, p in by_family]
 
 
 def split(pools: Iterable[Pool], banned: Collection[str], *, validation: bool) -> list[Pool]:

@@ -34,12 +34,14 @@ REPORT_STEPS = 50
 class Stage:
     """Trains up to `until` examples in all, the rate falling to zero over the last `wind_down`.
 
-    `full_share` of the states get their prompts in full; the others are abridged.
+    `full_share` of the states get their prompts in full; the others are abridged. `emphasis`
+    multiplies the share of the families that it names.
     """
 
     until: int
     wind_down: int
     full_share: float
+    emphasis: dict[str, float]
 
     def rate(self, examples: int, optimizer_steps: int) -> float:
         remaining = (self.until - examples) / self.wind_down if self.wind_down else 1.0
@@ -134,7 +136,8 @@ def train(data: Path, folder: Path, cache: Path, stage: Stage, seed: int) -> Non
     print(f"from {progress.examples} examples; the optimizer is {optimizer}", flush=True)
     progress.stages.append({"start": progress.examples, "optimizer": optimizer, **asdict(stage)})
 
-    stream = mix.Stream(mix.load(data, validation=False), progress.seed, progress.drawn)
+    pools = mix.emphasise(mix.load(data, validation=False), stage.emphasis)
+    stream = mix.Stream(pools, progress.seed, progress.drawn)
     progress.drawn = stream.drawn
     tokenizer = checkpoint.tokenizer()
     stop = threading.Event()

@@ -97,10 +97,10 @@ def pools(data: Path) -> list[Pool]:
 
 def _pool(name: str, weight: float, posts: list[Post], limit: int = MAX_CHARACTERS) -> Pool:
     short = [post for post in posts if 2 <= len(post[0]) <= limit]
-    return Pool(f"moderation/{name}", weight, items(short, lambda post: post[0], _case))
+    return Pool(f"moderation/{name}", weight, items(short, lambda post: post[0], case))
 
 
-def _case(post: Post, rng: Random) -> Case:
+def case(post: Post, rng: Random) -> Case:
     text, facts = post
     if rng.random() < 0.25:
         text = text.lower().rstrip(".")
@@ -140,12 +140,12 @@ def _severity(rng: Random, facts: Facts) -> Example | None:
     return score(rng.choice(SEVERITY_QUESTIONS), rng.choice(SEVERITY_LEVELS), near(level, 3))
 
 
-def _swears(text: str) -> float:
+def swears(text: str) -> float:
     return float(bool(SWEARING.search(text)))
 
 
 def _harmless(texts: Iterable[str], first: str) -> list[Post]:
-    return [(text, {first: 0.0, **HARMLESS}) for text in texts if not _swears(text)]
+    return [(text, {first: 0.0, **HARMLESS}) for text in texts if not swears(text)]
 
 
 def _spam() -> Facts:
@@ -160,10 +160,10 @@ def _sentences(comment: sources.MarkedComment) -> Iterator[Post]:
         if len(text) < 8 or len(markers) < 2:
             continue
         inside = [s for s in comment.spans if s.start < match.end() and s.end > match.start()]
-        if not inside and len(markers) == comment.workers and not _swears(text):
+        if not inside and len(markers) == comment.workers and not swears(text):
             yield text, {**HARMLESS, "toxic": 0.1, "insult": 0.1}
         elif len({span.worker for span in inside}) >= max(2, 0.6 * comment.workers):
-            facts = {"toxic": 1.0, "profane": _swears(text), "spam": 0.0, "grateful": 0.0}
+            facts = {"toxic": 1.0, "profane": swears(text), "spam": 0.0, "grateful": 0.0}
             for kind, trait in SPAN_TRAITS.items():
                 votes = len({span.worker for span in inside if span.kind == kind})
                 if votes >= 2:
@@ -186,13 +186,13 @@ def _tweets(data: Path) -> Iterator[Post]:
     for row in sources.table(data / "davidson/labeled_data.csv"):
         text, votes = sources.tidy(row["tweet"]), int(row["count"])
         hate, toxic = int(row["hate_speech"]) / votes, 1.0 - int(row["neither"]) / votes
-        if toxic == 0.0 and not _swears(text):
+        if toxic == 0.0 and not swears(text):
             yield text, {"toxic": 0.0, "hate": 0.0, "profane": 0.0, "threat": 0.0}
         elif toxic == 1.0 and not RECLAIMED.search(text):
             facts = {"toxic": 1.0, "spam": 0.0}
             if hate > 0.5:
                 facts["hate"] = hate
-            if _swears(text):
+            if swears(text):
                 facts["profane"] = 1.0
             yield text, facts
 
@@ -201,7 +201,7 @@ def _edos(data: Path) -> Iterator[Post]:
     """A post that is not sexist may still be toxic, so that is not asked of it."""
     for row in sources.table(data / "edos/edos_labelled_aggregated.csv"):
         text = sources.tidy(row["text"])
-        facts = {"sexist": float(row["label_sexist"] == "sexist"), "profane": _swears(text)}
+        facts = {"sexist": float(row["label_sexist"] == "sexist"), "profane": swears(text)}
         if facts["sexist"]:
             facts |= {
                 "toxic": 1.0,
@@ -215,4 +215,4 @@ def _promotion(rng: Random) -> Case:
     template = rng.choice(LEADS) + rng.choice(PITCHES) + rng.choice(ENDINGS)
     fillers = {name: rng.choice(values) for name, values in FILLERS.items()}
     text = template.format(site=rng.choice(SITES), **fillers)
-    return _case((text.upper() if rng.random() < 0.1 else text, _spam()), rng)
+    return case((text.upper() if rng.random() < 0.1 else text, _spam()), rng)
