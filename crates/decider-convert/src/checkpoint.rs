@@ -130,17 +130,23 @@ pub struct Checkpoint {
     /// Without one, the base model's is used.
     pub(crate) tokenizer: Option<Vec<u8>>,
     pub(crate) forced_bos: Option<String>,
+    /// Over the head, the adapter and the calibration.
+    pub(crate) sha256: String,
 }
 
 impl Checkpoint {
     /// Reads and verifies the checkpoint in `repository`.
     pub async fn open(repository: &impl Repository) -> Result<Self, ConvertError> {
         let (files, config, base) = open_config(repository).await?;
-        let head = Tensors::parse(HEAD, &files.require(HEAD).await?)?;
+        let head = files.require(HEAD).await?;
+        let mut hashed = json!(config.calibration()).to_string() + &sha256(&head);
+        let head = Tensors::parse(HEAD, &head)?;
         let mut adapter = None;
         if config.use_lora {
             let settings = adapter::Settings::parse(&files.require(adapter::CONFIG).await?)?;
-            adapter = Some(Adapter::new(settings, &files.require(adapter::WEIGHTS).await?)?);
+            let weights = files.require(adapter::WEIGHTS).await?;
+            hashed += &sha256(&weights);
+            adapter = Some(Adapter::new(settings, &weights)?);
         }
         // A checkpoint that was saved with a tokenizer must not get its base's: they split text differently.
         let tokenizer_config = files.read(TOKENIZER_CONFIG).await?;
@@ -165,7 +171,15 @@ impl Checkpoint {
         }
         let bos = settings["bos_token"].as_str().or(settings["bos_token"]["content"].as_str());
         let forced_bos = bos.filter(|_| config.force_bos).map(str::to_owned);
-        Ok(Self { config, base, head, adapter, tokenizer, forced_bos })
+        Ok(Self {
+            config,
+            base,
+            head,
+            adapter,
+            tokenizer,
+            forced_bos,
+            sha256: sha256(hashed.as_bytes()),
+        })
     }
 
     /// The base model that the adapter was trained on.
@@ -179,7 +193,7 @@ pub async fn base_origin(repository: &impl Repository) -> Result<Origin, Convert
     Ok(open_config(repository).await?.2)
 }
 
-async fn open_config<R: Repository>(
+pub(crate) async fn open_config<R: Repository>(
     repository: &R,
 ) -> Result<(Verified<'_, R>, Config, Origin), ConvertError> {
     let mut files = Verified { repository, hashes: Vec::new() };
@@ -219,7 +233,7 @@ async fn open_config<R: Repository>(
 }
 
 /// A repository whose files are compared with the hashes that it lists for them.
-struct Verified<'a, R> {
+pub(crate) struct Verified<'a, R> {
     repository: &'a R,
     /// A file, its hash, and where that was listed.
     hashes: Vec<(String, String, &'static str)>,

@@ -1,21 +1,22 @@
 //! The conversion itself: check everything, then merge, quantize and write.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 
 use burn_pack::Tensor;
 use decider_core::Prompter;
 use decider_kernels::Format;
 use decider_model::ModelConfig;
 use decider_model::folder::{
-    EmbeddingEntry, MANIFEST, Manifest, Method, Origin, Quantization, VERSION, part_name,
+    EmbeddingEntry, EmbeddingPart, FileEntry, MANIFEST, Manifest, Method, Origin, Quantization,
+    VERSION, part_name,
 };
 
 use crate::adapter::{Adapter, Update};
 use crate::base::Base;
 use crate::checkpoint::TOKENIZER;
-use crate::recipe::{self, Kind, Recipe, Source};
-use crate::records::{self, RecordWriter};
+use crate::merged::Merged;
+use crate::recipe::{self, Recipe, Source};
+use crate::records::{self, Piece, part_ranges};
 use crate::repository::require;
 use crate::tensor_file::Tensors;
 use crate::{Checkpoint, ConvertError, Repository, Sink, base_config};
@@ -58,8 +59,15 @@ pub async fn convert(
     sink: &mut impl Sink,
     report: &mut impl FnMut(Progress),
 ) -> Result<Manifest, ConvertError> {
-    let Checkpoint { config: settings, base: base_origin, head, adapter, tokenizer, forced_bos } =
-        checkpoint;
+    let Checkpoint {
+        config: settings,
+        base: base_origin,
+        head,
+        adapter,
+        tokenizer,
+        forced_bos,
+        sha256,
+    } = checkpoint;
     let config =
         base_config::parse(&require(base, base_config::FILE).await?, settings.pointer_dim)?;
     let tokenizer = match tokenizer {
@@ -79,39 +87,28 @@ pub async fn convert(
         .base
         .check(&sources.map(|source| (source.name.as_str(), source.shape.as_slice())).collect())?;
 
-    let mut progress =
-        Progress { done: 0, total: recipes.iter().chain([&table]).map(Recipe::values).sum() };
-    let mut count = |tensor: Tensor| {
-        progress.done += tensor.shape.num_elements() as u64;
-        report(progress);
-        tensor
-    };
-    let tokenizer = records::write(sink, TOKENIZER.to_owned(), &tokenizer).await?;
+    let total = recipes.iter().chain([&table]).map(Recipe::values).sum();
+    let mut writer = Writer { weights, sink, progress: Progress { done: 0, total }, report };
+    writer.sink.write(TOKENIZER, &tokenizer).await?;
     let mut parts = Vec::new();
-    for rows in part_ranges(options.format, table.matrix_shape()) {
-        parts.push(
-            records::write_embedding(sink, parts.len(), count(weights.part(&table, rows).await?))
-                .await?,
-        );
+    for piece in Piece::all(&table, options.format) {
+        let (rows, bytes) = (piece.values() / config.hidden_size, piece.bytes(options.format));
+        let record =
+            writer.record(format!("embedding-{:03}.bpk", parts.len()), vec![piece]).await?;
+        // A record ends with the data of its last tensor.
+        parts.push(EmbeddingPart { offset: record.size - bytes, record, rows });
     }
-    let mut writer = RecordWriter::new(sink);
-    for recipe in &recipes {
-        if let Kind::Floats { shape, offset } = &recipe.kind {
-            writer.add(count(weights.floats(recipe, shape, *offset).await?)).await?;
-            continue;
-        }
-        for rows in part_ranges(options.format, recipe.matrix_shape()) {
-            writer.add(count(weights.part(recipe, rows).await?)).await?;
-        }
-    }
-    for tensor in head {
-        writer.add(tensor).await?;
+    let pieces = recipes.iter().flat_map(|recipe| Piece::all(recipe, options.format));
+    let mut records = Vec::new();
+    for group in records::group(pieces.chain(head.into_iter().map(Piece::Ready)), options.format) {
+        records.push(writer.record(format!("weights-{:03}.bpk", records.len()), group).await?);
     }
 
     let manifest = Manifest {
         format_version: VERSION,
-        name: options.origin.repository.rsplit('/').next().unwrap_or_default().to_owned(),
+        name: options.origin.name().to_owned(),
         checkpoint: options.origin.clone(),
+        checkpoint_sha256: Some(sha256),
         base: Origin {
             revision: options.base_revision.clone().or(base_origin.revision),
             ..base_origin
@@ -122,14 +119,45 @@ pub async fn convert(
         forced_bos,
         num_slots: settings.num_slots,
         calibration: settings.calibration(),
-        tokenizer,
+        tokenizer: FileEntry::of(TOKENIZER.to_owned(), &tokenizer),
         embedding: EmbeddingEntry { format: options.format, parts },
-        records: writer.finish().await?,
+        records,
     };
     let json = serde_json::to_string_pretty(&manifest)
         .map_err(|error| ConvertError::io(MANIFEST, error))?;
     sink.write(MANIFEST, format!("{json}\n").as_bytes()).await?;
     Ok(manifest)
+}
+
+struct Writer<'a, R, S, F> {
+    weights: Merged<'a, R>,
+    sink: &'a mut S,
+    progress: Progress,
+    report: &'a mut F,
+}
+
+impl<R: Repository, S: Sink, F: FnMut(Progress)> Writer<'_, R, S, F> {
+    async fn record(
+        &mut self,
+        file: String,
+        pieces: Vec<Piece<'_>>,
+    ) -> Result<FileEntry, ConvertError> {
+        let kept = self.sink.kept(&file).await;
+        let mut tensors = Vec::new();
+        for piece in pieces {
+            self.progress.done += piece.values() as u64;
+            if kept.is_none() {
+                tensors.push(self.weights.make(piece).await?);
+            }
+            (self.report)(self.progress);
+        }
+        if let Some(entry) = kept {
+            return Ok(entry);
+        }
+        let record = records::pack(&file, tensors)?;
+        self.sink.write(&file, &record).await?;
+        Ok(FileEntry::of(file, &record))
+    }
 }
 
 fn check_tokenizer(
@@ -195,70 +223,4 @@ fn head_tensors(mut head: Tensors, config: &ModelConfig) -> Result<Vec<Tensor>, 
     }
     head.finish()?;
     Ok(tensors)
-}
-
-fn part_ranges(format: Format, [rows, columns]: [usize; 2]) -> impl Iterator<Item = Range<usize>> {
-    let step = records::part_rows(format, columns);
-    (0..rows).step_by(step).map(move |first| first..rows.min(first + step))
-}
-
-/// The base with the adapter merged in.
-struct Merged<'a, R> {
-    base: Base<'a, R>,
-    updates: BTreeMap<String, Update>,
-    format: Format,
-}
-
-impl<R: Repository> Merged<'_, R> {
-    async fn floats(
-        &self,
-        recipe: &Recipe,
-        shape: &[usize],
-        offset: f32,
-    ) -> Result<Tensor, ConvertError> {
-        let mut values = Vec::new();
-        for source in &recipe.sources {
-            values.extend(
-                self.rows(source, 0..source.shape[0]).await?.iter().map(|value| value + offset),
-            );
-        }
-        records::tensor(recipe.name.clone(), Format::F32, shape.to_vec(), &values)
-    }
-
-    async fn part(&self, recipe: &Recipe, rows: Range<usize>) -> Result<Tensor, ConvertError> {
-        let columns = recipe.matrix_shape()[1];
-        let mut values = Vec::with_capacity(rows.len() * columns);
-        if let (Kind::Interleaved, [even, odd]) = (&recipe.kind, recipe.sources.as_slice()) {
-            let pairs = rows.start / 2..rows.end / 2;
-            let (even, odd) = (self.rows(even, pairs.clone()).await?, self.rows(odd, pairs).await?);
-            for (even, odd) in even.chunks_exact(columns).zip(odd.chunks_exact(columns)) {
-                values.extend_from_slice(even);
-                values.extend_from_slice(odd);
-            }
-        } else {
-            let mut first = 0;
-            for source in &recipe.sources {
-                let within = |row: usize| row.saturating_sub(first).min(source.shape[0]);
-                let own = within(rows.start)..within(rows.end);
-                if !own.is_empty() {
-                    values.extend(self.rows(source, own).await?);
-                }
-                first += source.shape[0];
-            }
-        }
-        records::tensor(
-            part_name(&recipe.name, rows.start),
-            self.format,
-            vec![rows.len(), columns],
-            &values,
-        )
-    }
-
-    async fn rows(&self, source: &Source, rows: Range<usize>) -> Result<Vec<f32>, ConvertError> {
-        let mut values = self.base.read(&source.name, rows.clone()).await?;
-        if let Some(update) = self.updates.get(&source.name) {
-            update.apply(rows.start, &mut values);
-        }
-        Ok(values)
-    }
 }

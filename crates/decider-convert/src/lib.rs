@@ -9,8 +9,11 @@ mod base_config;
 mod checkpoint;
 mod convert;
 mod error;
+mod estimate;
+pub mod hub;
 #[cfg(not(target_arch = "wasm32"))]
 mod local;
+mod merged;
 mod recipe;
 mod records;
 mod repository;
@@ -19,6 +22,7 @@ mod tensor_file;
 pub use checkpoint::{CHECKPOINT_FILES, Checkpoint, base_origin};
 pub use convert::{Options, Progress, convert};
 pub use error::ConvertError;
+pub use estimate::{Estimate, estimate};
 #[cfg(not(target_arch = "wasm32"))]
 pub use local::{LocalRepository, StagedFolder};
 pub use repository::{Repository, Sink};

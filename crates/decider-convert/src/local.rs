@@ -100,6 +100,11 @@ impl StagedFolder {
         Ok(staged)
     }
 
+    /// Where the folder will be.
+    pub fn destination(&self) -> &Path {
+        &self.destination
+    }
+
     /// Moves the folder into place. Whatever was at the destination is removed.
     pub fn commit(self) -> Result<(), ConvertError> {
         let replaced = sibling(&self.destination, "replaced");

@@ -1,19 +1,28 @@
 //! Packing tensors into burnpack records of bounded size.
 
-use burn_pack::{Bytes, Header, Tensor, Writer};
-use decider_kernels::Format;
-use decider_model::folder::{EmbeddingPart, FileEntry, MAX_RECORD_BYTES};
+use std::ops::Range;
 
-use crate::{ConvertError, Sink};
+use burn_pack::{Bytes, Tensor, Writer};
+use decider_kernels::Format;
+use decider_model::folder::MAX_RECORD_BYTES;
+
+use crate::ConvertError;
+use crate::recipe::{Kind, Recipe};
 
 /// A bound on what a record spends per tensor on its name, description and alignment.
 const OVERHEAD: usize = 1024;
 /// Values of one part. They are held as f32 while it is made.
 const MAX_PART_VALUES: usize = 1 << 25;
 
-/// Rows that one part of a matrix may have: an even number, so that gate and up rows stay paired.
-pub(crate) fn part_rows(format: Format, columns: usize) -> usize {
-    ((MAX_RECORD_BYTES - OVERHEAD) / format.bytes(columns)).min(MAX_PART_VALUES / columns) / 2 * 2
+/// The rows of each part of a matrix: an even number, so that gate and up rows stay paired.
+pub(crate) fn part_ranges(
+    format: Format,
+    [rows, columns]: [usize; 2],
+) -> impl Iterator<Item = Range<usize>> {
+    let step =
+        ((MAX_RECORD_BYTES - OVERHEAD) / format.bytes(columns)).min(MAX_PART_VALUES / columns) / 2
+            * 2;
+    (0..rows).step_by(step).map(move |first| first..rows.min(first + step))
 }
 
 pub(crate) fn tensor(
@@ -30,62 +39,63 @@ pub(crate) fn tensor(
     }
 }
 
-pub(crate) struct RecordWriter<'a, S> {
-    sink: &'a mut S,
-    pending: Vec<Tensor>,
-    records: Vec<FileEntry>,
+/// One tensor of a record. Its size is known before it is made.
+pub(crate) enum Piece<'a> {
+    /// Some rows of a matrix, or the whole of a tensor of floats.
+    Rows(&'a Recipe, Range<usize>),
+    Ready(Tensor),
 }
 
-impl<'a, S: Sink> RecordWriter<'a, S> {
-    pub fn new(sink: &'a mut S) -> Self {
-        Self { sink, pending: Vec::new(), records: Vec::new() }
-    }
-
-    pub async fn add(&mut self, tensor: Tensor) -> Result<(), ConvertError> {
-        let size: usize =
-            self.pending.iter().chain([&tensor]).map(|tensor| tensor.byte_len() + OVERHEAD).sum();
-        if size > MAX_RECORD_BYTES {
-            self.flush().await?;
+impl<'a> Piece<'a> {
+    pub fn all(recipe: &'a Recipe, format: Format) -> Vec<Self> {
+        if let Kind::Floats { .. } = recipe.kind {
+            return vec![Self::Rows(recipe, 0..1)];
         }
-        self.pending.push(tensor);
-        Ok(())
+        part_ranges(format, recipe.matrix_shape()).map(|rows| Self::Rows(recipe, rows)).collect()
     }
 
-    pub async fn finish(mut self) -> Result<Vec<FileEntry>, ConvertError> {
-        self.flush().await?;
-        Ok(self.records)
+    /// How many of the base's weights go into it.
+    pub fn values(&self) -> usize {
+        match self {
+            Self::Rows(recipe @ Recipe { kind: Kind::Floats { .. }, .. }, _) => {
+                recipe.values() as usize
+            }
+            Self::Rows(recipe, rows) => rows.len() * recipe.matrix_shape()[1],
+            Self::Ready(_) => 0,
+        }
     }
 
-    async fn flush(&mut self) -> Result<(), ConvertError> {
-        let file = format!("weights-{:03}.bpk", self.records.len());
-        let record = pack(&file, std::mem::take(&mut self.pending))?;
-        self.records.push(write(self.sink, file, &record).await?);
-        Ok(())
+    pub fn bytes(&self, format: Format) -> usize {
+        match self {
+            Self::Rows(Recipe { kind: Kind::Floats { .. }, .. }, _) => {
+                Format::F32.bytes(self.values())
+            }
+            Self::Rows(..) => format.bytes(self.values()),
+            Self::Ready(tensor) => tensor.byte_len(),
+        }
     }
 }
 
-/// Writes part `index` of the embedding table as a record of its own.
-pub(crate) async fn write_embedding(
-    sink: &mut impl Sink,
-    index: usize,
-    tensor: Tensor,
-) -> Result<EmbeddingPart, ConvertError> {
-    let (file, rows) = (format!("embedding-{index:03}.bpk"), tensor.shape[0]);
-    let record = pack(&file, vec![tensor])?;
-    let header = Header::from_bytes(&record).map_err(|error| ConvertError::io(&file, error))?;
-    let offset = burn_pack::aligned_data_section_start(header.metadata_size as usize);
-    Ok(EmbeddingPart { record: write(sink, file, &record).await?, rows, offset })
+/// `pieces` in order, as many to a record as fit.
+pub(crate) fn group<'a>(
+    pieces: impl Iterator<Item = Piece<'a>>,
+    format: Format,
+) -> Vec<Vec<Piece<'a>>> {
+    let (mut groups, mut room): (Vec<Vec<Piece>>, usize) = (Vec::new(), 0);
+    for piece in pieces {
+        let size = piece.bytes(format) + OVERHEAD;
+        match groups.last_mut() {
+            Some(group) if size <= room => group.push(piece),
+            _ => {
+                groups.push(vec![piece]);
+                room = MAX_RECORD_BYTES;
+            }
+        }
+        room = room.saturating_sub(size);
+    }
+    groups
 }
 
-pub(crate) async fn write(
-    sink: &mut impl Sink,
-    file: String,
-    bytes: &[u8],
-) -> Result<FileEntry, ConvertError> {
-    sink.write(&file, bytes).await?;
-    Ok(FileEntry::of(file, bytes))
-}
-
-fn pack(file: &str, tensors: Vec<Tensor>) -> Result<Bytes, ConvertError> {
+pub(crate) fn pack(file: &str, tensors: Vec<Tensor>) -> Result<Bytes, ConvertError> {
     Writer::new(tensors).into_bytes().map_err(|error| ConvertError::io(file, error))
 }

@@ -1,5 +1,6 @@
 //! Where a conversion reads and writes.
 
+use decider_model::folder::FileEntry;
 use serde::de::DeserializeOwned;
 
 use crate::ConvertError;
@@ -26,6 +27,13 @@ pub trait Sink {
     /// Stores one file.
     fn write(&mut self, file: &str, bytes: &[u8])
     -> impl Future<Output = Result<(), ConvertError>>;
+
+    /// The record `file`, if it is intact from an earlier try at the same conversion. It is then
+    /// not made again.
+    fn kept(&mut self, file: &str) -> impl Future<Output = Option<FileEntry>> {
+        let _ = file;
+        std::future::ready(None)
+    }
 }
 
 pub(crate) async fn require(

@@ -12,3 +12,5 @@ pub const MAX_QUESTION_BYTES: usize = 2 << 20;
 pub const MAX_OPTIONS: usize = 255;
 /// Levels of a score question.
 pub const MAX_LEVELS: usize = 10;
+/// States in one request for many.
+pub const MAX_STATES: usize = 1024;

@@ -67,10 +67,12 @@ impl Request {
 
     /// Reads and validates a request in the wire format.
     pub fn from_json(body: &[u8]) -> Result<Self, RequestError> {
-        if body.len() > MAX_REQUEST_BYTES {
-            return Err(RequestError::TooLarge { limit: MAX_REQUEST_BYTES });
-        }
-        let mut fields = object(Json::parse(body)?, &[])?;
+        Self::from_value(parse(body)?)
+    }
+
+    /// Like [`from_json`](Self::from_json), for JSON that is parsed already.
+    pub fn from_value(json: Json) -> Result<Self, RequestError> {
+        let mut fields = object(json, &[])?;
         // Other unknown fields are ignored, but an answer that left out a picture would be wrong.
         for key in ["images", "assets"] {
             let absent = match fields.get(key) {
@@ -173,6 +175,10 @@ impl Question {
             }
             ("score", Json::Array(criteria)) => Ok(Self::Score { instructions, criteria }),
             ("score", other) => Err(mismatch(&path, "an array of levels", &other)),
+            ("box", _) => Err(RequestError::invalid(
+                &["questions", name, "type"],
+                "box questions are not supported",
+            )),
             (other, _) => Err(RequestError::invalid(
                 &["questions", name, "type"],
                 format!("expected \"noul\", \"choice\" or \"score\", found {other}"),
@@ -207,18 +213,25 @@ impl Question {
     }
 }
 
+pub(crate) fn parse(body: &[u8]) -> Result<Json, RequestError> {
+    if body.len() > MAX_REQUEST_BYTES {
+        return Err(RequestError::TooLarge { limit: MAX_REQUEST_BYTES });
+    }
+    Ok(Json::parse(body)?)
+}
+
 fn is_truth_value(key: &str) -> bool {
     matches!(key, "true" | "false")
 }
 
-fn object(json: Json, path: &[&str]) -> Result<IndexMap<String, Json>, RequestError> {
+pub(crate) fn object(json: Json, path: &[&str]) -> Result<IndexMap<String, Json>, RequestError> {
     match json {
         Json::Object(members) => Ok(members),
         other => Err(mismatch(path, "an object", &other)),
     }
 }
 
-fn content(json: &Json, path: &[&str]) -> Result<(), RequestError> {
+pub(crate) fn content(json: &Json, path: &[&str]) -> Result<(), RequestError> {
     match json {
         Json::Bool(_) | Json::Number(_) => {
             Err(mismatch(path, "a string, an object or an array", json))
@@ -227,13 +240,18 @@ fn content(json: &Json, path: &[&str]) -> Result<(), RequestError> {
     }
 }
 
-fn count(found: usize, limit: usize, what: &str, path: &[&str]) -> Result<(), RequestError> {
+pub(crate) fn count(
+    found: usize,
+    limit: usize,
+    what: &str,
+    path: &[&str],
+) -> Result<(), RequestError> {
     if (1..=limit).contains(&found) {
         return Ok(());
     }
     Err(RequestError::invalid(path, format!("expected 1 to {limit} {what}, found {found}")))
 }
 
-fn mismatch(path: &[&str], expected: &str, found: &Json) -> RequestError {
+pub(crate) fn mismatch(path: &[&str], expected: &str, found: &Json) -> RequestError {
     RequestError::invalid(path, format!("expected {expected}, found {}", found.type_name()))
 }

@@ -67,6 +67,7 @@ impl Accelerator {
             DeviceError::Unavailable(format!("{}: {reason}", info.name))
         };
         // No kernel needs timestamps, but in a browser CubeCL panics on an adapter without them.
+        // The npm package's worker shows every adapter as having them.
         if cfg!(target_arch = "wasm32")
             && !adapter.features().contains(wgpu::Features::TIMESTAMP_QUERY)
         {
@@ -112,8 +113,8 @@ impl Accelerator {
     }
 
     /// The same device, holding its GPU operations back until [`compute`](Self::compute) or
-    /// [`complete`](Self::complete) submits them together. That is far cheaper, but no ordinary
-    /// burn operation may read their results before then.
+    /// [`complete`](Self::complete) submits them together. That is far cheaper, but its results
+    /// are only for its own operations and for `compute` to read, not for ordinary burn operations.
     pub fn batched(mut self) -> Self {
         self.context.mode = Mode::Batched;
         self
@@ -128,6 +129,14 @@ impl Accelerator {
     /// The burn device that tensors for these kernels live on.
     pub fn device(&self) -> &Device {
         &self.device
+    }
+
+    /// Gives all of a GPU's memory back at once. Everything asked of it afterwards fails.
+    pub fn destroy(&self) {
+        if let Some(device) = &self.wgpu {
+            let _ = self.fault.set("it was destroyed".to_owned());
+            device.destroy();
+        }
     }
 
     /// What the device is.
@@ -170,7 +179,8 @@ impl Accelerator {
             return self.settle(errors).await.map(|()| Vec::new());
         };
         self.context.count_wait();
-        let data = output.into_data_async().await;
+        // The tensor lives until the read ends, or another thread could be given its buffer.
+        let data = output.to_data_async().await;
         self.verdict(errors.await.or(data.as_ref().err().map(ToString::to_string)))?;
         data.ok()
             .and_then(|data| data.try_to_vec().ok())

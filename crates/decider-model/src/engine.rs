@@ -3,8 +3,10 @@
 use std::num::NonZeroUsize;
 
 use bytes::Bytes;
-use decider_core::{Prompt, Prompter, Request, RequestError, Response, Window};
-use decider_kernels::{Accelerator, DeviceChoice, DeviceInfo, DeviceKind};
+use decider_core::{
+    Prompt, PromptGroup, Prompter, QuestionTokens, Request, RequestError, Response, Window,
+};
+use decider_kernels::{Accelerator, DeviceChoice, DeviceError, DeviceInfo, DeviceKind};
 
 use crate::folder::{FileEntry, MANIFEST, Manifest, Records, Source};
 use crate::model::Embedding;
@@ -123,7 +125,8 @@ impl Engine {
         for entry in &manifest.records {
             let record = read(entry).await?;
             // Waiting for each upload keeps one record in host memory at a time.
-            accelerator.complete(|| records.add(&entry.file, record)).await??;
+            let uploaded = accelerator.complete(|| records.add(&entry.file, record)).await;
+            uploaded.map_err(|error| with_size(error, manifest))??;
         }
         let model = accelerator.complete(|| Model::new(config, embedding, &mut records)).await??;
         let used = records.finish()?;
@@ -183,6 +186,17 @@ impl Engine {
         requests.into_iter().map(Prepared::tokens).sum::<usize>() <= self.runner.pass_tokens()
     }
 
+    /// Runs a pass of a usual size, so that the first request finds its memory allocated and the
+    /// weights in place. An emulated GPU is left alone: it would take minutes and gain nothing.
+    pub async fn warm_up(&mut self) -> Result<(), Error> {
+        if !self.device().software {
+            let question = QuestionTokens { ids: vec![0; 64], options: vec![0] };
+            let group = PromptGroup { state: vec![0], questions: vec![question] };
+            self.runner.start([&group]).finish().await?;
+        }
+        Ok(())
+    }
+
     /// Answers one request.
     pub async fn system_one(&mut self, request: &Request) -> Result<Response, Error> {
         let mut responses = self.start(std::slice::from_ref(request)).finish().await?;
@@ -213,6 +227,13 @@ impl Engine {
         let work = self.runner.start(prompts.iter().flatten().flat_map(|prompt| &prompt.groups));
         Job { name: &self.name, manifest: &self.manifest, requests, prompts, work }
     }
+}
+
+/// A failed upload is most often for want of memory, so it says how much the weights take.
+fn with_size(error: DeviceError, manifest: &Manifest) -> DeviceError {
+    let DeviceError::Failed(reason) = error else { return error };
+    let bytes = manifest.records.iter().map(|entry| entry.size as u64).fold(0, u64::saturating_add);
+    DeviceError::Failed(format!("{reason} (the weights need {bytes} bytes of its memory)"))
 }
 
 /// Requests on their way through the model. Dropping it cancels the passes that remain.

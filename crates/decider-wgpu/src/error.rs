@@ -13,6 +13,10 @@ pub enum Error {
     Engine(#[from] decider_model::Error),
     #[error(transparent)]
     Convert(#[from] ConvertError),
+    #[error("{bad} of {rows} rows were bad")]
+    BadRows { bad: u64, rows: u64 },
+    #[error("no rule has a threshold for acting, so there is no policy")]
+    NoPolicy,
     #[error("{action}: {source}")]
     Io { action: String, source: std::io::Error },
 }

@@ -1,14 +1,18 @@
 //! The `decider-wgpu` command. Results go to standard output; progress and notices to standard error.
 
+mod batch;
 mod commands;
 mod error;
+mod evaluation;
 mod models;
+mod questions;
+mod rows;
 mod server;
 mod terminal;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Ask Strands Decider models typed questions, on any GPU or on the CPU.
 #[derive(Parser)]
@@ -22,28 +26,51 @@ struct Cli {
 enum Command {
     /// Answer questions about one state.
     Ask(commands::ask::Args),
-    /// Serve POST /v1/systemone and GET /health.
+    /// Serve the System One API over HTTP.
     Serve(commands::serve::Args),
+    /// Answer questions about every row of a file.
+    Batch(commands::batch::Args),
+    /// Measure questions against labelled rows.
+    Eval(commands::eval::Args),
+    /// Choose thresholds from labelled rows, and write them as a policy.
+    Tune(commands::tune::Args),
     /// Turn a checkpoint into a model folder of quantized burn records.
     Convert(commands::convert::Args),
     /// Measure a model's speed and memory on this machine.
     Bench(commands::bench::Args),
     /// List the devices that can run a model.
     Devices(commands::devices::Args),
+    /// Manage the cache of converted models.
+    #[command(subcommand)]
+    Models(commands::models::Command),
+    /// Print a script that completes this command in a shell.
+    Completions { shell: clap_complete::Shell },
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::parse().command {
         Command::Ask(args) => commands::ask::run(&args),
         Command::Serve(args) => commands::serve::run(&args),
+        Command::Batch(args) => commands::batch::run(&args),
+        Command::Eval(args) => commands::eval::run(&args),
+        Command::Tune(args) => commands::tune::run(&args),
         Command::Convert(args) => commands::convert::run(&args),
         Command::Bench(args) => commands::bench::run(&args),
         Command::Devices(args) => commands::devices::run(&args),
+        Command::Models(command) => commands::models::run(&command),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "decider-wgpu", &mut script);
+            // Its script for Bash spells a name with a hyphen in two ways, and then matches neither.
+            terminal::print(
+                &String::from_utf8_lossy(&script).replace("decider__subcmd__wgpu", "decider__wgpu"),
+            )
+        }
     };
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            terminal::notice(format!("error: {error}"));
+            terminal::notice(format!("error: {}", terminal::printable_lines(&error.to_string())));
             error.exit_code()
         }
     }

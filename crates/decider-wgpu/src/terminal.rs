@@ -37,6 +37,24 @@ pub fn printable(text: &str) -> String {
     text.chars().map(spell).collect()
 }
 
+/// Like [`printable`], but lines stay lines.
+pub fn printable_lines(text: &str) -> String {
+    text.lines().map(printable).collect::<Vec<_>>().join("\n")
+}
+
+/// A bar for rows, `done` of which an earlier run answered. Without a `total` it only counts.
+pub fn row_bar(total: Option<u64>, done: u64) -> ProgressBar {
+    let template = match total {
+        Some(_) => "{wide_bar} {human_pos}/{human_len} rows, {eta} left",
+        None => "{spinner} {human_pos} rows in {elapsed}",
+    };
+    let bar = total.map_or_else(ProgressBar::no_length, ProgressBar::new).with_position(done);
+    bar.reset_eta();
+    let style =
+        ProgressStyle::with_template(template).unwrap_or_else(|_| ProgressStyle::default_bar());
+    bar.with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
 /// A bar on standard error that shows only on a terminal, and clears itself.
 pub fn progress_bar(label: impl Into<String>, total: u64, counts_bytes: bool) -> ProgressBar {
     let amount = if counts_bytes { "{bytes}/{total_bytes}, {bytes_per_sec}" } else { "{percent}%" };

@@ -19,8 +19,8 @@ fn errors_name_the_field_and_the_cause() {
     let faults = [
         (json!(3), "questions.q: expected an object, found a number"),
         (
-            json!({ "type": "box" }),
-            r#"questions.q.type: expected "noul", "choice" or "score", found box"#,
+            json!({ "type": "rank" }),
+            r#"questions.q.type: expected "noul", "choice" or "score", found rank"#,
         ),
         (
             json!({ "type": "noul" }),

@@ -16,11 +16,17 @@ pub(super) fn dims(tensor: &CubeTensor) -> [usize; 2] {
 
 /// An uninitialized f32 tensor on the device of `like`.
 pub(super) fn output(like: &CubeTensor, shape: [usize; 2], on: &Context) -> CubeTensor {
+    let bytes = shape[0] * shape[1] * 4;
+    // burn may read a tensor after dropping it, and only its own pool knows when it has finished.
+    let handle = match on.mode {
+        Mode::Immediate => like.client.empty(bytes.next_power_of_two()),
+        Mode::Batched | Mode::AllocatingOnly => on.recorder().activation(bytes),
+    };
     CubeTensor::new_contiguous(
         like.client.clone(),
         like.device.clone(),
         Shape::new(shape),
-        on.recorder().activation(shape[0] * shape[1] * 4),
+        handle,
         DType::F32,
     )
 }

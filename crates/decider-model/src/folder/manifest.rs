@@ -25,6 +25,9 @@ pub struct Manifest {
     pub name: String,
     /// The decider checkpoint that was converted.
     pub checkpoint: Origin,
+    /// A hash of the checkpoint's head, adapter and calibration.
+    #[serde(default)]
+    pub checkpoint_sha256: Option<String>,
     /// The model under its adapter.
     pub base: Origin,
     /// How the weights were stored.
@@ -54,6 +57,13 @@ pub struct Origin {
     pub repository: String,
     /// The commit, where it is known.
     pub revision: Option<String>,
+}
+
+impl Origin {
+    /// The repository's name without its owner.
+    pub fn name(&self) -> &str {
+        self.repository.rsplit('/').next().unwrap_or_default()
+    }
 }
 
 /// How the weights were stored.
@@ -112,7 +122,12 @@ pub fn part_name(name: &str, first_row: usize) -> String {
 
 /// The SHA-256 of `bytes`, in lower-case hexadecimal.
 pub fn sha256(bytes: &[u8]) -> String {
-    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
+    hex(&Sha256::digest(bytes))
+}
+
+/// `bytes` in lower-case hexadecimal.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl Manifest {
@@ -133,6 +148,25 @@ impl Manifest {
         let manifest: Self = serde_json::from_slice(bytes).map_err(|error| invalid(&error))?;
         manifest.check().map_err(|reason| invalid(&reason))?;
         Ok(manifest)
+    }
+
+    /// Equal for folders of one checkpoint in one quantization, wherever they were converted and
+    /// whatever they are called. Thresholds carry over between those.
+    pub fn id(&self) -> String {
+        let records = || self.files().map(|entry| entry.sha256.as_str()).collect();
+        let weights = self.checkpoint_sha256.clone().unwrap_or_else(records);
+        let facts = serde_json::json!([weights, self.tokenizer.sha256, self.quantization]);
+        sha256(facts.to_string().as_bytes())[..16].to_owned()
+    }
+
+    /// The month that ends a release's name (`-2610`), as `YYYY-MM-01`. Clients insist on a date,
+    /// so any other model gives `1970-01-01`.
+    pub fn release_date(&self) -> String {
+        let digits = self.name.rsplit('-').next().filter(|last| last.len() == 4);
+        match digits.and_then(|digits| digits.parse::<u32>().ok()).map(|n| (n / 100, n % 100)) {
+            Some((year @ 26.., month @ 1..=12)) => format!("20{year}-{month:02}-01"),
+            _ => "1970-01-01".to_owned(),
+        }
     }
 
     /// Every file besides the manifest.

@@ -11,7 +11,7 @@ use bytes::Bytes;
 pub use local::LocalFolder;
 pub use manifest::{
     EmbeddingEntry, EmbeddingPart, FileEntry, MANIFEST, MAX_RECORD_BYTES, MAX_WINDOW, Manifest,
-    Method, Origin, Quantization, VERSION, part_name, sha256,
+    Method, Origin, Quantization, VERSION, hex, part_name, sha256,
 };
 pub(crate) use records::Records;
 

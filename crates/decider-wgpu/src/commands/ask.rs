@@ -1,7 +1,10 @@
 //! `ask`, with the flags and the output of `strands-decider ask`.
 
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::PathBuf;
 
+use decider_core::limits::MAX_REQUEST_BYTES;
 use decider_core::{Answer, Json, Question, Request, Response};
 use decider_model::Options;
 use futures_lite::future::block_on;
@@ -15,8 +18,11 @@ pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
     /// The text to judge.
-    #[arg(long, short, allow_hyphen_values = true)]
-    state: String,
+    #[arg(long, short, allow_hyphen_values = true, required_unless_present = "request")]
+    state: Option<String>,
+    /// Read a whole request, as the server takes it, from a file or with - from standard input.
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["state", "noul", "choice", "score"])]
+    request: Option<PathBuf>,
     /// A yes/no question. May be repeated.
     #[arg(long, value_name = "QUESTION", allow_hyphen_values = true)]
     noul: Vec<String>,
@@ -45,8 +51,9 @@ pub fn run(args: &Args) -> Result<(), Error> {
     let response = block_on(engine.system_one(&request))?;
     if let Some(cut) = &response.truncated {
         let parts = cut.state.then(|| "the end of the state".to_owned()).into_iter();
-        let parts: Vec<_> =
-            parts.chain(cut.questions.iter().map(|name| format!("the start of {name}"))).collect();
+        let parts: Vec<_> = parts
+            .chain(cut.questions.iter().map(|name| format!("the start of {}", printable(name))))
+            .collect();
         let window = engine.manifest().max_length;
         terminal::notice(format!(
             "warning: cut to fit the window of {window} tokens: {}",
@@ -63,6 +70,16 @@ fn request(args: &Args) -> Result<Request, Error> {
         return Err(Error::Usage(
             "--image is not supported: the engine reads text only".to_owned(),
         ));
+    }
+    if let Some(path) = &args.request {
+        let mut body = Vec::new();
+        let limit = MAX_REQUEST_BYTES as u64 + 1;
+        let read = match path.to_str() {
+            Some("-") => io::stdin().take(limit).read_to_end(&mut body),
+            _ => File::open(path).and_then(|file| file.take(limit).read_to_end(&mut body)),
+        };
+        read.map_err(Error::io(format!("cannot read {}", path.display())))?;
+        return Ok(Request::from_json(&body).map_err(decider_model::Error::from)?);
     }
     let mut questions = Vec::new();
     for (index, text) in args.noul.iter().enumerate() {
@@ -81,7 +98,7 @@ fn request(args: &Args) -> Result<Request, Error> {
             "ask at least one --noul, --choice or --score question".to_owned(),
         ));
     }
-    let request = Request::new(args.state.as_str(), questions);
+    let request = Request::new(args.state.as_deref().unwrap_or_default(), questions);
     request.validate().map_err(decider_model::Error::from)?;
     Ok(request)
 }
@@ -101,6 +118,7 @@ fn split<'a>(spec: &'a str, flag: &str) -> Result<(&'a str, Vec<&'a str>), Error
 fn table(response: &Response) -> String {
     let mut lines = Vec::new();
     for (name, answer) in &response.answers {
+        let name = printable(name);
         match answer {
             Answer::Noul { noul } => lines.push(format!("{name} noul = {noul:.3}")),
             Answer::Choice { choice, probabilities, confidence } => {

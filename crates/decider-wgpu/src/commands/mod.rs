@@ -1,20 +1,28 @@
 //! One module per subcommand, and the arguments that they share.
 
 pub mod ask;
+mod asking;
+pub mod batch;
 pub mod bench;
 pub mod convert;
 pub mod devices;
+pub mod eval;
+pub mod models;
 pub mod serve;
+pub mod tune;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use decider_model::folder::LocalFolder;
 use decider_model::{DeviceChoice, Engine, Error as EngineError, Format, LoadEvent, Options};
 use futures_lite::future::block_on;
 
+pub use asking::AskingArgs;
+
 use crate::error::Error;
-use crate::{models, terminal};
+use crate::models::{cache, prepare, starter};
+use crate::terminal;
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Quant {
@@ -41,7 +49,7 @@ pub enum Device {
     /// A hardware GPU if there is one, else the CPU.
     Auto,
     /// Any GPU adapter, even a software one. Also spelled cuda, mps or mlx.
-    #[value(aliases = ["cuda", "mps", "mlx"])]
+    #[value(aliases = ["cuda", "cuda:0", "mps", "mlx"])]
     Gpu,
     /// The CPU.
     Cpu,
@@ -72,22 +80,34 @@ pub struct ModelArgs {
 }
 
 impl ModelArgs {
+    pub fn is_named(&self) -> bool {
+        self.model.is_some()
+    }
+
     pub fn name(&self) -> &str {
-        self.model.as_deref().unwrap_or(models::starter::NAME)
+        self.model.as_deref().unwrap_or(starter::NAME)
     }
 
     pub fn load(&self, options: Options) -> Result<Engine, Error> {
+        self.load_prepared(&self.prepare()?, options)
+    }
+
+    /// The folder to load, downloaded and converted if need be.
+    pub fn prepare(&self) -> Result<PathBuf, Error> {
         if self.model.is_none() {
-            terminal::notice(models::starter::NOTICE);
+            terminal::notice(starter::NOTICE);
         }
-        let prepare = || models::prepare(self.name(), self.quant.map(Format::from));
-        let folder = prepare()?;
-        match self.load_folder(&folder, options.clone()) {
+        prepare(self.name(), self.quant.map(Format::from))
+    }
+
+    pub fn load_prepared(&self, folder: &Path, options: Options) -> Result<Engine, Error> {
+        match self.load_folder(folder, options.clone()) {
             Err(error @ (EngineError::Damaged { .. } | EngineError::Unreadable { .. }))
-                if models::discard(&folder) =>
+                if cache::discard(folder) =>
             {
                 terminal::notice(format!("The cached model cannot be used: {error}"));
-                Ok(self.load_folder(&prepare()?, options)?)
+                Ok(self
+                    .load_folder(&prepare(self.name(), self.quant.map(Format::from))?, options)?)
             }
             loaded => Ok(loaded?),
         }

@@ -1,13 +1,16 @@
-//! `serve`.
+//! `serve`, with the flags of `strands-decider serve`.
 
 use std::net::TcpListener;
 use std::num::NonZeroUsize;
 
-use decider_model::Options;
+use axum::http::Uri;
+use clap::builder::NonEmptyStringValueParser;
+use decider_model::{Engine, Options};
+use futures_lite::future::block_on;
 
 use super::ModelArgs;
 use crate::error::Error;
-use crate::server::{self, Health};
+use crate::server::{self, Access, Settings};
 use crate::terminal;
 
 #[derive(clap::Args)]
@@ -20,44 +23,107 @@ pub struct Args {
     /// The port to listen on; 0 takes a free one.
     #[arg(long, default_value_t = 8000)]
     port: u16,
+    /// Require `Authorization: Bearer KEY`. Other users of this machine can see a flag; prefer the variable.
+    #[arg(long, value_name = "KEY", env = "DECIDER_WGPU_API_KEY", hide_env_values = true)]
+    api_key: Option<String>,
+    /// Let web pages of this origin call the server, such as https://example.com, or * for all. May be repeated.
+    #[arg(long, value_name = "ORIGIN", value_parser = origin)]
+    allow_origin: Vec<String>,
+    /// On loopback, also answer to this name in `Host`, as behind a proxy. May be repeated.
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
+    /// Requests that may wait or run. More get 429.
+    #[arg(long, value_name = "REQUESTS", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..))]
+    max_queue: u16,
     /// Refuse a prompt that does not fit the model's window, instead of cutting it.
     #[arg(long)]
     strict_window: bool,
     /// The `model` in responses [default: the checkpoint's name].
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     model_name: Option<String>,
     /// A long state is cut to fit the longest question in each group of this many [default: 32].
     #[arg(long, value_name = "QUESTIONS")]
     max_batch: Option<NonZeroUsize>,
-    /// Keep no states from earlier requests.
+    /// The most tokens in one forward pass, if fewer than 512.
+    #[arg(long, value_name = "TOKENS")]
+    max_batch_tokens: Option<NonZeroUsize>,
+    /// Keep no states or responses from earlier requests.
     #[arg(long)]
     no_prefix_cache: bool,
+    /// Known so that it can be refused by name.
+    #[arg(long, hide = true)]
+    vision: bool,
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
+    if args.vision {
+        return Err(Error::Usage(
+            "--vision is not supported: the engine reads text only".to_owned(),
+        ));
+    }
+    // An empty key is more likely a variable that was never set than a wish for no key.
+    if args
+        .api_key
+        .as_ref()
+        .is_some_and(|key| key.is_empty() || !key.bytes().all(|byte| byte.is_ascii_graphic()))
+    {
+        return Err(Error::Usage(
+            "the API key must be ASCII without spaces, and not empty".to_owned(),
+        ));
+    }
     let listen = || {
         TcpListener::bind((args.host.as_str(), args.port))
             .map_err(Error::io(format!("cannot listen on {}:{}", args.host, args.port)))
     };
-    // A busy port is reported before the long load, but nobody can connect until the model is ready.
-    drop(listen()?);
+    // A busy port is reported before the long load, but nobody can connect until the model is warm.
+    let on_loopback = listen()?.local_addr().is_ok_and(|address| address.ip().is_loopback());
+    if !on_loopback && args.api_key.is_none() {
+        terminal::notice(
+            "warning: anyone who can reach this machine can use the server; consider --api-key",
+        );
+    }
 
+    let folder = args.model.prepare()?;
+    let mut load = || -> Result<Engine, Error> {
+        let mut engine = args.model.load_prepared(&folder, options(args))?;
+        block_on(engine.warm_up())?;
+        Ok(engine)
+    };
+    let engine = load()?;
+    let settings = Settings {
+        checkpoint: args.model.name().to_owned(),
+        caches: !args.no_prefix_cache,
+        max_queue: args.max_queue.into(),
+        access: Access {
+            origins: args.allow_origin.clone(),
+            hosts: on_loopback
+                .then(|| args.allow_host.iter().chain([&args.host]).cloned().collect()),
+            api_key: args.api_key.clone(),
+        },
+    };
+    server::run(listen()?, engine, &mut load, settings)
+}
+
+fn options(args: &Args) -> Options {
     let mut options = Options::default();
     options.model_name = args.model_name.clone();
     options.strict_window = args.strict_window;
     options.max_batch = args.max_batch;
+    if let Some(tokens) = args.max_batch_tokens {
+        options.runner.pass_tokens = options.runner.pass_tokens.min(tokens);
+    }
     if args.no_prefix_cache {
         options.runner.cache_bytes = 0;
     }
-    let engine = args.model.load(options)?;
+    options
+}
 
-    let listener = listen()?;
-    let address = listener.local_addr().map_err(Error::io("cannot listen"))?;
-    terminal::notice(format!(
-        "Serving {} on http://{address} ({})",
-        engine.name(),
-        engine.device().name
-    ));
-    let health = Health::new(&engine, args.model.name(), !args.no_prefix_cache);
-    server::run(listener, engine, health)
+fn origin(text: &str) -> Result<String, &'static str> {
+    let text = text.strip_suffix('/').unwrap_or(text);
+    let whole = |uri: Uri| Some(format!("{}://{}", uri.scheme()?, uri.authority()?));
+    match text.parse().ok().and_then(whole) {
+        _ if text == "*" => Ok(text.to_owned()),
+        Some(origin) if origin.eq_ignore_ascii_case(text) && !text.contains('*') => Ok(origin),
+        _ => Err("an origin is a scheme and a host, with no path, such as http://localhost:5173"),
+    }
 }

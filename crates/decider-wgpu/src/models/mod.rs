@@ -1,7 +1,9 @@
 //! From the `MODEL` argument to a model folder.
 
-mod cache;
+pub mod cache;
+mod disk;
 mod download;
+mod http;
 mod hub;
 mod source;
 pub mod starter;
@@ -12,7 +14,6 @@ use std::path::{Path, PathBuf};
 use decider_model::Format;
 use decider_model::folder::{MANIFEST, Manifest};
 
-pub use cache::discard;
 pub use source::CheckpointSource;
 
 use crate::error::Error;
@@ -20,14 +21,14 @@ use crate::error::Error;
 /// What a `MODEL` argument names.
 pub enum Located {
     Converted(PathBuf),
-    Checkpoint(CheckpointSource),
+    Checkpoint(Box<CheckpointSource>),
 }
 
 pub fn locate(model: &str) -> Result<Located, Error> {
     if model != starter::NAME && Path::new(model).join(MANIFEST).exists() {
         return Ok(Located::Converted(model.into()));
     }
-    CheckpointSource::find(model).map(Located::Checkpoint)
+    CheckpointSource::find(model).map(Box::new).map(Located::Checkpoint)
 }
 
 /// The folder to load for `model`, converting it first if it is a checkpoint that is not cached.

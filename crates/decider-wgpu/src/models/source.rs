@@ -4,14 +4,15 @@ use std::fs;
 use std::path::Path;
 
 use decider_convert::{
-    CHECKPOINT_FILES, Checkpoint, ConvertError, LocalRepository, Options, Repository, Sink,
+    CHECKPOINT_FILES, Checkpoint, ConvertError, LocalRepository, Options, Repository, StagedFolder,
+    hub,
 };
 use decider_model::Format;
 use decider_model::folder::{Manifest, Origin};
 use futures_lite::future::block_on;
 
-use super::hub::{self, HubRepository};
-use super::starter;
+use super::hub::HubRepository;
+use super::{disk, starter};
 use crate::error::Error;
 use crate::terminal;
 
@@ -98,7 +99,7 @@ impl CheckpointSource {
     }
 
     pub fn name(&self) -> &str {
-        self.origin.repository.rsplit('/').next().unwrap_or_default()
+        self.origin.name()
     }
 
     /// Tells this checkpoint from others of the same name.
@@ -129,9 +130,16 @@ impl CheckpointSource {
         Ok(files.iter().filter_map(|path| describe(path)).collect())
     }
 
-    pub fn convert(&self, format: Format, sink: &mut impl Sink) -> Result<Manifest, Error> {
+    pub fn convert(&self, format: Format, sink: &mut StagedFolder) -> Result<Manifest, Error> {
+        // From the small files alone, so that nothing large is fetched in vain.
+        let base = self.base(
+            &block_on(decider_convert::base_origin(&self.place))
+                .map_err(|error| self.advised(error))?,
+        )?;
+        let estimate = block_on(decider_convert::estimate(&self.place, &base, format))?;
+        disk::require(sink.destination(), estimate.bytes, "free some, or use another folder")?;
+
         let checkpoint = block_on(Checkpoint::open(&self.place))?;
-        let base = self.base(checkpoint.base())?;
         let mut options = Options::new(self.origin.clone(), format);
         options.base_revision = base.commit();
         // Made at the first report, after the bars of any downloads.
@@ -141,6 +149,16 @@ impl CheckpointSource {
                 .set_position(progress.done);
         };
         Ok(block_on(decider_convert::convert(checkpoint, &base, &options, sink, &mut report))?)
+    }
+
+    fn advised(&self, error: ConvertError) -> ConvertError {
+        match (&self.place, &error) {
+            (Place::Hub(_), ConvertError::MissingFile { file, .. }) => ConvertError::io(
+                self.identity(),
+                format!("it has no {file}; check that this is a decider's name and revision"),
+            ),
+            _ => error,
+        }
     }
 
     fn base(&self, base: &Origin) -> Result<Place, Error> {

@@ -1,68 +1,88 @@
 //! The HTTP server. One thread speaks HTTP; the thread that loaded the model runs it.
 
+mod body;
+mod guard;
+mod health;
+mod listener;
+mod metrics;
+mod recent;
 mod refusal;
 mod routes;
 mod worker;
 
 use std::net::TcpListener;
-use std::sync::mpsc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, mpsc};
 use std::{io, thread};
 
 use decider_model::Engine;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot, watch};
 
-pub use routes::Health;
+pub use guard::Access;
+use health::Health;
+use metrics::Metrics;
+use recent::Recent;
+use worker::{Ticket, Worker};
 
 use crate::error::Error;
 
-/// Requests that may wait for the model. More are told to come back.
-const QUEUE: usize = 256;
+pub struct Settings {
+    /// The `MODEL` argument.
+    pub checkpoint: String,
+    /// Whether states and responses are kept for later requests.
+    pub caches: bool,
+    /// Requests that may wait or run. More are told to come back.
+    pub max_queue: usize,
+    pub access: Access,
+}
 
-/// How long accepted requests get after a signal, unless a second one comes.
-const DRAIN: Duration = Duration::from_secs(30);
-/// How long the errors of a failed device get to reach their clients.
-const LAST_REPLIES: Duration = Duration::from_secs(1);
+/// What the routes share.
+struct Shared {
+    access: Access,
+    tickets: mpsc::Sender<Ticket>,
+    places: Arc<Semaphore>,
+    body_bytes: Arc<Semaphore>,
+    recent: Option<Mutex<Recent>>,
+    health: watch::Receiver<Health>,
+    metrics: Arc<Metrics>,
+}
 
-/// Serves until a signal, finishing what was accepted, or until the device fails.
-pub fn run(listener: TcpListener, engine: Engine, health: Health) -> Result<(), Error> {
-    let (queue, tickets) = mpsc::sync_channel(QUEUE);
-    let (worker_alive, worker_gone) = oneshot::channel::<()>();
-    let http = thread::spawn(move || -> io::Result<()> {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            listener.set_nonblocking(true)?;
-            // A client that stalls must not keep the process alive.
-            let give_up = async {
-                tokio::select! {
-                    _ = worker_gone => tokio::time::sleep(LAST_REPLIES).await,
-                    () = interrupted() => drop(tokio::time::timeout(DRAIN, interrupted()).await),
-                }
-            };
-            let listener = tokio::net::TcpListener::from_std(listener)?;
-            let serving = axum::serve(listener, routes::router(queue, health))
-                .with_graceful_shutdown(interrupted());
-            tokio::select! {
-                served = serving.into_future() => served,
-                () = give_up => Ok(()),
-            }
-        })
+/// Serves until a signal, finishing what was accepted, or until `reload` cannot replace a lost device.
+pub fn run(
+    listener: TcpListener,
+    engine: Engine,
+    reload: &mut dyn FnMut() -> Result<Engine, Error>,
+    settings: Settings,
+) -> Result<(), Error> {
+    let (tickets, waiting) = mpsc::channel();
+    let (health, health_seen) = watch::channel(Health::new(&engine, &settings));
+    let metrics = Arc::new(Metrics::new());
+    let greeting = format!("{} ({})", engine.name(), engine.device().name);
+    let shared = Shared {
+        access: settings.access,
+        tickets,
+        places: Arc::new(Semaphore::new(settings.max_queue)),
+        body_bytes: Arc::new(Semaphore::new(body::MAX_BYTES_IN_FLIGHT)),
+        recent: settings.caches.then(Mutex::default),
+        health: health_seen,
+        metrics: Arc::clone(&metrics),
+    };
+    let (worker_alive, worker_gone) = oneshot::channel();
+    let http = thread::spawn(move || {
+        // The blocking threads decode bodies, each with a body's worth of memory.
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .max_blocking_threads(2)
+            .build()?;
+        runtime.block_on(listener::serve(
+            listener,
+            routes::router(Arc::new(shared)),
+            &greeting,
+            worker_gone,
+        ))
     });
-    let worked = worker::run(engine, tickets);
-    drop(worker_alive);
+    let worked = Worker { engine, reload, health: &health, metrics: &metrics }.run(waiting);
+    let _ = worker_alive.send(());
     let served = http.join().unwrap_or_else(|_| Err(io::Error::other("its thread panicked")));
     worked?;
     served.map_err(Error::io("the server failed"))
-}
-
-async fn interrupted() {
-    #[cfg(unix)]
-    if let Ok(mut terminate) =
-        tokio::signal::unix::signal(tokio::signal::unix::SignalKind::terminate())
-    {
-        tokio::select! {
-            _ = terminate.recv() => return,
-            _ = tokio::signal::ctrl_c() => return,
-        }
-    }
-    let _ = tokio::signal::ctrl_c().await;
 }

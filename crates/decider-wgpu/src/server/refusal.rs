@@ -9,15 +9,28 @@ use serde_json::{Value, json};
 
 pub struct Refusal {
     status: StatusCode,
-    detail: Value,
-    /// Repeated at the top level, for clients that print nothing when `detail` is a list.
+    /// Repeated in `detail`, but some clients print nothing when that is a list.
     message: String,
+    detail: Detail,
+}
+
+enum Detail {
+    Code(&'static str),
+    Fields(Box<Value>),
 }
 
 impl Refusal {
-    pub fn new(status: StatusCode, code: &str, message: impl Into<String>) -> Self {
-        let message = message.into();
-        Self { status, detail: json!({ "error_type": code, "message": message }), message }
+    pub fn new(status: StatusCode, code: &'static str, message: impl Into<String>) -> Self {
+        Self { status, message: message.into(), detail: Detail::Code(code) }
+    }
+
+    pub fn queue_full() -> Self {
+        Self::new(StatusCode::TOO_MANY_REQUESTS, "queue_full", "too many requests are waiting")
+    }
+
+    pub fn about_state(mut self, index: usize) -> Self {
+        self.message = format!("states.{index}: {}", self.message);
+        self
     }
 }
 
@@ -28,32 +41,49 @@ impl From<RequestError> for Refusal {
             RequestError::TooLarge { .. } => {
                 return Self::new(StatusCode::PAYLOAD_TOO_LARGE, error.code(), message);
             }
+            // The one form that Strands takes for an overflow. The message is the reference's.
+            RequestError::WindowExceeded { .. } => {
+                return Self::new(StatusCode::BAD_REQUEST, "max_tokens_exceeded", message);
+            }
             RequestError::Invalid { reason, .. } => reason,
             _ => &message,
         };
         let location = [vec!["body".to_owned()], error.path()].concat();
-        let detail = json!([{ "loc": location, "msg": reason, "type": error.code() }]);
-        Self { status: StatusCode::UNPROCESSABLE_ENTITY, detail, message }
+        let fields = json!([{ "loc": location, "msg": reason, "type": error.code() }]);
+        Self {
+            status: StatusCode::UNPROCESSABLE_ENTITY,
+            detail: Detail::Fields(Box::new(fields)),
+            message,
+        }
     }
 }
 
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
-        match error {
-            Error::Request(error) => error.into(),
-            error => Self::new(StatusCode::INTERNAL_SERVER_ERROR, error.code(), error.to_string()),
-        }
+        let status = match error {
+            Error::Request(error) => return error.into(),
+            Error::Device(_) => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error.code(), error.to_string())
     }
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let mut response =
-            (self.status, Json(json!({ "detail": self.detail, "message": self.message })))
-                .into_response();
-        if self.status == StatusCode::TOO_MANY_REQUESTS {
-            response.headers_mut().insert(header::RETRY_AFTER, HeaderValue::from_static("1"));
-        }
-        response
+        let Self { status, message, detail } = self;
+        let detail = match detail {
+            Detail::Code(code) => json!({ "error_type": code, "message": message }),
+            Detail::Fields(fields) => *fields,
+        };
+        let advice = match status {
+            StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
+                Some((header::RETRY_AFTER, "1"))
+            }
+            StatusCode::UNAUTHORIZED => Some((header::WWW_AUTHENTICATE, "Bearer")),
+            _ => None,
+        };
+        let advice = advice.map(|(name, value)| [(name, HeaderValue::from_static(value))]);
+        (status, advice, Json(json!({ "detail": detail, "message": message }))).into_response()
     }
 }

@@ -1,101 +1,140 @@
-//! `POST /v1/systemone` and `GET /health`.
+//! The routes. `openapi.json` describes them.
 
-use std::sync::mpsc::{SyncSender, TrySendError};
+use std::sync::{Arc, MutexGuard};
 use std::time::Instant;
 
-use axum::body::Bytes;
-use axum::extract::rejection::BytesRejection;
-use axum::extract::{DefaultBodyLimit, State};
-use axum::http::StatusCode;
+use axum::extract::{Request as HttpRequest, State};
+use axum::http::{HeaderMap, StatusCode, header};
+use axum::response::IntoResponse;
 use axum::routing::{get, post};
-use axum::{Json, Router};
-use decider_core::limits::MAX_REQUEST_BYTES;
-use decider_core::{Request, RequestError, Response};
-use decider_model::{DeviceInfo, DeviceKind, Engine, Format};
+use axum::{Json, Router, middleware};
+use decider_core::{ManyStates, Request, RequestError, Response};
 use serde::Serialize;
+use serde_json::json;
 use tokio::sync::oneshot;
 
+use super::body::{Held, Upload};
+use super::health::Status;
+use super::recent::{self, Recent};
 use super::refusal::Refusal;
-use super::worker::Ticket;
+use super::worker::{Outcome, Ticket};
+use super::{Shared, guard};
 
-/// The reference's keys, then two of our own.
-#[derive(Clone, Serialize)]
-pub struct Health {
-    status: &'static str,
-    model: String,
-    checkpoint: String,
-    base_model: String,
-    num_slots: usize,
-    max_length: usize,
-    temperature: f64,
-    device: DeviceKind,
-    prefix_cache: bool,
-    vision: bool,
-    quant: Format,
-    device_info: DeviceInfo,
-}
-
-impl Health {
-    pub fn new(engine: &Engine, checkpoint: &str, prefix_cache: bool) -> Self {
-        let manifest = engine.manifest();
-        Self {
-            status: "ok",
-            model: engine.name().to_owned(),
-            checkpoint: checkpoint.to_owned(),
-            base_model: manifest.base.repository.clone(),
-            num_slots: manifest.num_slots,
-            max_length: manifest.max_length,
-            temperature: manifest.calibration.temperature,
-            device: engine.device().kind,
-            prefix_cache,
-            vision: false,
-            quant: manifest.quantization.format,
-            device_info: engine.device().clone(),
-        }
-    }
-}
+type Context = State<Arc<Shared>>;
 
 #[derive(Serialize)]
-struct Timed {
+struct Timed<T> {
     #[serde(flatten)]
-    response: Response,
+    body: T,
     latency_ms: f64,
 }
 
-pub fn router(queue: SyncSender<Ticket>, health: Health) -> Router {
+#[derive(Serialize)]
+struct Many {
+    responses: Vec<Response>,
+}
+
+pub fn router(shared: Arc<Shared>) -> Router {
+    let about = json!({ "name": "decider-wgpu", "version": env!("CARGO_PKG_VERSION"), "openapi": "/openapi.json" });
+    let openapi = ([(header::CONTENT_TYPE, "application/json")], include_str!("openapi.json"));
     Router::new()
+        .route("/", get(Json(about)))
         .route("/v1/systemone", post(system_one))
-        .route("/health", get(Json(health)))
+        .route("/v1/systemone/batch", post(many_states))
+        .route("/v1/models", get(async |shared: Context| Json(shared.health.borrow().models())))
+        .route("/health", get(health))
+        .route("/metrics", get(metrics))
+        .route("/openapi.json", get(openapi))
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "not_found", "no such route"))
-        .layer(DefaultBodyLimit::max(MAX_REQUEST_BYTES))
-        .with_state(queue)
+        .method_not_allowed_fallback(async || {
+            Refusal::new(
+                StatusCode::METHOD_NOT_ALLOWED,
+                "method_not_allowed",
+                "the route does not take this method",
+            )
+        })
+        .layer(middleware::from_fn_with_state(Arc::clone(&shared), guard::guard))
+        .with_state(shared)
 }
 
 async fn system_one(
-    State(queue): State<SyncSender<Ticket>>,
-    body: Result<Bytes, BytesRejection>,
-) -> Result<Json<Timed>, Refusal> {
+    State(shared): Context,
+    request: HttpRequest,
+) -> Result<Json<Timed<Response>>, Refusal> {
     let started = Instant::now();
-    let body = body.map_err(|rejection| match rejection.status() {
-        StatusCode::PAYLOAD_TOO_LARGE => RequestError::TooLarge { limit: MAX_REQUEST_BYTES }.into(),
-        status => Refusal::new(status, "unreadable_body", rejection.body_text()),
-    })?;
+    let read = |json: &[u8]| Ok((Request::from_json(json)?, recent::key(json)));
+    let ((request, key), held) = receive(&shared, request, read).await?;
+    if let Some(response) = recent(&shared).and_then(|mut recent| recent.get(&key)) {
+        shared.metrics.repeated.inc();
+        return Ok(timed(response, started));
+    }
+    let response = ask(&shared, request.into(), held).await?.map_err(|(_, error)| error)?.remove(0);
+    if let Some(mut recent) = recent(&shared) {
+        recent.put(key, &response);
+    }
+    Ok(timed(response, started))
+}
+
+async fn many_states(
+    State(shared): Context,
+    request: HttpRequest,
+) -> Result<Json<Timed<Many>>, Refusal> {
+    let started = Instant::now();
+    let (states, held) = receive(&shared, request, ManyStates::from_json).await?;
+    let outcome = ask(&shared, states, held).await?;
+    let responses = outcome.map_err(|(index, error)| Refusal::from(error).about_state(index))?;
+    Ok(timed(Many { responses }, started))
+}
+
+/// A load balancer needs no key for the status, and gets nothing else without one.
+async fn health(State(shared): Context, headers: HeaderMap) -> impl IntoResponse {
+    let health = shared.health.borrow().clone();
+    let status =
+        if health.status == Status::Ok { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
+    let body = if shared.access.knows(&headers) {
+        json!(health)
+    } else {
+        json!({ "status": health.status })
+    };
+    (status, Json(body))
+}
+
+async fn metrics(State(shared): Context) -> impl IntoResponse {
+    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], shared.metrics.text())
+}
+
+async fn receive<T: Send + 'static>(
+    shared: &Shared,
+    request: HttpRequest,
+    read: fn(&[u8]) -> Result<T, RequestError>,
+) -> Result<(T, Held), Refusal> {
+    let upload = Upload::receive(request, &shared.body_bytes).await?;
+    let parsed = tokio::task::spawn_blocking(move || {
+        let (json, held) = upload.decode()?;
+        Ok((read(&json)?, held))
+    });
+    // Only a decoder's panic, on a body that it cannot make sense of, ends up here.
+    let undecodable =
+        |_| Refusal::new(StatusCode::BAD_REQUEST, "unreadable_body", "the body cannot be decoded");
+    parsed.await.map_err(undecodable)?
+}
+
+/// Dropping this future, as happens when the client leaves, tells the worker to drop the work.
+async fn ask(shared: &Shared, states: ManyStates, held: Held) -> Result<Outcome, Refusal> {
+    let place =
+        Arc::clone(&shared.places).try_acquire_owned().map_err(|_| Refusal::queue_full())?;
     let (reply, answered) = oneshot::channel();
+    let ticket = Ticket::new(states, reply, &shared.metrics, Box::new((place, held)));
     let stopping =
         || Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "stopping", "the server is stopping");
-    queue.try_send(Ticket { request: Request::from_json(&body)?, reply }).map_err(|error| {
-        match error {
-            TrySendError::Full(_) => Refusal::new(
-                StatusCode::TOO_MANY_REQUESTS,
-                "queue_full",
-                "too many requests are waiting",
-            ),
-            TrySendError::Disconnected(_) => stopping(),
-        }
-    })?;
-    let response = answered.await.map_err(|_| stopping())??;
-    Ok(Json(Timed {
-        response,
-        latency_ms: (started.elapsed().as_secs_f64() * 1e5).round() / 100.0,
-    }))
+    shared.tickets.send(ticket).map_err(|_| stopping())?;
+    answered.await.map_err(|_| stopping())
+}
+
+fn recent(shared: &Shared) -> Option<MutexGuard<'_, Recent>> {
+    shared.recent.as_ref()?.lock().ok()
+}
+
+fn timed<T>(body: T, started: Instant) -> Json<Timed<T>> {
+    Json(Timed { body, latency_ms: (started.elapsed().as_secs_f64() * 1e5).round() / 100.0 })
 }

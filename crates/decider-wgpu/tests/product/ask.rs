@@ -128,3 +128,25 @@ fn the_default_model_is_the_starter_and_says_so() {
     sandbox.run(&["ask", "--state", "s", "--noul", "Is it?"]).failed(1, &words);
     assert!(!sandbox.ask("starter").stderr.contains("serious use"));
 }
+
+#[test]
+fn a_whole_request_is_read_from_a_file() {
+    let (sandbox, case) = (Sandbox::new(), recorded::cases(QWEN).swap_remove(8));
+    std::fs::write(sandbox.path("request.json"), &case.body).unwrap();
+    let ask = |file| {
+        sandbox.run(&[
+            "ask",
+            QWEN,
+            "--quant",
+            "f32",
+            "--device",
+            "cpu",
+            "--json",
+            "--request",
+            file,
+        ])
+    };
+    recorded::replay(&[case], F32, |_| (200, ask("request.json").json()));
+    ask("floats.jsonl").failed(2, &["not valid JSON"]);
+    ask("nothing.json").failed(1, &["nothing.json"]);
+}

@@ -2,10 +2,21 @@
 //! answers were recorded from the reference. Without a GPU adapter these tests fail.
 
 mod ask;
+mod batch;
+mod bench;
 mod convert;
 mod engine;
+mod eval;
 mod folder;
+mod guards;
 mod hub;
+mod hub_imitation;
+mod load;
+mod models;
 mod recorded;
+mod rows;
 mod sandbox;
 mod serve;
+mod server;
+mod starter;
+mod tune;

@@ -25,6 +25,9 @@ pub struct Case {
     pub answers: Value,
     #[serde(default)]
     pub usage: Value,
+    /// For trained weights: the answer to each question that is plain to a reader.
+    #[serde(default)]
+    pub expected: Vec<String>,
 }
 
 pub fn cases(model: &str) -> Vec<Case> {

@@ -1,9 +1,8 @@
 //! A temporary folder with copies of the fixtures, and the binary confined to it.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
@@ -11,12 +10,17 @@ use tempfile::TempDir;
 pub const QWEN: &str = "qwen-micro/decider";
 pub const LLAMA: &str = "llama-micro/decider";
 
+pub const BATCH: [&str; 8] =
+    ["batch", QWEN, "--device", "cpu", "--quant", "f32", "--questions", "q.yaml"];
+
 pub fn fixtures() -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures")
 }
 
 pub struct Sandbox {
     root: TempDir,
+    /// Whether it has a Hub cache of its own, and none of the user's settings for the network.
+    pub confined: bool,
     pub variables: Vec<(&'static str, String)>,
 }
 
@@ -41,6 +45,11 @@ impl Outcome {
         assert!(words.iter().all(|word| self.stderr.contains(word)), "{words:?} in {self:?}");
     }
 
+    /// Standard output as JSON Lines, whatever the exit code.
+    pub fn lines(&self) -> Vec<Value> {
+        self.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
     pub fn json(self) -> Value {
         serde_json::from_str(&self.succeeded().stdout).unwrap()
     }
@@ -50,7 +59,7 @@ impl Sandbox {
     pub fn new() -> Self {
         let root = TempDir::new().unwrap();
         copy(&fixtures(), root.path());
-        Self { root, variables: vec![("HF_HUB_OFFLINE", "1".to_owned())] }
+        Self { root, confined: true, variables: vec![("HF_HUB_OFFLINE", "1".to_owned())] }
     }
 
     pub fn path(&self, name: &str) -> PathBuf {
@@ -59,16 +68,17 @@ impl Sandbox {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(env!("CARGO_BIN_EXE_decider-wgpu"));
-        for (name, _) in std::env::vars()
-            .filter(|(name, _)| name.starts_with("HF_") || name.to_lowercase().ends_with("_proxy"))
-        {
-            command.env_remove(name);
-        }
         command.current_dir(self.path("")).args(arguments);
-        command
-            .env("DECIDER_WGPU_CACHE", self.path("cache"))
-            .env("HF_HOME", self.path("hf"))
-            .envs(self.variables.clone());
+        command.env("DECIDER_WGPU_CACHE", self.path("cache")).env_remove("DECIDER_WGPU_API_KEY");
+        if self.confined {
+            for (name, _) in std::env::vars().filter(|(name, _)| {
+                name.starts_with("HF_") || name.to_lowercase().ends_with("_proxy")
+            }) {
+                command.env_remove(name);
+            }
+            command.env("HF_HOME", self.path("hf"));
+        }
+        command.envs(self.variables.clone());
         command
     }
 
@@ -95,6 +105,19 @@ impl Sandbox {
         self.path("out")
     }
 
+    pub fn write(&self, file: &str, content: impl AsRef<[u8]>) {
+        fs::write(self.path(file), content).unwrap();
+    }
+
+    pub fn read(&self, file: &str) -> String {
+        fs::read_to_string(self.path(file)).unwrap()
+    }
+
+    /// `batch` on the micro model, with the questions in `q.yaml`.
+    pub fn batch(&self, input: &str, more: &[&str]) -> Outcome {
+        self.run(&[&BATCH[..], &["--input", input], more].concat())
+    }
+
     pub fn edit_json(&self, file: &str, edit: impl FnOnce(&mut Value)) {
         let mut json = serde_json::from_slice(&fs::read(self.path(file)).unwrap()).unwrap();
         edit(&mut json);
@@ -106,54 +129,6 @@ impl Sandbox {
         edit(&mut bytes);
         fs::write(self.path(file), bytes).unwrap();
     }
-
-    pub fn serve(&self, arguments: &[&str]) -> Server {
-        let mut command = self.command(&[&["serve", "--port", "0"], arguments].concat());
-        let mut child = command.stderr(Stdio::piped()).spawn().unwrap();
-        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines().map(Result::unwrap);
-        let address = |line: String| {
-            line.split(' ').find(|word| word.starts_with("http://")).map(str::to_owned)
-        };
-        let url = lines
-            .by_ref()
-            .inspect(|line| eprintln!("{line}"))
-            .find_map(address)
-            .expect("the server starts");
-        let agent =
-            ureq::Agent::config_builder().proxy(None).http_status_as_error(false).build().into();
-        Server { child, url, agent }
-    }
-}
-
-pub struct Server {
-    pub child: Child,
-    pub url: String,
-    agent: ureq::Agent,
-}
-
-impl Server {
-    pub fn get(&self, route: &str) -> (u16, Value) {
-        read(self.agent.get(format!("{}{route}", self.url)).call().unwrap())
-    }
-
-    pub fn post(&self, body: &str) -> (u16, Value) {
-        let request = self.agent.post(format!("{}/v1/systemone", self.url));
-        read(request.content_type("application/json").send(body).unwrap())
-    }
-}
-
-impl Drop for Server {
-    fn drop(&mut self) {
-        let _ = self.child.kill();
-        let _ = self.child.wait();
-    }
-}
-
-fn read(mut reply: ureq::http::Response<ureq::Body>) -> (u16, Value) {
-    (
-        reply.status().as_u16(),
-        serde_json::from_str(&reply.body_mut().read_to_string().unwrap()).unwrap(),
-    )
 }
 
 fn copy(from: &Path, to: &Path) {

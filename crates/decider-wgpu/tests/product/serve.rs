@@ -1,7 +1,8 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use crate::recorded::{self, F32, Q8, Tolerance};
 use crate::sandbox::{LLAMA, QWEN, Sandbox};
+use crate::server::JSON;
 
 fn parity(model: &str, device: &str, quant: &str, tolerance: Tolerance) {
     let sandbox = Sandbox::new();
@@ -29,19 +30,6 @@ fn qwen_answers_are_the_references_on_the_gpu() {
 fn llama_answers_are_the_references_on_the_gpu() {
     parity(LLAMA, "gpu", "f32", F32);
     parity(LLAMA, "gpu", "q8", Q8);
-}
-
-#[test]
-fn overlapping_requests_get_their_own_answers() {
-    let sandbox = Sandbox::new();
-    let server = sandbox.serve(&[QWEN, "--device", "cpu", "--quant", "f32"]);
-    let cases = recorded::cases(QWEN);
-    let mut replies = std::thread::scope(|scope| {
-        let calls: Vec<_> =
-            cases.iter().map(|case| scope.spawn(|| server.post(&case.body))).collect();
-        calls.into_iter().map(|call| call.join().unwrap()).collect::<Vec<_>>().into_iter()
-    });
-    recorded::replay(&cases, F32, |_| replies.next().unwrap());
 }
 
 #[test]
@@ -84,7 +72,8 @@ fn refusals_say_where_and_why() {
     let long =
         json!({ "state": "the ".repeat(800), "questions": { "q": { "instructions": "Is it?" } } });
     let (status, refusal) = server.post(&long.to_string());
-    assert_eq!((status, &refusal["detail"][0]["type"]), (422, &json!("window_exceeded")));
+    assert_eq!((status, &refusal["detail"]["error_type"]), (400, &json!("max_tokens_exceeded")));
+    assert!(refusal["message"].as_str().unwrap().contains("context window"));
 
     let (status, refusal) = server.post(&" ".repeat((16 << 20) + 1));
     assert_eq!((status, &refusal["detail"]["error_type"]), (413, &json!("request_too_large")));
@@ -97,15 +86,75 @@ fn a_busy_port_is_named() {
     Sandbox::new().run(&["serve", QWEN, "--port", &port]).failed(1, &["cannot listen", &port]);
 }
 
-#[cfg(unix)]
 #[test]
-fn a_signal_stops_the_server_cleanly() {
+fn the_other_routes_answer() {
     let sandbox = Sandbox::new();
-    let mut server = sandbox.serve(&[QWEN, "--device", "cpu"]);
-    assert_eq!(server.get("/health").0, 200);
-    std::process::Command::new("sh")
-        .args(["-c", &format!("kill {}", server.child.id())])
-        .status()
-        .unwrap();
-    assert_eq!(server.child.wait().unwrap().code(), Some(0));
+    let server = sandbox.serve(&[QWEN, "--device", "cpu", "--model-name", "mine"]);
+    let listed = json!([{ "name": "mine", "description": "mine at q8, run by decider-wgpu", "release_date": "1970-01-01" }]);
+    assert_eq!(server.get("/v1/models"), (200, json!({ "models": listed })));
+    assert_eq!(server.get("/v1/systemone").1["detail"]["error_type"], "method_not_allowed");
+
+    // Every operation of the document exists.
+    let document = server.get("/openapi.json").1;
+    for (route, methods) in document["paths"].as_object().unwrap() {
+        let (method, status) =
+            if methods["post"].is_object() { ("POST", 415) } else { ("GET", 200) };
+        let reply = server.send(method, route, &[], b"");
+        assert_eq!(reply.status, status, "{route}");
+        assert!(reply.header("x-typesafe-request-id").starts_with("req_"));
+    }
+    let described = document["components"]["schemas"]["Health"]["properties"].as_object().unwrap();
+    assert!(server.get("/health").1.as_object().unwrap().keys().eq(described.keys()));
+}
+
+#[test]
+fn many_states_get_their_own_answers_in_shared_passes() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&[QWEN, "--device", "cpu", "--quant", "f32", "--strict-window"]);
+    let case = recorded::cases(QWEN).swap_remove(0);
+    let request: Value = serde_json::from_str(&case.body).unwrap();
+    let ask = |states: Value| {
+        let body = json!({ "states": states, "questions": request["questions"] }).to_string();
+        let reply = server.send("POST", "/v1/systemone/batch", &[JSON], body.as_bytes());
+        (reply.status, reply.json())
+    };
+    let mut states: Vec<Value> = (0..30).map(|index| json!(format!("post {index}"))).collect();
+    states[17] = request["state"].clone();
+    let responses = ask(json!(states)).1["responses"].clone();
+    assert!(responses.as_array().unwrap().len() == 30 && server.metric("passes_total") < 15.0);
+    recorded::replay(&[case], F32, |_| (200, responses[17].clone()));
+
+    for (states, status, words) in [
+        (json!(["fine", 7]), 422, "states.1: expected a string"),
+        (json!(["fine", "fine", "the ".repeat(800)]), 400, "states.2: a prompt of"),
+        (json!([]), 422, "1 to 1024 states"),
+        (json!(vec![""; 1025]), 422, "1 to 1024 states"),
+    ] {
+        let (found, refusal) = ask(states);
+        assert!(
+            found == status && refusal["message"].as_str().unwrap().contains(words),
+            "{refusal}"
+        );
+    }
+}
+
+#[test]
+fn a_cut_is_reported_and_a_repeated_request_is_not_computed() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&[QWEN, "--device", "cpu", "--max-batch-tokens", "100"]);
+    let huge = json!({ "state": "the ".repeat(2_500_000), "questions": { "q": { "instructions": "Is it?" } } });
+    let [first, second] = [0, 1].map(|_| server.post(&huge.to_string()).1);
+    assert_eq!(first["truncated"], json!({ "state": true, "questions": [] }));
+    assert_eq!(first["answers"], second["answers"]);
+    let metrics = ["tokens_computed_total", "passes_total", "truncated_total", "repeated_total"];
+    assert_eq!(metrics.map(|name| server.metric(name)), [768.0, 8.0, 1.0, 1.0]);
+    assert_eq!(server.metric(r#"requests_total{route="/v1/systemone",status="200"}"#), 2.0);
+}
+
+#[test]
+fn flags_that_cannot_be_honoured_are_refused() {
+    let sandbox = Sandbox::new();
+    sandbox.run(&["serve", QWEN, "--vision"]).failed(2, &["text only"]);
+    sandbox.run(&["serve", QWEN, "--api-key", ""]).failed(2, &["API key"]);
+    sandbox.run(&["serve", QWEN, "--allow-origin", "example.com/app"]).failed(2, &["an origin is"]);
 }

@@ -1,0 +1,44 @@
+//! Names and addresses on the Hugging Face Hub.
+
+/// The Hub's own address.
+pub const ENDPOINT: &str = "https://huggingface.co";
+
+/// Releases at the commits that were examined. `@main` asks for the newest instead.
+const PINNED: [(&str, &str); 7] = [
+    ("2B-hobson-v19", "bb282d786bc251fd4e3068de3ada9ddbb38127cd"),
+    ("2B-hobson-v21", "2b52a6235c1b8306bbfa30b00b9d4b74b63a39f5"),
+    ("2B-qwen3.5-v1-2610", "216d1ccb46a9e9b036eb9187b248db98480f77d4"),
+    ("E2B-gemma4-v1-2610", "d383ecf8534b13d49b3b567a1b66f88fca6d50ba"),
+    ("E4B-gemma4-v1-2610", "1344d44397c457f3be34b8ff15c593b41248c6bf"),
+    ("12B-gemma4-v1-2610", "1202634aec54c890c3e11b8747db62195f116006"),
+    ("26B-A4B-gemma4-v1-2610", "3ca5dfe2d5aa758ae162b6249729181f1d13ed65"),
+];
+const RELEASES: &str = "StrandsAgents/strands-decider-";
+
+/// Whether `text` has the form `org/name`.
+pub fn is_id(text: &str) -> bool {
+    text.split_once('/').is_some_and(|(org, name)| is_name(org) && is_name(name))
+}
+
+/// Whether `text` could name a branch, a tag or a commit.
+pub fn is_revision(text: &str) -> bool {
+    text.split('/').all(is_name)
+}
+
+/// Whether `revision` is a full commit hash.
+pub fn is_commit(revision: &str) -> bool {
+    revision.len() == 40 && revision.chars().all(|c| c.is_ascii_hexdigit())
+}
+
+/// The revision that `id` means when none is named.
+pub fn default_revision(id: &str) -> &'static str {
+    let release =
+        PINNED.iter().find(|(name, _)| id.eq_ignore_ascii_case(&format!("{RELEASES}{name}")));
+    release.map_or("main", |&(_, commit)| commit)
+}
+
+fn is_name(text: &str) -> bool {
+    !text.is_empty()
+        && !text.starts_with('.')
+        && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+}

@@ -1,0 +1,181 @@
+//! An output file that an interrupted run can continue.
+//!
+//! `OUT.progress` says how many rows and bytes of `OUT` are safely on disk. The next run cuts
+//! `OUT` back to that, so no row is lost or doubled however the last one ended.
+
+use std::fs::{self, File};
+use std::io::{self, Seek, Write};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use decider_model::folder::hex;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use crate::error::Error;
+use crate::rows::Row;
+
+const FORMAT_VERSION: u32 = 1;
+const SAVE_EVERY: Duration = Duration::from_millis(500);
+
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Progress {
+    format_version: u32,
+    /// A hash of the model, the questions and the flags.
+    job: String,
+    pub rows: u64,
+    pub bad_rows: u64,
+    bytes: u64,
+    /// A hash of those rows.
+    input: String,
+}
+
+pub struct Journal {
+    pub progress: Progress,
+    out: File,
+    path: PathBuf,
+    input: Sha256,
+    saved: Instant,
+}
+
+impl Journal {
+    /// Before the model is loaded, so that the refusal comes at once.
+    pub fn check(path: &Path, force: bool) -> Result<(), Error> {
+        let holds_data = path.metadata().is_ok_and(|found| found.len() > 0);
+        if holds_data && !force && !progress_path(path).exists() {
+            return Err(Error::Usage(format!(
+                "{} exists; add --force to replace it",
+                path.display()
+            )));
+        }
+        Ok(())
+    }
+
+    /// Continues the run that wrote `path`, skipping its rows in `rows`; or starts one, with `header`.
+    pub fn open(
+        path: &Path,
+        job: String,
+        force: bool,
+        header: &[u8],
+        rows: &mut impl Iterator<Item = Result<Row, Error>>,
+    ) -> Result<Self, Error> {
+        let cannot = || Error::io(format!("cannot write {}", path.display()));
+        let out =
+            File::options().write(true).create(true).truncate(false).open(path).map_err(cannot())?;
+        if matches!(out.try_lock(), Err(fs::TryLockError::WouldBlock)) {
+            return Err(Error::Usage(format!("another run is writing {}", path.display())));
+        }
+        Self::check(path, force)?;
+        let fresh = Progress { format_version: FORMAT_VERSION, job, ..Progress::default() };
+        let mut journal = Self {
+            progress: fresh,
+            out,
+            path: path.to_owned(),
+            input: Sha256::new(),
+            saved: Instant::now(),
+        };
+        if let Some(saved) = fs::read(progress_path(path)).ok().filter(|_| !force) {
+            journal.resume(&saved, rows)?;
+        }
+        // The note comes first: an output without one passes for finished.
+        journal.save().map_err(cannot())?;
+        let bytes = journal.progress.bytes;
+        journal
+            .out
+            .set_len(bytes)
+            .and_then(|()| journal.out.seek(io::SeekFrom::End(0)))
+            .map_err(cannot())?;
+        if bytes == 0 {
+            journal.write(header)?;
+        }
+        Ok(journal)
+    }
+
+    fn resume(
+        &mut self,
+        saved: &[u8],
+        rows: &mut impl Iterator<Item = Result<Row, Error>>,
+    ) -> Result<(), Error> {
+        let refusal = |reason: &str| {
+            Error::Usage(format!(
+                "{} cannot be continued: {reason}; add --force to start again",
+                self.path.display()
+            ))
+        };
+        let saved = serde_json::from_slice::<Progress>(saved)
+            .ok()
+            .filter(|saved| saved.format_version == FORMAT_VERSION);
+        let saved = saved.ok_or_else(|| refusal("its progress file is damaged"))?;
+        if saved.job != self.progress.job {
+            return Err(refusal("it was begun with another model, other questions or other flags"));
+        }
+        if self.out.metadata().is_ok_and(|found| found.len() < saved.bytes) {
+            return Err(refusal("it is shorter than when it was left"));
+        }
+        let mut input = Sha256::new();
+        for row in rows.take(saved.rows as usize) {
+            digest(&mut input, &row?);
+        }
+        if hex(&input.clone().finalize()) != saved.input {
+            return Err(refusal("the rows that it has answered have changed"));
+        }
+        (self.input, self.progress) = (input, saved);
+        Ok(())
+    }
+
+    pub fn append(&mut self, row: &Row, line: &[u8], is_bad: bool) -> Result<(), Error> {
+        self.write(line)?;
+        digest(&mut self.input, row);
+        self.progress.rows += 1;
+        self.progress.bad_rows += u64::from(is_bad);
+        Ok(())
+    }
+
+    /// Makes what was appended safe, unless that was done a moment ago.
+    pub fn checkpoint(&mut self) -> Result<(), Error> {
+        if self.saved.elapsed() < SAVE_EVERY {
+            return Ok(());
+        }
+        self.save().map_err(|error| self.failure(error))
+    }
+
+    pub fn finish(self) -> Result<(), Error> {
+        self.out
+            .sync_all()
+            .and_then(|()| fs::remove_file(progress_path(&self.path)))
+            .map_err(|error| self.failure(error))
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<(), Error> {
+        self.out.write_all(bytes).map_err(|error| self.failure(error))?;
+        self.progress.bytes += bytes.len() as u64;
+        Ok(())
+    }
+
+    fn save(&mut self) -> io::Result<()> {
+        self.out.sync_data()?;
+        self.progress.input = hex(&self.input.clone().finalize());
+        let (path, staged) =
+            (progress_path(&self.path), self.path.with_added_extension("progress.new"));
+        let mut file = File::create(&staged)?;
+        file.write_all(&serde_json::to_vec(&self.progress)?)?;
+        file.sync_all()?;
+        self.saved = Instant::now();
+        fs::rename(staged, path)
+    }
+
+    fn failure(&self, error: io::Error) -> Error {
+        Error::io(format!(
+            "cannot write {} (the same command will continue it)",
+            self.path.display()
+        ))(error)
+    }
+}
+
+fn progress_path(out: &Path) -> PathBuf {
+    out.with_added_extension("progress")
+}
+
+fn digest(hasher: &mut Sha256, row: &Row) {
+    hasher.update(serde_json::to_vec(&row.fields).unwrap_or_default());
+}

@@ -1,0 +1,190 @@
+//! A row and its answers as one line of JSON or CSV.
+
+use clap::ValueEnum;
+use decider_core::{Answer, Json, Question};
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::json;
+
+use super::Outcome;
+use crate::questions::{QuestionFile, options};
+use crate::rows::{Fields, Row, cell};
+
+/// An input field with one of these names is carried along as `input_NAME`.
+const OWN_FIELDS: [&str; 5] = ["answers", "truncated", "model_id", "error", "other_fields"];
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+pub enum OutputFormat {
+    Jsonl,
+    Csv,
+}
+
+pub struct Layout<'a> {
+    pub format: OutputFormat,
+    pub model_id: String,
+    pub questions: Option<&'a QuestionFile>,
+    /// The input's columns, or the fields of its first row. In CSV, any others share one column.
+    pub columns: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    #[serde(flatten)]
+    fields: IndexMap<String, &'a Json>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    answers: Option<&'a IndexMap<String, Answer>>,
+    #[serde(flatten)]
+    rest: serde_json::Value,
+}
+
+impl Layout<'_> {
+    pub fn header(&self) -> Vec<u8> {
+        if self.format == OutputFormat::Jsonl {
+            return Vec::new();
+        }
+        let carried = self.columns.iter().map(|name| {
+            carried_name(name, |other| self.columns.iter().any(|column| column == other))
+        });
+        let answers = match self.questions {
+            Some(file) => file
+                .questions
+                .iter()
+                .flat_map(|(name, question)| answer_columns(name, question))
+                .collect(),
+            None => vec!["answers".to_owned()],
+        };
+        csv_line(carried.chain(answers).chain(OWN_FIELDS[1..].iter().map(|&name| name.to_owned())))
+    }
+
+    pub fn line(&self, row: &Row, outcome: &Outcome) -> Vec<u8> {
+        match self.format {
+            OutputFormat::Jsonl => self.json(row, outcome),
+            OutputFormat::Csv => self.csv(row, outcome),
+        }
+    }
+
+    fn json(&self, row: &Row, outcome: &Outcome) -> Vec<u8> {
+        let fields = row.fields.iter().map(|(name, value)| {
+            (carried_name(name, |other| row.fields.contains_key(other)), value)
+        });
+        let rest = match outcome {
+            Ok(response) => match &response.truncated {
+                Some(truncated) => json!({ "truncated": truncated, "model_id": self.model_id }),
+                None => json!({ "model_id": self.model_id }),
+            },
+            Err(fault) => {
+                json!({ "error": { "line": row.line, "code": fault.code, "message": fault.message } })
+            }
+        };
+        let line = Line {
+            fields: fields.collect(),
+            answers: outcome.as_ref().ok().map(|response| &response.answers),
+            rest,
+        };
+        let mut bytes = serde_json::to_vec(&line).unwrap_or_default();
+        bytes.push(b'\n');
+        bytes
+    }
+
+    fn csv(&self, row: &Row, outcome: &Outcome) -> Vec<u8> {
+        let mut cells: Vec<_> = self
+            .columns
+            .iter()
+            .map(|name| row.fields.get(name).map(cell).unwrap_or_default())
+            .collect();
+        match (outcome, self.questions) {
+            (Ok(response), Some(_)) => {
+                cells.extend(response.answers.values().flat_map(answer_cells))
+            }
+            (Ok(response), None) => {
+                cells.push(serde_json::to_string(&response.answers).unwrap_or_default())
+            }
+            (Err(_), Some(file)) => cells.extend(
+                file.questions
+                    .values()
+                    .flat_map(|question| answer_columns("", question))
+                    .map(|_| String::new()),
+            ),
+            (Err(_), None) => cells.push(String::new()),
+        }
+        cells.extend(match outcome {
+            Ok(response) => {
+                [response.truncated.is_some().to_string(), self.model_id.clone(), String::new()]
+            }
+            Err(fault) => {
+                [String::new(), String::new(), format!("line {}: {}", row.line, fault.message)]
+            }
+        });
+        let others: Fields = row
+            .fields
+            .clone()
+            .into_iter()
+            .filter(|(name, _)| !self.columns.contains(name))
+            .collect();
+        cells.push(if others.is_empty() { String::new() } else { cell(&Json::Object(others)) });
+        csv_line(cells)
+    }
+}
+
+pub fn is_own_field(name: &str) -> bool {
+    OWN_FIELDS.contains(&name) || name.starts_with("answers.")
+}
+
+fn carried_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let mut carried = name.to_owned();
+    if is_own_field(name) {
+        while carried == name || is_taken(&carried) {
+            carried.insert_str(0, "input_");
+        }
+    }
+    carried
+}
+
+fn answer_columns(name: &str, question: &Question) -> Vec<String> {
+    let mut suffixes = vec![String::new()];
+    if !matches!(question, Question::Noul { .. }) {
+        suffixes.push(".confidence".to_owned());
+        suffixes.extend(options(question).iter().map(|option| format!(".p.{option}")));
+    }
+    suffixes.iter().map(|suffix| format!("answers.{name}{suffix}")).collect()
+}
+
+fn answer_cells(answer: &Answer) -> Vec<String> {
+    let (verdict, confidence, probabilities) = match answer {
+        Answer::Choice { choice, confidence, probabilities } => {
+            (choice.clone(), confidence, probabilities)
+        }
+        Answer::Score { score, confidence, probabilities, .. } => {
+            (score.to_string(), confidence, probabilities)
+        }
+        Answer::Noul { noul } => return vec![noul.to_string()],
+        other => return vec![json!(other).to_string()],
+    };
+    [verdict]
+        .into_iter()
+        .chain([confidence].into_iter().chain(probabilities.values()).map(f64::to_string))
+        .collect()
+}
+
+fn csv_line(cells: impl IntoIterator<Item = String>) -> Vec<u8> {
+    // With every text in quotes, a spreadsheet that splits at semicolons finds no new cell in one.
+    let mut writer =
+        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
+    let _ = writer.write_record(
+        cells.into_iter().map(|text| if is_formula(&text) { format!("'{text}") } else { text }),
+    );
+    writer.into_inner().unwrap_or_default()
+}
+
+/// Whether a spreadsheet might compute `text`. A plain number is safe.
+fn is_formula(text: &str) -> bool {
+    let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
+    text.starts_with(['\t', '\r', '\n'])
+        || (text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+            && !is_number)
+}
+
+/// A cell of our own CSV, without the mark that kept it from being a formula.
+pub fn from_cell(text: &str) -> &str {
+    text.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(text)
+}

@@ -1,0 +1,146 @@
+//! Finding a row's label for a question, and reading it as people write it.
+
+use std::rc::Rc;
+
+use decider_core::{Json, Question, QuestionKind};
+
+use super::subject;
+use crate::batch::from_cell;
+use crate::questions::options;
+use crate::rows::{Fields, cell, find, plain_name};
+
+const HOLDERS: [&str; 3] = ["expected", "labels", "label"];
+const YES: [&str; 5] = ["true", "yes", "y", "t", "1"];
+const NO: [&str; 5] = ["false", "no", "n", "f", "0"];
+const UNLABELLED: [&str; 8] = ["", "?", "-", "n/a", "#n/a", "na", "nan", "null"];
+
+#[derive(clap::Args)]
+pub struct LabelArgs {
+    /// Where a question's labels are [default: a column of its name, or `label` or `expected`]. May be repeated.
+    #[arg(long, value_name = "QUESTION=COLUMN", value_parser = assignment)]
+    label: Vec<(String, String)>,
+    /// For a yes/no question, a label that means yes, such as spam=junk. Any other then means no. May be repeated.
+    #[arg(long, value_name = "QUESTION=LABEL", value_parser = assignment)]
+    yes: Vec<(String, String)>,
+}
+
+pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) =
+        text.split_once('=').ok_or("expected a question's name, then = and a value")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+/// What a question's label may be.
+pub struct Scale {
+    pub kind: QuestionKind,
+    pub options: Rc<[String]>,
+    /// A score's levels in words.
+    pub levels: Vec<String>,
+}
+
+impl Scale {
+    pub fn of(question: &Question) -> Self {
+        let levels = if let Question::Score { criteria, .. } = question {
+            criteria.iter().map(cell).collect()
+        } else {
+            Vec::new()
+        };
+        Self { kind: question.kind(), options: options(question).into(), levels }
+    }
+}
+
+impl LabelArgs {
+    pub fn columns(&self) -> impl Iterator<Item = &String> {
+        self.label.iter().map(|(_, column)| column)
+    }
+
+    /// The questions that the flags name.
+    pub fn named(&self) -> impl Iterator<Item = &String> {
+        self.label.iter().chain(&self.yes).map(|(question, _)| question)
+    }
+
+    /// The field that holds the label of `question`, one of `all`, and the label's text.
+    pub fn find<'a>(
+        &self,
+        fields: &'a Fields,
+        question: &str,
+        all: &[&String],
+    ) -> Option<(&'a String, String)> {
+        let name = subject(question);
+        let text =
+            |(key, value): (&'a String, &Json)| (key, from_cell(&cell(value)).trim().to_owned());
+        if let Some((_, column)) = self.label.iter().find(|(named, _)| subject(named) == name) {
+            return find(fields, column).map(text);
+        }
+        let holders = || HOLDERS.iter().filter_map(|holder| find(fields, holder));
+        let nested = holders().find_map(|(key, value)| match value {
+            Json::Object(members) => Some((
+                key,
+                find(members, question)
+                    .or(find(members, name))
+                    .map_or(&Json::Null, |(_, value)| value),
+            )),
+            _ => None,
+        });
+        let own = [
+            format!("{name}_label"),
+            format!("label_{name}"),
+            format!("expected_{name}"),
+            name.to_owned(),
+        ];
+        let is_only = all.iter().all(|other| subject(other) == name);
+        nested
+            .or_else(|| own.iter().find_map(|column| find(fields, column)))
+            .or_else(|| holders().find(|(_, value)| is_only && !matches!(value, Json::Array(_))))
+            .map(text)
+    }
+
+    /// The option that `label` names, or `None` if the row is not labelled.
+    pub fn read(
+        &self,
+        label: &str,
+        question: &str,
+        scale: &Scale,
+    ) -> Result<Option<usize>, String> {
+        let lower = label.to_lowercase();
+        // A spreadsheet may turn 1 into 1.0.
+        let whole = lower.strip_suffix(".0").or(lower.strip_suffix(",0")).unwrap_or(&lower);
+        let among = |names: &[String]| {
+            let alike: Vec<_> = (0..names.len())
+                .filter(|&index| {
+                    plain_name(&names[index]) == plain_name(label) || names[index] == whole
+                })
+                .collect();
+            names
+                .iter()
+                .position(|name| name == label)
+                .or((alike.len() == 1).then(|| alike[0]))
+                .filter(|_| !label.is_empty())
+        };
+        let yeses: Vec<_> =
+            self.yes.iter().filter(|(named, _)| subject(named) == subject(question)).collect();
+        let is_blank = UNLABELLED.contains(&lower.as_str());
+        let found = match scale.kind {
+            QuestionKind::Noul if !yeses.is_empty() => (!is_blank)
+                .then(|| usize::from(yeses.iter().any(|(_, yes)| yes.to_lowercase() == lower))),
+            QuestionKind::Noul => [NO, YES].iter().position(|words| words.contains(&whole)),
+            _ => among(&scale.levels).or_else(|| among(&scale.options)),
+        };
+        if found.is_some() || is_blank {
+            return Ok(found);
+        }
+        let label: String = label.chars().take(60).collect();
+        Err(match scale.kind {
+            QuestionKind::Noul => format!(
+                "{label:?} is neither yes nor no for {question}; --yes {}=LABEL says what is",
+                subject(question)
+            ),
+            QuestionKind::Score => format!(
+                "{label:?} is no level of {question}: they are {:?}, or 0 to {}",
+                scale.levels,
+                scale.options.len() - 1
+            ),
+            _ => format!("{label:?} is no option of {question}: they are {:?}", scale.options),
+        })
+    }
+}

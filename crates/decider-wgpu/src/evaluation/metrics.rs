@@ -1,0 +1,278 @@
+//! The measures, on samples with weights: a bootstrap's resample is a set of weights.
+
+use decider_core::QuestionKind;
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+
+use super::{Sample, Series};
+
+pub const BINS: usize = 10;
+const Z_95: f64 = 1.959_963_984_540_054;
+/// Fewer for large files, whose intervals are narrow anyway.
+const RESAMPLES: [usize; 2] = [100, 1000];
+const RESAMPLED_VALUES: usize = 50_000_000;
+
+/// A value with its 95% interval. It is absent where it is not defined.
+#[derive(Clone, Copy, Serialize)]
+pub struct Estimate {
+    pub value: f64,
+    pub low: f64,
+    pub high: f64,
+}
+
+impl Estimate {
+    /// A share, with Wilson's interval, which is honest about few rows and about 0 and 1.
+    pub fn share(hits: f64, count: f64) -> Option<Self> {
+        let (value, z2) = (ratio(hits, count)?, Z_95 * Z_95);
+        let centre = (hits + z2 / 2.0) / (count + z2);
+        let reach = Z_95 * (hits * (1.0 - value) + z2 / 4.0).sqrt() / (count + z2);
+        Some(Self { value, low: (centre - reach).max(0.0), high: (centre + reach).min(1.0) })
+    }
+}
+
+#[derive(Serialize)]
+pub struct Measures {
+    pub accuracy: Option<Estimate>,
+    pub precision: Option<Estimate>,
+    pub recall: Option<Estimate>,
+    pub f1: Option<Estimate>,
+    pub auroc: Option<Estimate>,
+    pub brier: Option<Estimate>,
+    pub ece: Option<Estimate>,
+    /// For a score: how far its expected level is from the label.
+    pub mean_absolute_error: Option<Estimate>,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Confusion {
+    pub hits: f64,
+    pub false_alarms: f64,
+    pub misses: f64,
+}
+
+impl Confusion {
+    pub fn add(&mut self, flagged: bool, positive: bool, weight: f64) {
+        match (flagged, positive) {
+            (true, true) => self.hits += weight,
+            (true, false) => self.false_alarms += weight,
+            (false, true) => self.misses += weight,
+            (false, false) => {}
+        }
+    }
+
+    pub fn precision(self) -> Option<Estimate> {
+        Estimate::share(self.hits, self.hits + self.false_alarms)
+    }
+
+    pub fn recall(self) -> Option<Estimate> {
+        Estimate::share(self.hits, self.hits + self.misses)
+    }
+
+    pub fn f1(self) -> Option<f64> {
+        ratio(2.0 * self.hits, 2.0 * self.hits + self.false_alarms + self.misses)
+    }
+}
+
+pub fn measure(series: &Series) -> Measures {
+    let samples = &series.samples;
+    let is_noul = series.kind == QuestionKind::Noul;
+    let groups = Groups::of(samples.iter().map(|sample| sample.group), samples[0].options.len());
+    let mean_of = |value: &dyn Fn(&Sample) -> f64| {
+        let values: Vec<_> = samples.iter().map(value).collect();
+        groups.bootstrap(|weights| mean(&values, weights))
+    };
+
+    // Classes go by name, since rows may have options of their own.
+    let mut names = IndexSet::new();
+    let mut class =
+        |sample: &Sample, option: usize| names.insert_full(sample.options[option].clone()).0;
+    let pairs: Vec<_> = samples
+        .iter()
+        .map(|sample| (class(sample, sample.top()), class(sample, sample.truth)))
+        .collect();
+    let confusions = |weights: &[f64]| {
+        let mut all = vec![Confusion::default(); names.len()];
+        for (&(top, truth), &weight) in pairs.iter().zip(weights) {
+            all[top].add(true, top == truth, weight);
+            all[truth].add(false, top != truth, weight);
+        }
+        all
+    };
+    let yes = |weights: &[f64]| {
+        names.get_index_of("true").map_or(Confusion::default(), |yes| confusions(weights)[yes])
+    };
+    // Over the classes that were given or predicted. One with nothing to divide by counts as 0.
+    let averaged = |value: fn(Confusion) -> Option<f64>| {
+        groups.bootstrap(|weights| {
+            let seen = confusions(weights).into_iter().filter(|one| one.f1().is_some());
+            average(seen.map(|one| value(one).unwrap_or(0.0)))
+        })
+    };
+    let ones = vec![1.0; samples.len()];
+
+    let ranked: Vec<_> = match series.options() {
+        Some(options) => (usize::from(is_noul)..options.len())
+            .map(|option| Ranking::of(samples, option))
+            .collect(),
+        None => Vec::new(),
+    };
+    let squared_error = |sample: &Sample| {
+        let terms = sample.probabilities.iter().enumerate().skip(usize::from(is_noul));
+        terms.map(|(option, p)| (p - f64::from(option == sample.truth)).powi(2)).sum()
+    };
+    let level_error = |sample: &Sample| {
+        let expected: f64 =
+            sample.probabilities.iter().enumerate().map(|(level, p)| level as f64 * p).sum();
+        (expected - sample.truth as f64).abs()
+    };
+    let tops: Vec<_> =
+        samples.iter().map(|sample| (sample.top_probability(), sample.is_right())).collect();
+    let right = tops.iter().filter(|(_, right)| *right).count() as f64;
+    Measures {
+        accuracy: if groups.are_rows() {
+            Estimate::share(right, samples.len() as f64)
+        } else {
+            mean_of(&|sample| sample.is_right().into())
+        },
+        precision: if is_noul {
+            yes(&ones).precision()
+        } else {
+            averaged(|one| Some(one.precision()?.value))
+        },
+        recall: if is_noul {
+            yes(&ones).recall()
+        } else {
+            averaged(|one| Some(one.recall()?.value))
+        },
+        f1: if is_noul {
+            groups.bootstrap(|weights| yes(weights).f1())
+        } else {
+            averaged(Confusion::f1)
+        },
+        auroc: groups.bootstrap(|weights| {
+            average(ranked.iter().filter_map(|ranking| ranking.auroc(weights)))
+        }),
+        brier: mean_of(&squared_error),
+        ece: groups.bootstrap(|weights| {
+            let gaps = bins(&tops, weights).map(|bin| (bin.stated - bin.observed).abs());
+            ratio(gaps.iter().sum(), weights.iter().sum())
+        }),
+        mean_absolute_error: (series.kind == QuestionKind::Score)
+            .then(|| mean_of(&level_error))
+            .flatten(),
+    }
+}
+
+/// The accuracy of `other` less that of `first`, on the rows that both have.
+pub fn accuracy_gain(first: &Series, other: &Series) -> Option<Estimate> {
+    let right: IndexMap<_, _> =
+        first.samples.iter().map(|sample| (sample.line, f64::from(sample.is_right()))).collect();
+    let gain = |sample: &Sample| {
+        Some((sample.group, f64::from(sample.is_right()) - right.get(&sample.line)?))
+    };
+    let (groups, gains): (Vec<_>, Vec<_>) = other.samples.iter().filter_map(gain).unzip();
+    Groups::of(groups.into_iter(), 1).bootstrap(|weights| mean(&gains, weights))
+}
+
+/// Sums over the pairs whose probability falls in one tenth.
+#[derive(Clone, Copy, Default)]
+pub struct Bin {
+    pub weight: f64,
+    pub stated: f64,
+    pub observed: f64,
+}
+
+/// Each pair is a probability, and whether the thing was so.
+pub fn bins(pairs: &[(f64, bool)], weights: &[f64]) -> [Bin; BINS] {
+    let mut bins = [Bin::default(); BINS];
+    for (&(p, happened), weight) in pairs.iter().zip(weights) {
+        let bin = &mut bins[((p * BINS as f64) as usize).min(BINS - 1)];
+        bin.weight += weight;
+        bin.stated += weight * p;
+        bin.observed += weight * f64::from(happened);
+    }
+    bins
+}
+
+/// The samples by one option's probability, lowest first: that, whether it is their label, and their index.
+struct Ranking(Vec<(f64, bool, usize)>);
+
+impl Ranking {
+    fn of(samples: &[Sample], option: usize) -> Self {
+        let entry = |(index, sample): (usize, &Sample)| {
+            (sample.probabilities[option], sample.truth == option, index)
+        };
+        let mut entries: Vec<_> = samples.iter().enumerate().map(entry).collect();
+        entries.sort_by(|a, b| a.0.total_cmp(&b.0));
+        Self(entries)
+    }
+
+    /// The chance that a positive is above a negative, a tie counting half.
+    fn auroc(&self, weights: &[f64]) -> Option<f64> {
+        let (mut positives, mut negatives, mut wins) = (0.0, 0.0, 0.0);
+        for tied in self.0.chunk_by(|a, b| a.0 == b.0) {
+            let weight = |side: bool| {
+                tied.iter()
+                    .filter(|entry| entry.1 == side)
+                    .map(|entry| weights[entry.2])
+                    .sum::<f64>()
+            };
+            wins += weight(true) * (negatives + weight(false) / 2.0);
+            positives += weight(true);
+            negatives += weight(false);
+        }
+        ratio(wins, positives * negatives)
+    }
+}
+
+/// Each sample's group, numbered from 0.
+struct Groups {
+    members: Vec<usize>,
+    count: usize,
+    resamples: usize,
+}
+
+impl Groups {
+    fn of(groups: impl Iterator<Item = usize>, values_each: usize) -> Self {
+        let mut numbers = IndexSet::new();
+        let members: Vec<_> = groups.map(|group| numbers.insert_full(group).0).collect();
+        let resamples = (RESAMPLED_VALUES / (members.len() * values_each).max(1))
+            .clamp(RESAMPLES[0], RESAMPLES[1]);
+        Self { members, count: numbers.len(), resamples }
+    }
+
+    fn are_rows(&self) -> bool {
+        self.count == self.members.len()
+    }
+
+    /// A seeded percentile bootstrap over groups.
+    fn bootstrap(&self, statistic: impl Fn(&[f64]) -> Option<f64>) -> Option<Estimate> {
+        let value = statistic(&vec![1.0; self.members.len()])?;
+        let mut random = fastrand::Rng::with_seed(1);
+        let resample = |_| {
+            let mut draws = vec![0.0; self.count];
+            (0..self.count).for_each(|_| draws[random.usize(..self.count)] += 1.0);
+            statistic(&self.members.iter().map(|&group| draws[group]).collect::<Vec<_>>())
+        };
+        let mut values: Vec<f64> = (0..self.resamples).filter_map(resample).collect();
+        values.sort_by(f64::total_cmp);
+        let tail = values.len() / 40;
+        Some(Estimate { value, low: *values.get(tail)?, high: values[values.len() - 1 - tail] })
+    }
+}
+
+fn mean(values: &[f64], weights: &[f64]) -> Option<f64> {
+    ratio(
+        values.iter().zip(weights).map(|(value, weight)| value * weight).sum(),
+        weights.iter().sum(),
+    )
+}
+
+fn average(values: impl Iterator<Item = f64>) -> Option<f64> {
+    let (sum, count) = values.fold((0.0, 0.0), |(sum, count), value| (sum + value, count + 1.0));
+    ratio(sum, count)
+}
+
+fn ratio(part: f64, whole: f64) -> Option<f64> {
+    (whole > 0.0).then(|| part / whole)
+}

@@ -1,0 +1,99 @@
+//! Rows of JSON.
+
+use std::io;
+
+use decider_core::Json;
+use decider_core::limits::MAX_REQUEST_BYTES;
+
+use super::lines::Lines;
+use super::{Row, TEXT, invalid};
+
+pub fn row(line: usize, text: &str) -> Row {
+    // Files that were joined may have a BOM in the middle.
+    match Json::parse(text.trim_start_matches('\u{feff}').as_bytes()) {
+        Ok(Json::Object(fields)) => Row::new(line, fields),
+        Ok(other) => Row::new(line, [(TEXT.to_owned(), other)].into()),
+        Err(error) => Row::bad(line, text, format!("the row is not JSON: {error}")),
+    }
+}
+
+/// Cuts an array into its items, or a file of objects on several lines into those, without
+/// holding more than one.
+#[derive(Default)]
+pub struct Values {
+    place: Place,
+}
+
+#[derive(Default, PartialEq)]
+enum Place {
+    #[default]
+    Start,
+    InArray,
+    AmongObjects,
+    AfterArray,
+}
+
+impl Values {
+    pub fn next(&mut self, lines: &mut Lines) -> io::Result<Option<Row>> {
+        let (mut bytes, mut length, mut number) = (Vec::new(), 0, 0);
+        let (mut depth, mut in_string, mut escaped) = (0_usize, false, false);
+        loop {
+            let Some(byte) = lines.byte()? else {
+                if length == 0 && self.place != Place::InArray {
+                    return Ok(None);
+                }
+                let line = if length == 0 { lines.number() } else { number };
+                return Err(invalid(format!(
+                    "line {line}: the JSON is cut short, or a quote or bracket is not closed"
+                )));
+            };
+            let between = depth == 0 && !in_string;
+            match (&self.place, byte) {
+                (_, b' ' | b'\t' | b'\n') if length == 0 => continue,
+                (Place::Start, b'[') => {
+                    self.place = Place::InArray;
+                    continue;
+                }
+                (Place::Start, _) => self.place = Place::AmongObjects,
+                (Place::AfterArray, _) => {
+                    let line = lines.number();
+                    return Err(invalid(format!(
+                        "line {line}: more follows the array; for one value a line, add --format jsonl"
+                    )));
+                }
+                (Place::InArray, b',' | b']') if between => {
+                    if byte == b']' {
+                        self.place = Place::AfterArray;
+                    }
+                    if length == 0 { continue } else { break }
+                }
+                _ => {}
+            }
+            if length == 0 {
+                number = lines.number();
+            }
+            length += 1;
+            bytes.extend((length <= MAX_REQUEST_BYTES).then_some(byte));
+            match byte {
+                _ if escaped => escaped = false,
+                b'\\' if in_string => escaped = true,
+                b'"' => in_string = !in_string,
+                b'{' | b'[' if !in_string => depth += 1,
+                b'}' | b']' if !in_string => depth = depth.saturating_sub(1),
+                _ => {}
+            }
+            if self.place == Place::AmongObjects
+                && depth == 0
+                && !in_string
+                && b"}]\n".contains(&byte)
+            {
+                break;
+            }
+        }
+        let line = lines.decode(number, bytes, length);
+        Ok(Some(match line.fault {
+            Some(fault) => Row::bad(number, &line.text, fault),
+            None => row(number, &line.text),
+        }))
+    }
+}

@@ -1,0 +1,144 @@
+//! From a row to its request.
+
+use decider_core::{Json, Request};
+
+use super::{Fields, TEXT, cell, find, plain_name};
+use crate::questions::QuestionFile;
+
+#[derive(clap::Args, Debug)]
+#[group(multiple = false)]
+pub struct StateArgs {
+    /// The column or field that holds the state.
+    #[arg(long, value_name = "COLUMN")]
+    state_column: Option<String>,
+    /// The state as text with columns in braces, such as 'Subject: {subject}'. {{ and }} are braces.
+    #[arg(long, value_name = "TEXT", value_parser = Template::parse)]
+    template: Option<Template>,
+    /// The whole row is the state. The default, except for plain lines and JSON rows with a `state`.
+    #[arg(long)]
+    whole_row: bool,
+}
+
+/// Text and column names in turn, beginning with text.
+#[derive(Debug, Clone)]
+struct Template(Vec<String>);
+
+impl Template {
+    fn parse(mut text: &str) -> Result<Self, &'static str> {
+        let (mut parts, mut literal) = (Vec::new(), String::new());
+        while let Some(at) = text.find(['{', '}']) {
+            literal.push_str(&text[..at]);
+            let (brace, after) = text[at..].split_at(1);
+            text = match (after.strip_prefix(brace), after.split_once('}')) {
+                (Some(rest), _) => {
+                    literal.push_str(brace);
+                    rest
+                }
+                (None, Some((name, rest)))
+                    if brace == "{" && !name.is_empty() && !name.contains('{') =>
+                {
+                    parts.extend([std::mem::take(&mut literal), name.to_owned()]);
+                    rest
+                }
+                _ => return Err("a brace is not matched; write {{ or }} for a brace itself"),
+            };
+        }
+        parts.push(literal + text);
+        if parts.len() == 1 { Err("it names no {column}") } else { Ok(Self(parts)) }
+    }
+}
+
+/// Whether the row holds a whole request, or one of JevBench's tasks.
+pub fn is_request(fields: &Fields) -> bool {
+    ["questions", "question"].iter().any(|key| matches!(fields.get(*key), Some(Json::Object(_))))
+}
+
+impl StateArgs {
+    /// The columns that a table must have.
+    pub fn columns(&self) -> Vec<String> {
+        let named =
+            self.template.iter().flat_map(|Template(parts)| parts.iter().skip(1).step_by(2));
+        self.state_column.iter().chain(named).cloned().collect()
+    }
+
+    pub fn is_chosen(&self) -> bool {
+        self.whole_row || !self.columns().is_empty()
+    }
+
+    /// `hidden` are the fields that a whole row's state leaves out: its labels.
+    pub fn request(
+        &self,
+        fields: &Fields,
+        in_table: bool,
+        questions: Option<&QuestionFile>,
+        hidden: &[String],
+    ) -> Result<Request, String> {
+        let asked = match (questions, fields.get("questions"), fields.get("question")) {
+            (Some(file), ..) => file.wire.clone(),
+            (None, Some(own @ Json::Object(_)), _) => own.clone(),
+            (None, _, Some(only @ Json::Object(_))) => {
+                Json::Object([("q".to_owned(), only.clone())].into())
+            }
+            _ => return Err("the row holds no request, and there is no --questions".to_owned()),
+        };
+        let mut body = Fields::from([
+            ("state".to_owned(), self.state(fields, in_table, hidden)?),
+            ("questions".to_owned(), asked),
+        ]);
+        if is_request(fields) {
+            // So that a request with a picture is refused, not answered without it.
+            body.extend(
+                ["images", "assets"]
+                    .into_iter()
+                    .filter_map(|key| Some((key.to_owned(), fields.get(key)?.clone()))),
+            );
+        }
+        Request::from_value(Json::Object(body)).map_err(|error| error.to_string())
+    }
+
+    pub fn state(
+        &self,
+        fields: &Fields,
+        in_table: bool,
+        hidden: &[String],
+    ) -> Result<Json, String> {
+        let value = |name: &str| {
+            find(fields, name)
+                .map(|(_, value)| value)
+                .ok_or_else(|| format!("the row has no {name:?}"))
+        };
+        if let Some(Template(parts)) = &self.template {
+            let part = |(index, part): (usize, &String)| {
+                if index % 2 == 0 { Ok(part.clone()) } else { value(part).map(cell) }
+            };
+            return parts
+                .iter()
+                .enumerate()
+                .map(part)
+                .collect::<Result<String, _>>()
+                .map(Json::from);
+        }
+        let shown: Vec<_> = fields.iter().filter(|(name, _)| !hidden.contains(name)).collect();
+        let column = match (&self.state_column, shown.as_slice()) {
+            (Some(column), _) => column,
+            _ if self.whole_row => "",
+            _ if is_request(fields) => return value("state").cloned(),
+            // In a table, `state` may well be part of an address.
+            _ if !in_table && fields.contains_key("state") => "state",
+            (None, [(only, _)]) if in_table || *only == TEXT => only,
+            _ => "",
+        };
+        if column.is_empty() {
+            // A table's headers are prompt text here, so their spelling is evened out.
+            let key = |name: &String| if in_table { plain_name(name) } else { name.clone() };
+            return Ok(Json::Object(
+                shown.into_iter().map(|(name, value)| (key(name), value.clone())).collect(),
+            ));
+        }
+        match value(column)? {
+            structured @ (Json::Object(_) | Json::Array(_)) => Ok(structured.clone()),
+            other if cell(other).trim().is_empty() => Err(format!("its {column:?} is empty")),
+            other => Ok(cell(other).into()),
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! Responses to recent bodies, so that a client's retry costs nothing. No body is kept.
+
+use decider_core::Response;
+use indexmap::IndexMap;
+use sha2::{Digest, Sha256};
+
+const ENTRIES: usize = 512;
+/// Of a response's JSON.
+const MAX_BYTES: usize = 8 << 10;
+
+pub type Key = [u8; 32];
+
+pub fn key(body: &[u8]) -> Key {
+    Sha256::digest(body).into()
+}
+
+/// Least recently used first.
+#[derive(Default)]
+pub struct Recent(IndexMap<Key, Response>);
+
+impl Recent {
+    pub fn get(&mut self, key: &Key) -> Option<Response> {
+        let response = self.0.shift_remove(key)?;
+        self.0.insert(*key, response.clone());
+        Some(response)
+    }
+
+    pub fn put(&mut self, key: Key, response: &Response) {
+        if serde_json::to_vec(response).is_ok_and(|json| json.len() <= MAX_BYTES) {
+            self.0.insert(key, response.clone());
+        }
+        if self.0.len() > ENTRIES {
+            self.0.shift_remove_index(0);
+        }
+    }
+}
