@@ -1,0 +1,1 @@
+"""Times decider-wgpu and its peers in turn. docs/performance.md explains the comparisons."""
