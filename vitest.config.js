@@ -1,6 +1,6 @@
 export default {
   test: {
-    include: ["tests/browser/*.test.ts"],
+    include: ["tests/{browser,node}/*.test.ts"],
     globalSetup: "tests/browser/models.ts",
     // A software GPU takes every core, and is slow even so.
     fileParallelism: false,

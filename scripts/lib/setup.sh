@@ -84,6 +84,15 @@ need_node() {
   fi
 }
 
+# TypeSafe's SDK and Strands Agents need it.
+need_node_22() {
+  have node && node -e 'process.exit(require("zlib").zstdCompress ? 0 : 1)' && return
+  [[ -x $cache/node22/bin/node ]] ||
+    { have micromamba && micromamba create -q -y -p "$cache/node22" -c conda-forge nodejs=22 >&2; } ||
+    fail "the tests need Node.js 22.15 or later (https://nodejs.org)"
+  export PATH=$cache/node22/bin:$PATH
+}
+
 # Prints the folder of a virtual environment that holds scripts/requirements-$1.txt.
 python_env() {
   local venv=$cache/python-$1 requirements=$root/scripts/requirements-$1.txt
@@ -111,6 +120,18 @@ need_gpu() {
   "$DECIDER_WGPU" devices 2>/dev/null | grep '^gpu' >/dev/null ||
     apt_install mesa-vulkan-drivers libvulkan1 ||
     fail "no GPU adapter; install a Vulkan driver (Debian: apt-get install mesa-vulkan-drivers libvulkan1)"
+}
+
+need_firefox() {
+  local candidate
+  for candidate in "${FIREFOX:-}" firefox-esr firefox /Applications/Firefox.app/Contents/MacOS/firefox; do
+    if FIREFOX=$(command -v "$candidate"); then
+      export FIREFOX
+      return
+    fi
+  done
+  apt_install firefox-esr || fail "install Firefox (Debian: apt-get install firefox-esr), or set FIREFOX to its path"
+  export FIREFOX=firefox-esr
 }
 
 need_chromium() {

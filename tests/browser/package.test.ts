@@ -1,17 +1,18 @@
 /** The package in a browser that has no WebGPU adapter. */
 
 import { execFileSync } from "node:child_process";
-import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, beforeEach, expect, inject, test } from "vitest";
-import { cases, errors, replay, TOLERANCE } from "./recorded.ts";
-import { ask, load, openSite } from "./site.ts";
+import { cases, errors, named, replay, TOLERANCE } from "./recorded.ts";
+import { ask, load, openSite } from "./site.js";
 
-const named = (name) => cases("qwen").find((recorded) => recorded.name === name);
 let site;
 beforeAll(async () => {
-  site = await openSite(inject("models"), { webgpu: false });
+  site = await openSite(inject("models"), {
+    webgpu: false,
+    folders: { sdk: "node_modules/@typesafe-ai/sdk" },
+  });
 });
-beforeEach(() => site.overrides.clear());
+beforeEach(() => site.reset());
 afterAll(() => site.close());
 
 async function loaded(model = "qwen-f32", options = {}) {
@@ -79,10 +80,67 @@ test("builders and Maps make the recorded requests", async () => {
   expect(Math.max(...gaps)).toBeLessThanOrEqual(TOLERANCE.f32.max);
 });
 
-test("overlapping calls get their own answers", async () => {
+test("50 calls at once get their own answers", async () => {
   const page = await loaded();
-  const responses = await Promise.all(cases("qwen").map(({ body }) => ask(page, body)));
-  await replay(cases("qwen"), TOLERANCE.f32, () => responses.shift());
+  const fifty = Array.from(
+    { length: 50 },
+    (_, index) => cases("qwen")[index % cases("qwen").length],
+  );
+  const responses = await page.evaluate(
+    (bodies) =>
+      Promise.all(
+        bodies.map((body) =>
+          window.decider
+            .systemOne(body)
+            .catch(({ code }) => ({ code }))
+            .then(JSON.stringify),
+        ),
+      ),
+    fifty.map(({ body }) => body),
+  );
+  await replay(fifty, TOLERANCE.f32, () => JSON.parse(responses.shift()));
+});
+
+test("many states share passes, and each gets the answer that it gets alone", async () => {
+  site.tamper(`import { Engine } from "../wasm/decider_wasm.js";
+    const answer = Engine.prototype.answer;
+    Engine.prototype.answer = function (host) { self.jobs = (self.jobs ?? 0) + 1; return answer.call(this, host); };`);
+  const page = await loaded();
+  const { state, questions } = JSON.parse(named("plain/noul").body);
+  const states = Array.from({ length: 80 }, (_, index) => (index === 70 ? state : `post ${index}`));
+  const responses = await page.evaluate((request) => window.decider.systemOneMany(request), {
+    states,
+    questions,
+  });
+  expect(await page.workers()[0].evaluate(() => self.jobs)).toBeLessThan(states.length / 2);
+  await replay([named("plain/noul")], TOLERANCE.f32, () => responses[70]);
+  const alone = await ask(page, { state: states[3], questions });
+  expect(errors(responses[3].answers, alone.answers)[0]).toBeLessThanOrEqual(0.001);
+  const failed = (request) => window.decider.systemOneMany(request).catch((error) => error.name);
+  expect(await page.evaluate(failed, { states: ["fine", 7], questions })).toBe("RequestError");
+});
+
+test("a higher priority goes first", async () => {
+  const order = await (
+    await loaded()
+  ).evaluate(async (body) => {
+    const order = [];
+    const call = (priority) =>
+      window.decider.systemOne(body, { priority }).then(() => order.push(priority));
+    await Promise.all([9, 0, -1, 5].map(call));
+    return order;
+  }, named("window/two-passes").body);
+  expect(order).toEqual([9, 5, 0, -1]);
+});
+
+test("countTokens gives the reference's count, and says what would be cut", async () => {
+  const page = await loaded();
+  const count = (name) =>
+    page.evaluate((body) => window.decider.countTokens(body), named(name).body);
+  expect(await count("plain/noul")).toEqual({
+    input_tokens: named("plain/noul").usage.input_tokens,
+  });
+  expect(await count("window/state-cut")).toMatchObject({ truncated: { state: true } });
 });
 
 test("bad requests are typed errors that name the field", async () => {
@@ -106,25 +164,6 @@ test("bad requests are typed errors that name the field", async () => {
     );
   });
   expect(unwritable).toEqual([expect.stringContaining("itself"), expect.stringContaining("Set")]);
-});
-
-test("progress counts every byte", async () => {
-  const reports = await (
-    await site.open()
-  ).evaluate(async () => {
-    const reports = [];
-    await window.api.Decider.load("/models/qwen-q8/manifest.json", {
-      onProgress: (p) => reports.push(p),
-    });
-    return reports;
-  });
-  const files = ["tokenizer.json", "embedding-000.bpk", "weights-000.bpk"];
-  const total = files.reduce(
-    (sum, file) => sum + readFileSync(`${inject("models")}/qwen-q8/${file}`).length,
-    0,
-  );
-  expect(reports).toHaveLength(3);
-  expect(reports.at(-1)).toEqual({ loaded: total, total });
 });
 
 test("a bad model is a typed error", async () => {
@@ -170,4 +209,29 @@ test("a worker that dies settles its calls", async () => {
     code: "worker_failed",
     message: expect.stringContaining("broken on purpose"),
   });
+});
+
+test("after its worker dies, a model is loaded again by the next call", async () => {
+  site.tamper(
+    `addEventListener("message", ({ data }) => { if (data.body) throw new Error("crash"); });`,
+  );
+  const page = await loaded();
+  expect(await ask(page, named("plain/noul").body)).toMatchObject({ code: "worker_failed" });
+  site.reset();
+  await replay([named("plain/noul")], TOLERANCE.f32, (body) => ask(page, body));
+});
+
+test("TypeSafe's SDK runs in a page on decider.fetch", async () => {
+  const page = await loaded();
+  const recorded = named("plain/all-types");
+  const response = await page.evaluate(async (body) => {
+    const { TypeSafeClient } = await new Function('return import("/sdk/dist/index.mjs")')();
+    const client = new TypeSafeClient({
+      apiKey: "none",
+      fetch: window.decider.fetch,
+      dangerouslyAllowBrowser: true,
+    });
+    return client.systemOne(JSON.parse(body));
+  }, recorded.body);
+  await replay([recorded], TOLERANCE.f32, () => response);
 });

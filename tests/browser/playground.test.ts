@@ -1,6 +1,8 @@
+import { execFileSync } from "node:child_process";
+import { dirname } from "node:path";
 import { afterAll, beforeAll, expect, inject, test } from "vitest";
-import { cases } from "./recorded.ts";
-import { openSite } from "./site.ts";
+import { errors, named, TOLERANCE } from "./recorded.ts";
+import { openSite } from "./site.js";
 
 let site;
 beforeAll(async () => {
@@ -8,29 +10,29 @@ beforeAll(async () => {
 });
 afterAll(() => site.close());
 
+const open = (query, settings) => site.open(`/playground/?${query}`, settings);
+const answered = (page) => page.locator("#answers[aria-busy=false] .verdict").first().waitFor();
+
 async function askChoice(page, state, instructions, options) {
   await page.getByLabel("State").fill(state);
   while ((await page.locator("fieldset").count()) > 1) {
     await page.getByLabel("Remove this question").last().click();
   }
   await page.getByLabel("Question", { exact: true }).fill(instructions);
-  await page.getByLabel("Options, between commas").fill(options);
-  await page.getByRole("button", { name: "Ask" }).click();
-  await page.locator("#answers[aria-busy=false]").waitFor({ state: "attached" });
+  await page.getByLabel("Options, one a line").fill(options.join("\n"));
+  await answered(page);
 }
 
-test("it shows the reference's answer on WebGPU", async () => {
-  const { body, answers } = cases("qwen").find(({ name }) => name === "plain/choice");
-  const { state, questions } = JSON.parse(body);
-  const page = await site.open("/playground/?model=/models/qwen-f32&device=gpu");
-  await askChoice(
-    page,
-    state,
-    questions.q0.instructions,
-    Object.keys(questions.q0.criteria).join(", "),
-  );
+const { body, answers } = named("plain/choice");
+const { state, questions } = JSON.parse(body);
+const askRecorded = (page) =>
+  askChoice(page, state, questions.q0.instructions, Object.keys(questions.q0.criteria));
 
+test("it shows the reference's answer on WebGPU, with no button to press", async () => {
+  const page = await open("model=/models/qwen-f32&device=gpu");
+  await askRecorded(page);
   expect(await page.locator("#status").textContent()).toContain("at f32 is ready on WebGPU");
+  expect(await page.locator("#cost").textContent()).toMatch(/tokens in \d+ ms on WebGPU/);
   expect(await page.locator(".verdict").textContent()).toBe(answers.q0.choice);
   const shown = (await page.locator(".value").allTextContents()).map(parseFloat);
   expect(shown).toEqual(
@@ -38,15 +40,90 @@ test("it shows the reference's answer on WebGPU", async () => {
   );
 });
 
-test("what users type stays text", async () => {
-  const page = await site.open("/playground/?model=/models/qwen-q8&device=cpu");
-  await askChoice(page, "s", "<img src=x>", "<b>one</b>, two");
-  expect(await page.locator("#answers img, #answers b").count()).toBe(0);
-  expect(await page.locator(".label").allTextContents()).toEqual(["<b>one</b>", "two"]);
+test("what users type stays text, on the page and in a shell", async () => {
+  const page = await open("model=/models/qwen-q8&device=cpu");
+  const typed = "it's $(exit 1) `x`\nJSON\n\"";
+  await askChoice(page, typed, "<img src=x>", ["<b>one</b>: a 'note'", "10", "2"]);
+  expect(await page.locator("main img, main b").count()).toBe(0);
+  expect(await page.locator(".label").allTextContents()).toEqual(["<b>one</b>", "10", "2"]);
+
+  for (const [button, stub] of [
+    ["curl", 'curl() { printf %s "$5"; }'],
+    ["CLI", "decider-wgpu() { cat; }"],
+  ]) {
+    await page.getByRole("button", { name: `Copy as ${button}` }).click();
+    const sent = execFileSync(
+      "bash",
+      ["-c", `${stub}\n${await page.locator("#snippet").textContent()}`],
+      { encoding: "utf8" },
+    );
+    expect(JSON.parse(sent).state).toBe(typed);
+    expect(sent).toContain(`{"<b>one</b>": "a 'note'", "10": null, "2": null}`);
+  }
+});
+
+test("the copied command and code give the reference's answer", async () => {
+  const page = await open("model=/models/qwen-f32&device=cpu", {
+    permissions: ["clipboard-read", "clipboard-write"],
+  });
+  await askRecorded(page);
+  const copy = async (format) => {
+    await page.getByRole("button", { name: `Copy as ${format}` }).click();
+    await page.getByText("Copied.").waitFor();
+    const text = await page.evaluate(() => navigator.clipboard.readText());
+    return text.replace(/MODEL_FOLDER|\/models\/qwen-f32/, `${inject("models")}/qwen-f32`);
+  };
+  const env = { ...process.env, PATH: `${dirname(process.env.DECIDER_WGPU)}:${process.env.PATH}` };
+  const printed = [
+    execFileSync("bash", ["-c", `${await copy("CLI")} --json`], { env }),
+    execFileSync("node", [
+      "--input-type=module",
+      "-e",
+      `${await copy("code")} console.log(JSON.stringify({ answers }))`,
+    ]),
+  ];
+  for (const output of printed) {
+    const [q0] = Object.values(JSON.parse(output).answers);
+    expect(errors({ q0 }, answers)[0]).toBeLessThanOrEqual(TOLERANCE.f32.max);
+  }
+});
+
+test("on a phone, by keyboard: a download is offered, presets answer, and a cut is a warning", async () => {
+  const page = await open("model=micro/decider&hub=/hub&device=cpu", {
+    viewport: { width: 360, height: 700 },
+    colorScheme: "dark",
+  });
+  await page.getByRole("button", { name: /^Download [\d.]+ MB/ }).press("Enter");
+  await answered(page);
+  await page.getByRole("button", { name: "Ticket routing" }).focus();
+  for (const count of [2, 3, 2]) {
+    await page.keyboard.press("Tab");
+    await page.keyboard.press("Enter");
+    await answered(page);
+    expect(await page.locator(".verdict").count()).toBe(count);
+  }
+  await page.getByLabel("State").fill("the ".repeat(2000));
+  await page.getByText("The end of the state was cut").waitFor();
+  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
 });
 
 test("it says why a model did not load", async () => {
-  const page = await site.open("/playground/?model=/models/nothing");
+  const page = await open("model=/models/nothing");
   expect(await page.locator("#status.failed").textContent()).toContain("HTTP 404");
-  expect(await page.getByRole("button", { name: "Ask" }).isDisabled()).toBe(true);
+});
+
+test("the benchmark page measures the chosen workloads", async () => {
+  const page = await site.open("/playground/bench.html?model=/models/qwen-q8&device=gpu");
+  await page.getByLabel("Workloads").fill("20, memory");
+  await page.getByRole("button", { name: "Run" }).click();
+  await page.getByText("Done.").waitFor();
+  const cells = await page.locator("table").first().locator("td").allTextContents();
+  expect([cells[0], cells[4], cells[5], cells[7], cells[11], cells[15]]).toEqual([
+    "20",
+    "20",
+    "20",
+    "1",
+    "memory",
+    "768",
+  ]);
 });

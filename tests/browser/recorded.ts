@@ -3,10 +3,15 @@
 import { readFileSync } from "node:fs";
 import { expect } from "vitest";
 
-export const TOLERANCE = { f32: { max: 0.0003, mean: 0.0001 }, q8: { max: 0.04, mean: 0.008 } };
+export const TOLERANCE = {
+  f32: { max: 0.0003, mean: 0.0001 },
+  q8: { max: 0.04, mean: 0.008 },
+  trained: { max: 0.08, mean: 0.012 },
+};
 
 export function cases(family) {
-  const lines = readFileSync(`tests/fixtures/${family}-micro/answers.jsonl`, "utf8");
+  const folder = family === "starter" ? family : `${family}-micro`;
+  const lines = readFileSync(`tests/fixtures/${folder}/answers.jsonl`, "utf8");
   return lines
     .trim()
     .split("\n")
@@ -44,4 +49,8 @@ export async function replay(recorded, tolerance, ask) {
     all.push(...found);
   }
   expect(all.reduce((sum, error) => sum + error) / all.length).toBeLessThanOrEqual(tolerance.mean);
+}
+
+export function named(name, family = "qwen") {
+  return cases(family).find((recorded) => recorded.name === name);
 }

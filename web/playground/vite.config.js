@@ -2,5 +2,5 @@ export default {
   base: "./",
   // A missing model file must be a 404, not the page.
   appType: "mpa",
-  worker: { format: "es" },
+  build: { rolldownOptions: { input: ["index.html", "bench.html"] } },
 };

@@ -1,5 +1,11 @@
-import { DeciderError, messageOf, type Failure } from "./errors.js";
-import type { Call, FromWorker, Progress, ToWorker } from "./protocol.js";
+import { errorOf, messageOf, type Failure } from "./errors.js";
+import { host, type WorkerPort } from "./host.js";
+import type { Call, FromWorker } from "./protocol.js";
+import type { LoadOptions } from "./types.js";
+
+export const DISPOSED: Failure = { code: "disposed", message: "this Decider was disposed" };
+
+export type Listeners = Pick<LoadOptions, "onProgress" | "onNotice">;
 
 interface Pending {
   resolve(json: string): void;
@@ -8,47 +14,67 @@ interface Pending {
 
 /** A worker whose every call settles: with its result, an abort, or the worker's end. */
 export class Connection {
-  readonly #worker: Worker;
+  readonly #port: WorkerPort;
   readonly #pending = new Map<number, Pending>();
   #lastId = 0;
   #ended: Failure | undefined;
 
-  constructor(onProgress?: (progress: Progress) => void) {
+  constructor({ onProgress, onNotice }: Listeners = {}) {
+    const receive = (message: FromWorker) => {
+      if (this.#ended) return;
+      if (message.type === "progress") onProgress?.(message.progress);
+      else if (message.type === "notice" && onNotice) onNotice(message.notice);
+      else if (message.type === "notice") console.warn(`decider-wgpu: ${message.notice.message}`);
+      else if (message.type === "ended") this.end(message.failure);
+      else if (message.type === "result") this.#pending.get(message.id)?.resolve(message.json);
+      else this.#pending.get(message.id)?.reject(errorOf(message.failure));
+    };
     try {
-      // Bundlers recognise exactly this expression.
-      this.#worker = new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
+      this.#port = host.spawn(receive, (reason) => {
+        this.end({ code: "worker_failed", message: `the worker stopped: ${reason}` });
+      });
     } catch (cause) {
       const message = `a module worker cannot be started here: ${messageOf(cause)}`;
-      throw new DeciderError({ code: "worker_failed", message }, { cause });
+      throw errorOf({ code: "worker_failed", message }, { cause });
     }
-    this.#worker.onmessage = ({ data }: MessageEvent<FromWorker>) => {
-      if (data.type === "progress") onProgress?.(data.progress);
-      else if (data.type === "result") this.#pending.get(data.id)?.resolve(data.json);
-      else this.#pending.get(data.id)?.reject(new DeciderError(data.failure));
-    };
-    this.#worker.onerror = (event) => {
-      event.preventDefault();
-      const cause = event.message || "its script could not be loaded";
-      this.end({ code: "worker_failed", message: `the worker stopped: ${cause}` });
-    };
   }
 
-  async call(call: Call, signal?: AbortSignal): Promise<string> {
+  /** Runs `work` on a worker that ends with it. */
+  static async during<T>(
+    work: (connection: Connection) => Promise<T>,
+    listeners?: Listeners,
+  ): Promise<T> {
+    const connection = new Connection(listeners);
+    try {
+      return await work(connection);
+    } finally {
+      connection.end(DISPOSED);
+    }
+  }
+
+  get ended(): boolean {
+    return this.#ended !== undefined;
+  }
+
+  async call<Result>(call: Call, signal?: AbortSignal): Promise<Result> {
     signal?.throwIfAborted();
-    if (this.#ended) throw new DeciderError(this.#ended);
+    if (this.#ended) throw errorOf(this.#ended);
     const id = ++this.#lastId;
     const abort = () => {
-      this.#post({ type: "cancel", id });
+      this.#port.post({ type: "cancel", id });
       this.#pending.get(id)?.reject(signal?.reason);
     };
     signal?.addEventListener("abort", abort);
     try {
-      return await new Promise((resolve, reject) => {
+      const json = await new Promise<string>((resolve, reject) => {
         this.#pending.set(id, { resolve, reject });
-        this.#post({ ...call, id });
+        this.#port.setBusy(true);
+        this.#port.post({ ...call, id });
       });
+      return JSON.parse(json) as Result;
     } finally {
       this.#pending.delete(id);
+      this.#port.setBusy(this.#pending.size > 0);
       signal?.removeEventListener("abort", abort);
     }
   }
@@ -56,11 +82,7 @@ export class Connection {
   /** Stops the worker, and rejects waiting and later calls with `failure`. */
   end(failure: Failure): void {
     this.#ended ??= failure;
-    this.#worker.terminate();
-    for (const call of this.#pending.values()) call.reject(new DeciderError(this.#ended));
-  }
-
-  #post(message: ToWorker): void {
-    this.#worker.postMessage(message);
+    this.#port.terminate();
+    for (const call of this.#pending.values()) call.reject(errorOf(this.#ended));
   }
 }

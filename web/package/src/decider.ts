@@ -1,78 +1,128 @@
 import { Connection } from "./connection.js";
-import { DeciderError, type Failure } from "./errors.js";
-import type { Description, DeviceChoice, DeviceInfo, ModelInfo, Progress } from "./protocol.js";
+import { errorOf, invalidOption } from "./errors.js";
+import { fetchFrom } from "./fetch.js";
 import { serialize } from "./serialize.js";
-import type { Questions, SystemOneRequest, SystemOneResponse } from "./wire.js";
+import { Session } from "./session.js";
+import { settingsOf } from "./settings.js";
+import { unlessAborted } from "./signals.js";
+import type * as types from "./types.js";
+import type { Content, Questions, SystemOneRequest, SystemOneResponse } from "./wire.js";
 
-export interface CallOptions {
-  /** Rejects the call with the signal's reason, and stops its work after the current pass. */
-  signal?: AbortSignal;
-}
-
-export interface LoadOptions extends CallOptions {
-  /** By default `"auto"`. */
-  device?: DeviceChoice;
-  /** Refuse a prompt that does not fit the model's window, instead of cutting it. */
-  strictWindow?: boolean;
-  onProgress?: (progress: Progress) => void;
-}
-
-const DISPOSED: Failure = { code: "disposed", message: "this Decider was disposed" };
+/** How many of `systemOneMany`'s states wait in the worker at a time. */
+const STATES_IN_FLIGHT = 64;
 
 /** A model in a worker of its own. */
 export class Decider {
-  readonly model: ModelInfo;
-  readonly device: DeviceInfo;
-  readonly #connection: Connection;
+  /** Serves the System One API without a server: for the `fetch` option of TypeSafe's SDK. */
+  readonly fetch: typeof fetch = (input, init) => fetchFrom(this, input, init);
+  readonly #session: Session;
 
-  private constructor(connection: Connection, { model, device }: Description) {
-    this.#connection = connection;
-    this.model = model;
-    this.device = device;
-  }
-
-  /** Loads the folder at `url`, as written by `decider-wgpu convert`. */
-  static async load(url: string | URL, options: LoadOptions = {}): Promise<Decider> {
-    const { device, strictWindow, onProgress, signal } = options;
-    const connection = new Connection(onProgress);
-    try {
-      const call = { type: "load", url: manifestUrl(url), device, strictWindow } as const;
-      const description = await connection.call(call, signal);
-      return new Decider(connection, JSON.parse(description) as Description);
-    } catch (error) {
-      connection.end(DISPOSED);
-      throw error;
-    }
+  private constructor(session: Session) {
+    this.#session = session;
   }
 
   /**
-   * Answers every question about the state. Calls may overlap; they run in order.
+   * Loads `"starter"`, a Hub id (`org/name[@revision]`), or the URL of a folder that
+   * `decider-wgpu convert` wrote. Begin a relative URL with `./`, or it may pass for a Hub id.
+   */
+  static async load(
+    model: string | URL = "starter",
+    options: types.LoadOptions = {},
+  ): Promise<Decider> {
+    return new Decider(await Session.open(settingsOf(model, options), options, options.signal));
+  }
+
+  /** What `load` would take, and whether this device can run it. It fetches no weights. */
+  static async inspect(
+    model: string | URL = "starter",
+    options: types.ModelOptions = {},
+  ): Promise<types.Inspection> {
+    const settings = settingsOf(model, options);
+    return Connection.during((worker) =>
+      worker.call({ type: "inspect", settings }, options.signal),
+    );
+  }
+
+  /** The models in this origin's storage, whole or not. */
+  static listCached({ signal }: types.Abortable = {}): Promise<types.CachedModel[]> {
+    return Connection.during((worker) => worker.call({ type: "listCached" }, signal));
+  }
+
+  /** Deletes the model with this `key` from `listCached`, or all. Returns how many there were. */
+  static deleteCached(key?: string, { signal }: types.Abortable = {}): Promise<number> {
+    return Connection.during((worker) => worker.call({ type: "deleteCached", key }, signal));
+  }
+
+  get model(): types.ModelInfo {
+    return this.#session.description.model;
+  }
+
+  get device(): types.DeviceInfo {
+    return this.#session.description.device;
+  }
+
+  /**
+   * Answers every question about the state. Calls may overlap, and then share their passes.
    * JSON text is passed on as it is, which keeps spellings that JavaScript loses, such as `1.0`.
    */
   async systemOne<const Asked extends Questions = Questions>(
     request: SystemOneRequest<Asked> | string,
-    { signal }: CallOptions = {},
+    options: types.CallOptions = {},
   ): Promise<SystemOneResponse<Asked>> {
     const started = performance.now();
-    const body = typeof request === "string" ? request : serialize(request);
-    const json = await this.#connection.call({ type: "systemOne", body }, signal);
-    const latency_ms = Math.round((performance.now() - started) * 100) / 100;
-    return { ...(JSON.parse(json) as SystemOneResponse<Asked>), latency_ms };
+    const response = await this.#ask<SystemOneResponse<Asked>>("systemOne", request, options);
+    return { ...response, latency_ms: Math.round((performance.now() - started) * 100) / 100 };
+  }
+
+  /** Asks the same questions about each state. If one fails, the call does, and the rest stop. */
+  async systemOneMany<const Asked extends Questions = Questions>(
+    { states, questions }: { readonly states: readonly Content[]; readonly questions: Asked },
+    { signal, priority }: types.CallOptions = {},
+  ): Promise<SystemOneResponse<Asked>[]> {
+    if (!(Array.isArray as (value: unknown) => boolean)(states)) {
+      const message = "states: expected an array";
+      throw errorOf({ code: "invalid_request", message, path: ["states"] });
+    }
+    const responses: SystemOneResponse<Asked>[] = [];
+    const waiting = [...states].entries();
+    // One signal each, because Node warns of many listeners on one.
+    const lanes = Array.from({ length: STATES_IN_FLIGHT }, () => new AbortController());
+    const run = async ({ signal }: AbortController) => {
+      for (const [index, state] of waiting) {
+        responses[index] = await this.systemOne({ state, questions }, { signal, priority });
+      }
+    };
+    try {
+      signal?.throwIfAborted();
+      await unlessAborted(Promise.all(lanes.map(run)), signal);
+      return responses;
+    } finally {
+      for (const lane of lanes) lane.abort();
+    }
+  }
+
+  /** How many tokens a request takes and whether it would be cut, without running the model. */
+  countTokens(
+    request: SystemOneRequest | string,
+    { signal }: types.Abortable = {},
+  ): Promise<types.TokenCount> {
+    return this.#ask("countTokens", request, { signal, priority: Infinity });
   }
 
   /** Frees the model and its worker. Waiting and later calls are rejected. */
   dispose(): void {
-    this.#connection.end(DISPOSED);
+    this.#session.dispose();
   }
-}
 
-/** Resolved here, because in the worker a relative URL would start from the worker's script. */
-function manifestUrl(folder: string | URL): string {
-  const base = typeof document === "undefined" ? location.href : document.baseURI;
-  if (!URL.canParse(folder, base)) {
-    throw new DeciderError({ code: "invalid_option", message: `${String(folder)} is not a URL` });
+  async #ask<Result>(
+    type: "systemOne" | "countTokens",
+    request: object | string,
+    { signal, priority = 0 }: types.CallOptions,
+  ): Promise<Result> {
+    if (typeof priority !== "number" || Number.isNaN(priority)) {
+      throw invalidOption("priority is not a number");
+    }
+    const body = typeof request === "string" ? request : serialize(request);
+    return this.#session.call({ type, body, priority }, signal);
   }
-  const url = new URL(folder, base);
-  url.pathname = url.pathname.replace(/\/?$|\/manifest\.json$/, "/manifest.json");
-  return url.href;
 }

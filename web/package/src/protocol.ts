@@ -1,31 +1,20 @@
 /** The messages between a `Decider` and its worker. */
 
 import type { Failure } from "./errors.js";
+import type { DeviceChoice, DeviceInfo, ModelInfo, Notice, Progress, Quant } from "./types.js";
 
-/** `auto` takes a hardware GPU, else the CPU. `gpu` takes any WebGPU adapter, or fails. */
-export type DeviceChoice = "auto" | "gpu" | "cpu";
+export type Source =
+  | { kind: "folder"; url: string }
+  | { kind: "starter"; hub: string }
+  | { kind: "hub"; hub: string; id: string; revision?: string; token?: string };
 
-export interface Progress {
-  /** Bytes of the model that have been fetched and verified. */
-  loaded: number;
-  total: number;
-}
-
-export interface ModelInfo {
-  name: string;
-  quant: "f32" | "q8" | "q4";
-  /** Tokens that a state and one question may take together. */
-  maxLength: number;
-}
-
-export interface DeviceInfo {
-  kind: "gpu" | "cpu";
-  name: string;
-  /** Whether the GPU is emulated on the processor. */
-  software: boolean;
-  shaderF16: boolean;
-  /** Why a GPU that was present is not used. */
-  gpuRejected?: string;
+/** Which model, and how to get and run it. */
+export interface Settings {
+  source: Source;
+  quant?: Quant;
+  device: DeviceChoice;
+  cache: "use" | "refresh" | "off";
+  strictWindow: boolean;
 }
 
 export interface Description {
@@ -34,12 +23,21 @@ export interface Description {
 }
 
 export type Call =
-  | { type: "load"; url: string; device?: DeviceChoice; strictWindow?: boolean }
-  | { type: "systemOne"; body: string };
+  | { type: "load" | "inspect"; settings: Settings }
+  | { type: "systemOne" | "countTokens"; body: string; priority: number }
+  | { type: "listCached" }
+  | { type: "deleteCached"; key?: string }
+  | { type: "benchLoaded" }
+  | { type: "benchShape"; quant: Quant; device: DeviceChoice }
+  | { type: "measure"; workload: string; runs: number };
 
 export type ToWorker = (Call | { type: "cancel" }) & { id: number };
+
+export type Report = { type: "progress"; progress: Progress } | { type: "notice"; notice: Notice };
 
 export type FromWorker =
   | { type: "result"; id: number; json: string }
   | { type: "failure"; id: number; failure: Failure }
-  | { type: "progress"; progress: Progress };
+  /** The worker can do nothing more. */
+  | { type: "ended"; failure: Failure }
+  | Report;

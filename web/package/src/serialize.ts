@@ -1,4 +1,4 @@
-import { DeciderError, messageOf } from "./errors.js";
+import { errorOf, messageOf } from "./errors.js";
 
 /**
  * `JSON.stringify`, but a `Map` becomes an object with its keys in order, a `BigInt` keeps its
@@ -9,7 +9,7 @@ export function serialize(request: unknown): string {
     return write(request, new Set());
   } catch (cause) {
     const message = `the request cannot be written as JSON: ${messageOf(cause)}`;
-    throw new DeciderError({ code: "invalid_request", message }, { cause });
+    throw errorOf({ code: "invalid_request", message }, { cause });
   }
 }
 

@@ -9,22 +9,25 @@ export interface JsonObject {
 /** Text, or data that the model reads as indented JSON. */
 export type Content = string | JsonObject | readonly JsonValue[] | null;
 
+/** Content, or any object with `toJSON`. So the questions of TypeSafe's SDK fit too. */
+export type Entry = Content | object;
+
 export interface NoulQuestion {
   readonly type: "noul";
-  readonly instructions: Content;
-  readonly criteria?: { readonly true?: Content; readonly false?: Content } | null;
+  readonly instructions?: Entry;
+  readonly criteria?: { readonly true?: Entry; readonly false?: Entry } | null;
 }
 
 export interface ChoiceQuestion<Option extends string = string> {
   readonly type: "choice";
-  readonly instructions: Content;
+  readonly instructions?: Entry;
   /** Descriptions by option. A `Map` keeps names such as `"10"` and `"2"` in their order. */
-  readonly criteria: Readonly<Record<Option, Content>> | ReadonlyMap<Option, Content>;
+  readonly criteria: Readonly<Record<Option, Entry>> | ReadonlyMap<Option, Entry>;
 }
 
-export interface ScoreQuestion<Levels extends readonly Content[] = readonly Content[]> {
+export interface ScoreQuestion<Levels extends readonly Entry[] = readonly Entry[]> {
   readonly type: "score";
-  readonly instructions: Content;
+  readonly instructions?: Entry;
   /** The levels, lowest first. */
   readonly criteria: Levels;
 }
@@ -68,11 +71,11 @@ export interface ScoreAnswer<Level extends string = string> {
 export type Answer = NoulAnswer | ChoiceAnswer | ScoreAnswer;
 
 type OptionOf<Criteria> =
-  Criteria extends ReadonlyMap<infer Option extends string, Content>
+  Criteria extends ReadonlyMap<infer Option extends string, Entry>
     ? Option
     : `${Extract<keyof Criteria, string | number>}`;
 
-type LevelOf<Levels extends readonly Content[]> = number extends Levels["length"]
+type LevelOf<Levels extends readonly Entry[]> = number extends Levels["length"]
   ? string
   : Extract<keyof Levels, `${number}`>;
 

@@ -2,16 +2,39 @@
 
 import type { Answer } from "decider-wgpu";
 import { element } from "./dom.js";
-import type { Draft } from "./editor.js";
+import { options, type Draft } from "./editor.js";
 
-export function answerCard(draft: Draft, answer: Answer): HTMLElement {
+/** Returns the verdicts as one sentence, for screen readers. */
+export function showAnswers(container: HTMLElement, drafts: Draft[], answers: Answer[]): string {
+  const fills = () => [...container.querySelectorAll<HTMLElement>(".fill")];
+  const before = fills().map((fill) => fill.style.width);
+  const cards = drafts.flatMap((draft, index) =>
+    answers[index] ? answerCard(draft, answers[index]) : [],
+  );
+  container.replaceChildren(...cards);
+  if (!matchMedia("(prefers-reduced-motion)").matches) {
+    for (const [index, fill] of fills().entries()) {
+      fill.animate(
+        { width: [before[index] ?? "0%", fill.style.width] },
+        { duration: 200, easing: "ease-out" },
+      );
+    }
+  }
+  return cards.map((card) => card.querySelector(".verdict")?.textContent).join("; ");
+}
+
+function answerCard(draft: Draft, answer: Answer): HTMLElement {
   const { verdict, bars } = summarize(draft, answer);
   const top = Math.max(...bars.map(([, probability]) => probability));
   return element(
     "article",
     "",
-    element("h3", "", draft.instructions),
-    element("p", "verdict", verdict),
+    element(
+      "div",
+      "row spread",
+      element("h3", "", draft.instructions),
+      element("p", "verdict", verdict),
+    ),
     ...bars.map(([label, probability]) => bar(label, probability, probability === top)),
   );
 }
@@ -27,14 +50,13 @@ function summarize(draft: Draft, answer: Answer): { verdict: string; bars: [stri
     };
   }
   if (answer.type === "choice") {
-    const options = [...new Set(draft.items)];
     return {
       verdict: answer.choice,
-      bars: options.map((option) => [option, answer.probabilities[option] ?? 0]),
+      bars: options(draft).map(([option]) => [option, answer.probabilities[option] ?? 0]),
     };
   }
   return {
-    verdict: `${answer.score.toFixed(2)} on a scale from 0 to ${draft.items.length - 1}`,
+    verdict: `${answer.score.toFixed(2)} of ${draft.items.length - 1}`,
     bars: draft.items.map((level, index) => [level, answer.probabilities[index] ?? 0]),
   };
 }

@@ -1,6 +1,6 @@
 /** The editable list of questions. */
 
-import { choice, noul, score, type Question } from "decider-wgpu";
+import type { Question } from "decider-wgpu";
 import { find } from "./dom.js";
 
 export interface Draft {
@@ -16,7 +16,7 @@ function fields(row: Element) {
   return {
     type: find(HTMLSelectElement, "[name=type]", row),
     instructions: find(HTMLInputElement, "[name=instructions]", row),
-    items: find(HTMLInputElement, "[name=items]", row),
+    items: find(HTMLTextAreaElement, "[name=items]", row),
   };
 }
 
@@ -26,17 +26,22 @@ export function addQuestion(draft: Draft): HTMLInputElement {
   const { type, instructions, items } = fields(row);
   type.value = draft.type;
   instructions.value = draft.instructions;
-  items.value = draft.items.join(", ");
+  items.value = draft.items.join("\n");
+  items.rows = Math.max(3, draft.items.length);
 
   const showItems = () => {
     find(HTMLElement, ".items", row).hidden = items.disabled = type.value === "noul";
     find(HTMLElement, ".items span", row).textContent =
-      type.value === "score" ? "Levels, lowest first, between commas" : "Options, between commas";
+      type.value === "score"
+        ? "Levels, one a line, lowest first"
+        : "Options, one a line, as name: description";
   };
   showItems();
   type.onchange = showItems;
   find(HTMLButtonElement, "[name=remove]", row).onclick = () => {
     row.remove();
+    find(HTMLElement, "#add").focus();
+    list.dispatchEvent(new Event("input", { bubbles: true }));
   };
   list.append(row);
   return instructions;
@@ -47,14 +52,26 @@ export function readDrafts(): Draft[] {
     type: type.value as Draft["type"],
     instructions: instructions.value,
     items: items.value
-      .split(",")
+      .split("\n")
       .map((item) => item.trim())
       .filter(Boolean),
   }));
 }
 
-export function toQuestion({ type, instructions, items }: Draft): Question {
-  if (type === "noul") return noul(instructions);
-  if (type === "score") return score(instructions, items);
-  return choice(instructions, new Map(items.map((item) => [item, null])));
+export function setQuestions(drafts: Draft[]): void {
+  list.replaceChildren();
+  drafts.forEach(addQuestion);
+}
+
+export function isComplete({ type, instructions, items }: Draft): boolean {
+  return instructions.trim() !== "" && (type === "noul" || items.length > 0);
+}
+
+/** A choice's options with their descriptions. A name that is repeated counts once. */
+export function options({ items }: Draft): [string, string | null][] {
+  const split = (item: string): [string, string | null] => {
+    const [, name, description] = /^(.+?):\s+(.+)$/.exec(item) ?? [];
+    return [name ?? item, description ?? null];
+  };
+  return [...new Map(items.map(split))];
 }

@@ -1,114 +1,120 @@
-/** Loads the model and asks it. `?model=URL&device=gpu` presets the first form. */
+/** The playground: asks again whenever the request changes. */
 
-import { Decider, type DeviceChoice } from "decider-wgpu";
-import { answerCard } from "./answers.js";
+import type { Decider } from "decider-wgpu";
+import { showAnswers } from "./answers.js";
 import { element, find } from "./dom.js";
-import { addQuestion, readDrafts, toQuestion } from "./editor.js";
+import { addQuestion, isComplete, readDrafts, setQuestions } from "./editor.js";
+import { manageModel } from "./model.js";
+import { deviceName, type Picked } from "./picker.js";
+import { PRESETS, type Preset } from "./presets.js";
+import { requestText, snippet, type Format } from "./snippets.js";
 
-const url = find(HTMLInputElement, "[name=url]");
-const device = find(HTMLSelectElement, "[name=device]");
-const progress = find(HTMLProgressElement, "#progress");
-const status = find(HTMLElement, "#status");
-const askButton = find(HTMLButtonElement, "#ask");
+/** A pause in typing. */
+const SETTLE_MS = 150;
+
+const form = find(HTMLFormElement, "#request");
+const state = find(HTMLTextAreaElement, "[name=state]");
 const answers = find(HTMLElement, "#answers");
-const errorLine = find(HTMLElement, "#error");
+const presets = find(HTMLElement, "#presets");
 
 let decider: Decider | undefined;
-/** Whatever is in progress; a new load ends it. */
-let current = new AbortController();
+let picked: Picked | undefined;
+let format: Format = "code";
+let latest = new AbortController();
 
-async function load(): Promise<void> {
-  current.abort();
-  decider?.dispose();
-  decider = undefined;
-  const { signal } = (current = new AbortController());
-  askButton.disabled = true;
-  progress.hidden = false;
-  progress.removeAttribute("value");
-  status.className = "";
-  status.textContent = "Checking the device…";
+function say(selector: string, text: string): void {
+  find(HTMLElement, selector).textContent = text;
+}
+
+function showSnippet(): string {
+  const text = snippet(format, state.value, readDrafts().filter(isComplete), picked);
+  say("#snippet", text);
+  say("#copied", "");
+  return text;
+}
+
+async function update(): Promise<void> {
+  latest.abort();
+  const { signal } = (latest = new AbortController());
+  const [model, drafts] = [decider, readDrafts().filter(isComplete)];
+  showSnippet();
+  const clear = (note: string) => {
+    answers.replaceChildren(element("p", "note", note));
+    for (const selector of ["#error", "#cut", "#cost"]) say(selector, "");
+    answers.ariaBusy = "false";
+  };
+  if (!model || !drafts.length) {
+    clear(model ? "Write a question." : "They appear here once a model is loaded.");
+    return;
+  }
+  answers.ariaBusy = "true";
+  await new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
   try {
-    decider = await Decider.load(url.value, {
-      device: device.value as DeviceChoice,
-      signal,
-      onProgress({ loaded, total }) {
-        progress.value = loaded / total;
-        status.textContent = `Loading ${megabytes(loaded)} of ${megabytes(total)} MB…`;
-      },
-    });
-    status.textContent = describe(decider);
-    askButton.disabled = false;
+    const response = await model.systemOne(requestText(state.value, drafts), { signal });
+    say("#spoken", showAnswers(answers, drafts, Object.values(response.answers)));
+    const { usage, latency_ms, truncated } = response;
+    say(
+      "#cost",
+      `${usage.input_tokens} tokens in ${Math.round(latency_ms)} ms on ${deviceName(model.device)}`,
+    );
+    const cut = truncated?.state ? "The end of the state" : "The beginning of a question";
+    say(
+      "#cut",
+      truncated ? `${cut} was cut to fit the model's ${model.model.maxLength} tokens.` : "",
+    );
+    say("#error", "");
+    answers.ariaBusy = "false";
   } catch (error) {
     if (signal.aborted) return;
-    status.className = "failed";
-    status.textContent = (error as Error).message;
+    clear("");
+    say("#error", (error as Error).message);
   }
-  progress.hidden = true;
 }
 
-async function ask(model: Decider): Promise<void> {
-  const { signal } = current;
-  const drafts = readDrafts();
-  const name = (index: number) => `question ${index + 1}`;
-  askButton.disabled = true;
-  answers.ariaBusy = "true";
-  errorLine.textContent = "";
-  try {
-    const state = find(HTMLTextAreaElement, "[name=state]").value;
-    const questions = Object.fromEntries(drafts.map((draft, i) => [name(i), toQuestion(draft)]));
-    const response = await model.systemOne({ state, questions }, { signal });
-    const cards = drafts.flatMap((draft, index) => {
-      const answer = response.answers[name(index)];
-      return answer ? answerCard(draft, answer) : [];
-    });
-    const cost = `${response.usage.input_tokens} tokens in ${Math.round(response.latency_ms)} ms`;
-    answers.replaceChildren(...cards, element("p", "note", cost));
-    if (response.truncated) {
-      errorLine.textContent = `The text was cut to fit the model's ${model.model.maxLength} tokens.`;
-    }
-  } catch (error) {
-    answers.replaceChildren();
-    if (!signal.aborted) errorLine.textContent = (error as Error).message;
-  }
-  answers.ariaBusy = "false";
-  askButton.disabled = !decider;
+function markPreset(chosen?: Element): void {
+  for (const button of presets.children) button.ariaPressed = String(button === chosen);
 }
 
-function describe({ model, device }: Decider): string {
-  const where = device.kind === "cpu" ? "the CPU" : `WebGPU${device.software ? " (software)" : ""}`;
-  const why = device.gpuRejected ? ` The GPU was not used: ${device.gpuRejected}` : "";
-  return `${model.name} at ${model.quant} is ready on ${where}.${why}`;
+function usePreset(button: Element, preset: Preset): void {
+  state.value = preset.state;
+  setQuestions(preset.questions);
+  markPreset(button);
+  void update();
 }
 
-function megabytes(bytes: number): number {
-  return Math.round(bytes / 1e6);
+for (const [name, preset] of Object.entries(PRESETS)) {
+  const button = element("button", "chip", name);
+  button.setAttribute("type", "button");
+  button.onclick = () => {
+    usePreset(button, preset);
+  };
+  presets.append(button);
+  if (presets.children.length === 1) usePreset(button, preset);
 }
-
-find(HTMLFormElement, "#model").onsubmit = (event) => {
-  event.preventDefault();
-  void load();
+form.oninput = () => {
+  markPreset();
+  void update();
 };
-find(HTMLFormElement, "#request").onsubmit = (event) => {
+form.onsubmit = (event) => {
   event.preventDefault();
-  if (decider) void ask(decider);
 };
 find(HTMLButtonElement, "#add").onclick = () => {
   addQuestion({ type: "noul", instructions: "", items: [] }).focus();
 };
+for (const button of find(HTMLElement, "#formats").querySelectorAll("button")) {
+  button.onclick = async () => {
+    format = button.value as Format;
+    const text = showSnippet();
+    try {
+      await navigator.clipboard.writeText(text);
+      say("#copied", "Copied.");
+    } catch {
+      say("#copied", "The browser did not allow copying. Select the text above.");
+    }
+  };
+}
 
-addQuestion({
-  type: "choice",
-  instructions: "Who should take this ticket?",
-  items: ["billing", "sales", "technical support"],
+void manageModel((loaded, chosen) => {
+  [decider, picked] = [loaded, chosen];
+  void update();
 });
-addQuestion({ type: "noul", instructions: "Is the customer in a hurry?", items: [] });
-addQuestion({
-  type: "score",
-  instructions: "How upset is the customer?",
-  items: ["calm", "annoyed", "furious"],
-});
-
-const query = new URLSearchParams(location.search);
-url.value = query.get("model") ?? url.value;
-device.value = query.get("device") ?? device.value;
-void load();

@@ -1,0 +1,189 @@
+/** The packed tarball in other people's projects, with no configuration. */
+
+import { execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { createServer } from "node:http";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { text } from "node:stream/consumers";
+import { promisify } from "node:util";
+import * as vite from "vite";
+import { afterAll, beforeAll, beforeEach, expect, inject, test } from "vitest";
+import webpack from "webpack";
+import { cases, named, replay, TOLERANCE } from "./recorded.ts";
+import { openSite } from "./site.js";
+
+const POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'";
+const app = mkdtempSync(join(tmpdir(), "decider-app-"));
+const recorded = named("plain/noul");
+const npm = (...args) =>
+  execFileSync("npm", [...args, "--no-audit", "--no-fund"], { cwd: app, encoding: "utf8" });
+const write = (file, content) => writeFileSync(join(app, file), content);
+const html = (script) =>
+  `<!doctype html><link rel="icon" href="data:,"><script type="module" src="${script}"></script>`;
+const program = (from, model) => `import { Decider } from "${from}";
+  export const outcome = () => Decider.load(${JSON.stringify(model)})
+    .then((decider) => decider.systemOne(${JSON.stringify(recorded.body)}))
+    .catch(({ message }) => ({ message }));
+  if (typeof window !== "undefined") window.outcome = outcome;`;
+
+let site;
+beforeAll(async () => {
+  write("package.json", '{ "private": true }');
+  npm("install", "--offline", npm("pack", "--silent", join(process.cwd(), "web/package")).trim());
+  mkdirSync(join(app, "src"));
+  write("src/index.js", program("decider-wgpu", "/models/qwen-f32"));
+  write("index.html", html("./src/index.js"));
+  site = await openSite(inject("models"), { webgpu: false, folders: { app } });
+});
+beforeEach(() => site.reset());
+afterAll(async () => {
+  await site.close();
+  rmSync(app, { recursive: true });
+});
+
+async function expectAnswer(path) {
+  const page = await site.open(path);
+  await page.waitForFunction(() => window.outcome);
+  await replay([recorded], TOLERANCE.f32, () => page.evaluate(() => window.outcome()));
+}
+
+/** Serves every file of `folder` under the strict policy, which a worker takes from its own script. */
+function confine(folder) {
+  for (const file of readdirSync(join(app, folder), { recursive: true })) {
+    site.overrides.set(`/app/${folder}/${file}`, (request, response, next) => {
+      response.setHeader("content-security-policy", POLICY);
+      next();
+    });
+  }
+}
+
+/** The starter's two files were emitted, and nothing fetched them. */
+function expectAssets(folder) {
+  const files = readdirSync(join(app, folder), { recursive: true });
+  expect(files.filter((file) => file.endsWith(".safetensors"))).toHaveLength(2);
+  expect(site.requests.filter(({ url }) => url.endsWith(".safetensors"))).toEqual([]);
+}
+
+test("on a bare page, under 'self' and 'wasm-unsafe-eval'", async () => {
+  write("node_modules/bare.js", program("./decider-wgpu/dist/index.js", "/models/qwen-f32"));
+  write("node_modules/bare.html", html("./bare.js"));
+  confine("node_modules");
+  await expectAnswer("/app/node_modules/bare.html");
+  expectAssets("node_modules");
+});
+
+test("in a Vite build, under the same policy", async () => {
+  await vite.build({ root: app, base: "./", logLevel: "warn", build: { outDir: "vite" } });
+  confine("vite");
+  await expectAnswer("/app/vite/index.html");
+  expectAssets("vite");
+});
+
+test("in Vite's development server", async () => {
+  const server = await vite.createServer({
+    root: app,
+    logLevel: "warn",
+    server: { host: "127.0.0.1", port: 0, proxy: { "/models": site.origin } },
+  });
+  try {
+    await expectAnswer((await server.listen()).resolvedUrls.local[0]);
+  } finally {
+    await server.close();
+  }
+});
+
+test.each(["development", "production"])("in webpack, for %s", async (mode) => {
+  const stats = await promisify(webpack)({
+    mode,
+    context: app,
+    performance: false,
+    output: { path: join(app, mode) },
+  });
+  expect(stats.toJson({ all: false, errors: true, warnings: true })).toEqual({
+    errors: [],
+    warnings: [],
+  });
+  write(
+    `${mode}/index.html`,
+    '<!doctype html><link rel="icon" href="data:,"><script src="./main.js"></script>',
+  );
+  if (mode === "production") confine(mode);
+  await expectAnswer(`/app/${mode}/index.html`);
+  expectAssets(mode);
+});
+
+test("on a server it imports with or without Node's own entry, and answers on the CPU", async () => {
+  write(
+    "server.mjs",
+    `import "./node_modules/decider-wgpu/dist/index.js"; import "decider-wgpu/policy";
+    ${program("decider-wgpu", join(inject("models"), "qwen-f32"))} console.log(JSON.stringify(await outcome()));`,
+  );
+  // The process ends by itself, although nothing was disposed.
+  await replay([recorded], TOLERANCE.f32, () =>
+    JSON.parse(execFileSync("node", ["server.mjs"], { cwd: app })),
+  );
+});
+
+test("in Firefox it converts, stores and answers", async () => {
+  const plain = cases("llama").filter(({ name }) => name.startsWith("plain/"));
+  site.overrides.set(
+    "/firefox",
+    `<meta charset="utf-8"><script type="module">
+    import { Decider } from "/app/node_modules/decider-wgpu/dist/index.js";
+    async function run() {
+      await Decider.load("micro/decider", { hub: "/hub" });
+      const [decider, responses] = [await Decider.load("micro/decider", { hub: "/hub" }), []];
+      for (const { body } of ${JSON.stringify(plain)}) responses.push(await decider.systemOne(body));
+      return { responses, stored: await Decider.listCached() };
+    }
+    fetch("/report", { method: "POST", body: JSON.stringify(await run().catch(String)) });
+  </script>`,
+  );
+  const reported = new Promise((resolve) =>
+    site.overrides.set("/report", (request, response) =>
+      resolve(text(request).finally(() => response.end())),
+    ),
+  );
+  mkdirSync(join(app, "profile"));
+  // A proxy that refuses everything keeps Firefox's own traffic here. Loopback bypasses it.
+  const proxy = createServer((request, response) => response.destroy()).listen(0, "127.0.0.1");
+  await once(proxy, "listening");
+  const preferences = {
+    type: 1,
+    failover_direct: false,
+    allow_bypass: false,
+    http: "127.0.0.1",
+    ssl: "127.0.0.1",
+    http_port: proxy.address().port,
+    ssl_port: proxy.address().port,
+  };
+  write(
+    "profile/user.js",
+    Object.entries(preferences)
+      .map(([name, value]) => `user_pref("network.proxy.${name}", ${JSON.stringify(value)});\n`)
+      .join(""),
+  );
+  const flags = [
+    "--headless",
+    "--no-remote",
+    "--profile",
+    join(app, "profile"),
+    `${site.origin}/firefox`,
+  ];
+  const firefox = spawn(process.env.FIREFOX, flags, {
+    stdio: "ignore",
+    env: { ...process.env, HOME: app },
+  });
+  const ended = once(firefox, "exit");
+  try {
+    const report = JSON.parse(await Promise.race([reported, ended.then(() => '"Firefox ended"')]));
+    expect(report).toMatchObject({ stored: [{ source: "micro/decider", complete: true }] });
+    await replay(plain, TOLERANCE.q8, () => report.responses.shift());
+  } finally {
+    firefox.kill("SIGKILL");
+    await ended;
+    proxy.close();
+  }
+});

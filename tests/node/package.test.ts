@@ -1,0 +1,68 @@
+/** The package in Node, its types and its README. */
+
+import { execFile, spawnSync } from "node:child_process";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { promisify } from "node:util";
+import { afterAll, beforeAll, expect, inject, test } from "vitest";
+import { Decider, ModelError } from "../../web/package/dist/node.js";
+import { cases, replay, TOLERANCE } from "../browser/recorded.ts";
+import { serve } from "../browser/site.js";
+import { snippets } from "./docs.ts";
+
+let server;
+beforeAll(async () => {
+  process.env.DECIDER_WGPU_CACHE = mkdtempSync(join(tmpdir(), "decider-cache-"));
+  server = await serve(inject("models"));
+});
+afterAll(() => {
+  server.close();
+  rmSync(process.env.DECIDER_WGPU_CACHE, { recursive: true });
+  delete process.env.DECIDER_WGPU_CACHE;
+});
+
+test("two loads of a Hub id convert once, into a folder on disk", async () => {
+  const load = () => Decider.load("micro/decider", { hub: `${server.origin}/hub` });
+  for (const decider of await Promise.all([load(), load()])) {
+    await replay(cases("llama"), TOLERANCE.q8, (body) =>
+      decider.systemOne(body).catch((error) => error),
+    );
+    decider.dispose();
+  }
+  expect(
+    server.requests.filter(
+      ({ method, url }) => method === "GET" && url.endsWith("head.safetensors"),
+    ),
+  ).toHaveLength(1);
+  expect(await Decider.listCached()).toMatchObject([{ source: "micro/decider", complete: true }]);
+  expect(await Decider.deleteCached()).toBe(1);
+});
+
+test("a path that holds no model is a ModelError", async () => {
+  await expect(Decider.load("./nowhere")).rejects.toBeInstanceOf(ModelError);
+});
+
+test("answers take their types from the questions", () => {
+  const { stdout, status } = spawnSync("npx", ["tsc", "-p", "tests/types"], { encoding: "utf8" });
+  expect([stdout, status]).toEqual(["", 0]);
+});
+
+test("the README's examples run", async () => {
+  const sections = [
+    "# decider-wgpu",
+    "## Without a server",
+    "## Policy helpers",
+    "## Strands Agents",
+  ];
+  const program = sections
+    .map((heading) => snippets("web/package/README.md", heading, "js"))
+    .join("\n");
+  const local = program.replace('"starter"', JSON.stringify(join(inject("models"), "starter-q8")));
+  const { stdout } = await promisify(execFile)("node", [
+    "--input-type=module",
+    "-e",
+    `${local} console.log(answers.team.choice, gate.name);`,
+  ]);
+  expect(stdout.trim().split("\n").at(-1)).toBe("shipping decider-gate");
+});

@@ -1,0 +1,72 @@
+/** The benchmark of `decider-wgpu bench`, in a worker of its own. */
+
+import { Connection } from "./connection.js";
+import { invalidOption } from "./errors.js";
+import type { Description } from "./protocol.js";
+import { settingsOf } from "./settings.js";
+import type { DeviceInfo, LoadOptions, Quant } from "./types.js";
+
+export interface BenchOptions extends LoadOptions {
+  /** Names, or numbers of tokens. By default, those that suit the device. */
+  workloads?: readonly (string | number)[];
+  /** Timed runs of each. By default as many as fit ten seconds. */
+  runs?: number;
+  /** Called with the figures so far, and the workload that comes next. */
+  onReport?: (report: BenchReport, next?: string) => void;
+}
+
+/** One workload's figures, as `decider-wgpu bench --json` prints them. */
+export interface Measurement {
+  workload: string;
+  runs: number;
+  median_ms: number | null;
+  p95_ms: number | null;
+  tokens_requested: number;
+  tokens_computed: number;
+  dispatches: number;
+  gpu_waits: number;
+  host_ms: number | null;
+  /** The size of the wasm heap. */
+  peak_memory_bytes: number;
+  gpu_memory_bytes: number | null;
+  kernels: { name: string; calls: number; ms: number }[];
+}
+
+export interface BenchReport {
+  model: string;
+  quant: Quant;
+  device: DeviceInfo;
+  workloads: Measurement[];
+}
+
+/** Measures a model, or with `shape` random weights that are made in memory. */
+export async function benchmark(
+  model: string | URL | { shape: "qwen3.5-2b" },
+  options: BenchOptions = {},
+): Promise<BenchReport> {
+  const { signal, runs = 0, onReport } = options;
+  const shape: string | undefined =
+    typeof model === "object" && "shape" in model ? model.shape : undefined;
+  if (shape !== undefined && shape !== "qwen3.5-2b") throw invalidOption(`no such shape: ${shape}`);
+  if (!Number.isInteger(runs) || runs < 0) throw invalidOption("runs is not a whole number");
+  const settings = settingsOf(shape ? "starter" : (model as string | URL), options);
+
+  return Connection.during(async (worker) => {
+    const {
+      model: { name, quant },
+    } = shape
+      ? { model: { name: `${shape} (random weights)`, quant: settings.quant ?? "q8" } }
+      : await worker.call<Description>({ type: "load", settings }, signal);
+    const { device, workloads } = await worker.call<{ device: DeviceInfo; workloads: string[] }>(
+      shape ? { type: "benchShape", quant, device: settings.device } : { type: "benchLoaded" },
+      signal,
+    );
+    const report: BenchReport = { model: name, quant, device, workloads: [] };
+    for (const workload of options.workloads?.map(String) ?? workloads) {
+      onReport?.(report, workload);
+      report.workloads.push(await worker.call({ type: "measure", workload, runs }, signal));
+    }
+    onReport?.(report);
+    return report;
+  }, options);
+}

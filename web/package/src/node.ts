@@ -1,0 +1,42 @@
+/** The package's entry point in Node: a worker thread, and paths as well as URLs. */
+
+import { pathToFileURL } from "node:url";
+import { Worker } from "node:worker_threads";
+import zlib from "node:zlib";
+import { host } from "./host.js";
+
+export * from "./index.js";
+
+const standard = { ...host };
+
+host.spawn = (receive, fail) => {
+  // The parent's flags, such as --input-type, need not suit a worker.
+  const worker = new Worker(new URL("./worker-node.js", import.meta.url), { execArgv: [] });
+  worker.on("message", receive);
+  worker.on("error", (error: Error) => {
+    fail(error.message);
+  });
+  worker.on("exit", (code) => {
+    fail(`it exited with code ${code}`);
+  });
+  return {
+    post(message) {
+      worker.postMessage(message);
+    },
+    setBusy(busy) {
+      worker[busy ? "ref" : "unref"]();
+    },
+    terminate: () => void worker.terminate(),
+  };
+};
+
+host.resolve = (address) =>
+  typeof address === "string" && !/^(https?|file):/i.test(address)
+    ? pathToFileURL(address)
+    : new URL(address);
+
+// TypeSafe's SDK compresses with zstd wherever Node has it.
+host.decompress = async (body, encoding) =>
+  encoding === "zstd"
+    ? new Blob([zlib.zstdDecompressSync(await body.bytes(), { maxOutputLength: 1 << 25 })])
+    : standard.decompress(body, encoding);

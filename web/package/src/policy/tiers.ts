@@ -1,0 +1,38 @@
+import { invalidOption } from "../errors.js";
+import type { Answer } from "../wire.js";
+
+export type Tier = "act" | "note" | "ignore";
+
+/** Each is reached by a value that is at least as large. One that is left out never is. */
+export interface Thresholds {
+  act?: number | null;
+  note?: number | null;
+}
+
+export function tier(value: number, { act, note }: Thresholds): Tier {
+  if (
+    [value, act ?? 0, note ?? 0].some(
+      (number) => typeof number !== "number" || Number.isNaN(number),
+    )
+  ) {
+    throw invalidOption("a value and its thresholds must be numbers");
+  }
+  return value >= (act ?? Infinity) ? "act" : value >= (note ?? Infinity) ? "note" : "ignore";
+}
+
+/**
+ * An answer as a number from 0 to 1: the probability of `option`, if one is named. Otherwise a
+ * noul's probability of yes, a choice's confidence, or a score as a share of its top level.
+ */
+export function signal(answer: Answer, option?: string | null): number {
+  if (option != null) {
+    const odds: Record<string, number> =
+      answer.type === "noul" ? { true: answer.noul, false: 1 - answer.noul } : answer.probabilities;
+    const probability = Object.hasOwn(odds, option) ? odds[option] : undefined;
+    if (probability === undefined) throw invalidOption(`the answer has no option "${option}"`);
+    return probability;
+  }
+  if (answer.type === "noul") return answer.noul;
+  if (answer.type === "choice") return answer.confidence;
+  return answer.score / Math.max(1, Object.keys(answer.probabilities).length - 1);
+}

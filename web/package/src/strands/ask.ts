@@ -1,0 +1,62 @@
+/** What the gate and the routing strategy share. */
+
+import type { Message } from "@strands-agents/sdk";
+import { invalidOption } from "../errors.js";
+import { unlessAborted } from "../signals.js";
+import type { Answer, SystemOneRequest } from "../wire.js";
+
+export const DEADLINE_MS = 10_000;
+/** Older messages are left out beyond this many characters, well within any model's window. */
+const RECENT_CHARACTERS = 4000;
+
+/** A `Decider`, TypeSafe's client, or a script in a test. */
+export interface Asker {
+  /** Compared with a policy's. */
+  readonly model?: { id: string };
+  systemOne(
+    request: SystemOneRequest,
+    options: { signal: AbortSignal },
+  ): PromiseLike<{ answers: Record<string, Answer>; truncated?: unknown }>;
+}
+
+export function checkDeadline(milliseconds: number): void {
+  // A longer timer would fire at once.
+  if (!(milliseconds > 0 && milliseconds < 2 ** 31))
+    throw invalidOption(`deadlineMs is ${milliseconds}`);
+}
+
+/** Rejects at the deadline, even if `decider` ignores its signal. */
+export async function askWithin(
+  decider: Asker,
+  request: SystemOneRequest,
+  deadlineMs: number,
+  cancel?: AbortSignal,
+): Promise<Awaited<ReturnType<Asker["systemOne"]>>> {
+  const deadline = new AbortController();
+  const timer = setTimeout(() => {
+    deadline.abort(new Error(`no answer came within ${deadlineMs} ms`));
+  }, deadlineMs);
+  const signal = AbortSignal.any(cancel ? [deadline.signal, cancel] : [deadline.signal]);
+  try {
+    return await unlessAborted(Promise.resolve(decider.systemOne(request, { signal })), signal);
+  } finally {
+    clearTimeout(timer);
+  }
+}
+
+export function textOf(message: Message): string {
+  return message.content
+    .flatMap((block) => (block.type === "textBlock" ? [block.text] : []))
+    .join("\n");
+}
+
+/** What the user wrote lately, oldest first. Tool results also have the user's role, but no text. */
+export function userTexts(messages: readonly Message[]): string[] {
+  const texts = messages
+    .filter((message) => message.role === "user")
+    .map(textOf)
+    .filter(Boolean);
+  let characters = 0;
+  const tooOld = texts.findLastIndex((text) => (characters += text.length) > RECENT_CHARACTERS);
+  return texts.slice(Math.min(tooOld + 1, texts.length - 1));
+}

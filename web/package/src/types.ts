@@ -1,0 +1,118 @@
+/** What the package takes and reports, besides requests and responses. */
+
+/** `auto` takes a hardware GPU, else the CPU. `gpu` takes any WebGPU adapter, or fails. */
+export type DeviceChoice = "auto" | "gpu" | "cpu";
+
+export type Quant = "f32" | "q8" | "q4";
+
+export interface Abortable {
+  /** Rejects the call with the signal's reason, and stops its work. */
+  signal?: AbortSignal;
+}
+
+export interface CallOptions extends Abortable {
+  /** Of the calls that wait, the highest goes first. By default 0. */
+  priority?: number;
+}
+
+export interface ModelOptions extends Abortable {
+  /** By default `"auto"`. */
+  device?: DeviceChoice;
+  /** What the starter or a Hub model is converted to. By default `"q8"`. */
+  quant?: Quant;
+  /** The address of the Hugging Face Hub, or of a mirror. */
+  hub?: string | URL;
+  /** For private models. It is sent to the Hub's own origin alone. */
+  token?: string;
+  /**
+   * `"use"`, the default, asks the network nothing about a model that is stored. `"refresh"`
+   * fetches what has changed. `"off"` neither reads nor writes storage.
+   */
+  cache?: "use" | "refresh" | "off";
+}
+
+export interface LoadOptions extends ModelOptions {
+  /** Refuse a prompt that does not fit the model's window, instead of cutting it. */
+  strictWindow?: boolean;
+  onProgress?: (progress: Progress) => void;
+  /** By default, notices go to `console.warn`. */
+  onNotice?: (notice: Notice) => void;
+}
+
+export interface Progress {
+  /**
+   * `wait`: another tab is fetching this model. `download` and `load`: the model's files, from the
+   * network and from storage. `convert`: a checkpoint is fetched and converted, before `load`.
+   */
+  phase: "wait" | "download" | "convert" | "load";
+  /** Bytes so far. `download` and `load` share one count. */
+  loaded: number;
+  total: number;
+}
+
+/** Something that went wrong without failing the call. */
+export interface Notice {
+  /** `uncached`: the model could not be stored. `repaired`: a damaged file was fetched again. */
+  code: "uncached" | "repaired";
+  message: string;
+}
+
+export interface ModelInfo {
+  name: string;
+  /** The same for one checkpoint in one quantization, wherever it was converted. */
+  id: string;
+  quant: Quant;
+  /** Tokens that a state and one question may take together. */
+  maxLength: number;
+  /** The month that ends a release's name, as YYYY-MM-01. For other models, 1970-01-01. */
+  releaseDate: string;
+}
+
+export interface DeviceInfo {
+  kind: "gpu" | "cpu";
+  name: string;
+  /** Whether the GPU is emulated on the processor. */
+  software: boolean;
+  shaderF16: boolean;
+  /** Why a GPU that was present is not used. */
+  gpuRejected?: string;
+}
+
+/** What loading a model would take. */
+export interface Inspection {
+  name: string;
+  quant: Quant;
+  /** The model's size in storage and in memory. Before a conversion, a close estimate. */
+  bytes: number;
+  /** How much of that is stored already. */
+  cachedBytes: number;
+  /** What is still to be fetched. */
+  downloadBytes: number;
+  /** Whether it loads with no network. */
+  cached: boolean;
+  /** Whether storage has room for the rest. If not, it loads without being kept. */
+  fitsStorage: boolean;
+  /** The device that would be tried. */
+  device?: DeviceInfo;
+  canRun: boolean;
+  /** Why it cannot run. */
+  reason?: string;
+}
+
+export interface CachedModel {
+  /** For `Decider.deleteCached`. */
+  key: string;
+  /** The folder's URL, the Hub id, or `starter`. */
+  source: string;
+  quant?: Quant;
+  bytes: number;
+  /** Whether it loads with no network. */
+  complete: boolean;
+}
+
+export interface TokenCount {
+  /** The response's `usage.input_tokens`. */
+  input_tokens: number;
+  /** Present if the prompt would be cut. */
+  truncated?: { state: boolean; questions: string[] };
+}

@@ -1,0 +1,31 @@
+/** Two things that the engine cannot get from wgpu. They change WebGPU in this worker alone. */
+
+const TIMESTAMPS = "timestamp-query";
+
+/**
+ * Calls `onLost` when a device is lost, even an idle one. And shows every adapter as having
+ * timestamps: burn's runtime panics without them, although it takes none.
+ */
+export function watchAdapters(onLost: (reason: string) => void): void {
+  const gpu = (globalThis.navigator as Partial<Navigator> | undefined)?.gpu;
+  if (!gpu) return;
+  const requestAdapter = gpu.requestAdapter.bind(gpu);
+  gpu.requestAdapter = async (options) => {
+    const adapter = await requestAdapter(options);
+    if (!adapter) return null;
+    const { features } = adapter;
+    const requestDevice = adapter.requestDevice.bind(adapter);
+    Object.defineProperty(adapter, "features", { value: new Set([...features, TIMESTAMPS]) });
+    adapter.requestDevice = async (descriptor) => {
+      const requiredFeatures = [...(descriptor?.requiredFeatures ?? [])].filter((name) =>
+        features.has(name),
+      );
+      const device = await requestDevice({ ...descriptor, requiredFeatures });
+      void device.lost.then(({ message, reason }) => {
+        onLost(message || reason);
+      });
+      return device;
+    };
+    return adapter;
+  };
+}

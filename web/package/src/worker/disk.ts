@@ -1,0 +1,93 @@
+/** Storage in Node: a folder beside the native binary's cache. */
+
+import { constants, promises as fs } from "node:fs";
+import { homedir } from "node:os";
+import { join } from "node:path";
+import { sleep, type Storage } from "./platform.js";
+
+/** A lock's holder touches it this often; one left for three times as long is taken over. */
+const HEARTBEAT_MS = 5000;
+
+export async function openDisk(): Promise<Storage> {
+  const [chosen, caches] = [process.env.DECIDER_WGPU_CACHE, process.env.XDG_CACHE_HOME].map(
+    (path) => (path === "" ? undefined : path),
+  );
+  const root = join(chosen ?? join(caches ?? join(homedir(), ".cache"), "decider-wgpu"), "node");
+  await fs.mkdir(root, { recursive: true });
+
+  return {
+    folders: async () => (await fs.readdir(root)).filter((name) => !name.endsWith(".lock")),
+
+    async files(folder) {
+      const sizes = new Map<string, number>();
+      for (const name of (await fs.readdir(join(root, folder)).catch(unlessMissing)) ?? []) {
+        const found = await fs.stat(join(root, folder, name)).catch(unlessMissing);
+        if (found) sizes.set(name, found.size);
+      }
+      return sizes;
+    },
+
+    read: async (folder, file) =>
+      (await fs.readFile(join(root, folder, file)).catch(unlessMissing)) ?? new Uint8Array(),
+
+    async write(folder, file, bytes, offset) {
+      await fs.mkdir(join(root, folder), { recursive: true });
+      const handle = await fs.open(
+        join(root, folder, file),
+        constants.O_CREAT | constants.O_WRONLY,
+      );
+      try {
+        await handle.truncate(offset);
+        const { bytesWritten } = await handle.write(bytes, 0, bytes.length, offset);
+        if (bytesWritten !== bytes.length) throw new Error("the disk is full");
+      } finally {
+        await handle.close();
+      }
+    },
+
+    remove: (folder, file = "") =>
+      fs.rm(join(root, folder, file), { recursive: true, force: true }),
+
+    async lock(folder, work, onWait) {
+      const path = join(root, `${folder}.lock`);
+      for (let tries = 0; !(await acquire(path)); tries++) {
+        if (!tries) onWait();
+        await sleep(200);
+      }
+      const heartbeat = setInterval(
+        () => void fs.utimes(path, new Date(), new Date()).catch(() => undefined),
+        HEARTBEAT_MS,
+      );
+      try {
+        return await work();
+      } finally {
+        clearInterval(heartbeat);
+        await fs.rm(path, { recursive: true, force: true });
+      }
+    },
+
+    async freeBytes() {
+      const { bavail, bsize } = await fs.statfs(root);
+      return bavail * bsize;
+    },
+  };
+}
+
+/** Two holders at once would only waste a download: every file is checked against its hash. */
+async function acquire(path: string): Promise<boolean> {
+  try {
+    await fs.mkdir(path);
+    return true;
+  } catch (error) {
+    // Where no lock can be made nothing can be written either, and the writes will say so.
+    if ((error as NodeJS.ErrnoException).code !== "EEXIST") return true;
+    const held = await fs.stat(path).catch(unlessMissing);
+    if (held && Date.now() - held.mtimeMs > 3 * HEARTBEAT_MS)
+      await fs.rm(path, { recursive: true, force: true });
+    return false;
+  }
+}
+
+function unlessMissing(error: unknown): undefined {
+  if ((error as NodeJS.ErrnoException).code !== "ENOENT") throw error;
+}

@@ -1,0 +1,112 @@
+/** The benchmark page. */
+
+import { benchmark, type BenchReport, type Measurement } from "decider-wgpu";
+import { element, find } from "./dom.js";
+import {
+  deviceName,
+  setUpPicker,
+  showBusy,
+  showProgress,
+  showStatus,
+  size,
+  type Listed,
+} from "./picker.js";
+
+const SHAPE = "qwen3.5-2b";
+const SHAPES: Listed[] = [
+  {
+    label: "The 2B model's shape at 4 bits (no download, 0.8 GB of memory)",
+    model: SHAPE,
+    quant: "q4",
+  },
+  {
+    label: "The 2B model's shape at 8 bits (no download, 1.5 GB of memory)",
+    model: SHAPE,
+    quant: "q8",
+  },
+];
+const ms = (value: number | null) => value?.toFixed(1) ?? "–";
+const COLUMNS: Record<string, (one: Measurement) => string | number> = {
+  Workload: (one) => one.workload,
+  Runs: (one) => one.runs,
+  "Median ms": (one) => ms(one.median_ms),
+  "p95 ms": (one) => ms(one.p95_ms),
+  "Tokens requested": (one) => one.tokens_requested,
+  "Tokens computed": (one) => one.tokens_computed,
+  Dispatches: (one) => one.dispatches,
+  "GPU waits": (one) => one.gpu_waits,
+  "Host ms": (one) => ms(one.host_ms),
+  "wasm heap": (one) => size(one.peak_memory_bytes),
+  "GPU memory": (one) => (one.gpu_memory_bytes === null ? "–" : size(one.gpu_memory_bytes)),
+};
+
+const runButton = find(HTMLButtonElement, "#run");
+const results = find(HTMLElement, "#results");
+const picker = setUpPicker(SHAPES, () => undefined);
+
+function table(heads: string[], rows: (string | number)[][]): HTMLElement {
+  const row = (tag: string, cells: (string | number)[]) =>
+    element("tr", "", ...cells.map((cell) => element(tag, "", String(cell))));
+  const scroller = element(
+    "div",
+    "scroller",
+    element("table", "", row("th", heads), ...rows.map((cells) => row("td", cells))),
+  );
+  scroller.tabIndex = 0;
+  return scroller;
+}
+
+function show(report: BenchReport, next?: string): void {
+  const { model, quant, device, workloads } = report;
+  results.hidden = false;
+  find(HTMLElement, "h2", results).textContent = `${model} at ${quant} on ${deviceName(device)}`;
+  const kernels = workloads.flatMap((one) =>
+    one.kernels.map(({ name, calls, ms: time }) => [`${one.workload}: ${name}`, calls, ms(time)]),
+  );
+  find(HTMLElement, "#tables").replaceChildren(
+    table(
+      Object.keys(COLUMNS),
+      workloads.map((one) => Object.values(COLUMNS).map((cell) => cell(one))),
+    ),
+    table(["Kernel", "Calls", "ms"], kernels),
+  );
+  find(HTMLButtonElement, "#copy").onclick = () =>
+    navigator.clipboard.writeText(JSON.stringify(report, null, 2));
+  showBusy(next !== undefined);
+  const emulated = device.software
+    ? " This GPU is emulated: its times say nothing about real ones."
+    : "";
+  showStatus((next ? `Measuring ${next}…` : "Done.") + emulated);
+}
+
+async function run(): Promise<void> {
+  const { model, options } = (await picker)();
+  const workloads = find(HTMLInputElement, "[name=workloads]")
+    .value.split(/[\s,]+/)
+    .filter(Boolean);
+  const stop = new AbortController();
+  find(HTMLButtonElement, "#cancel").onclick = () => {
+    stop.abort(new Error("Cancelled."));
+  };
+  runButton.disabled = true;
+  showBusy(true);
+  showStatus("Preparing the model…");
+  try {
+    await benchmark(model === SHAPE ? { shape: SHAPE } : model, {
+      ...options,
+      workloads: workloads.length ? workloads : undefined,
+      signal: stop.signal,
+      onProgress: showProgress,
+      onReport: show,
+    });
+  } catch (error) {
+    showStatus((error as Error).message, true);
+  }
+  showBusy(false);
+  runButton.disabled = false;
+}
+
+find(HTMLFormElement, "#model").onsubmit = (event) => {
+  event.preventDefault();
+  void run();
+};

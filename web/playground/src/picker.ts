@@ -1,0 +1,117 @@
+/** The choice of model and device, which both pages have. `?model=URL&device=gpu` presets it. */
+
+import type { DeviceChoice, ModelOptions, Progress, Quant } from "decider-wgpu";
+import { find } from "./dom.js";
+
+export interface Listed {
+  label: string;
+  model: string;
+  quant?: Quant;
+}
+
+export interface Picked {
+  model: string;
+  options: ModelOptions;
+  /** Whether the page or its address named the model, so that the user expects it to load. */
+  preset: boolean;
+}
+
+const RELEASE = "StrandsAgents/strands-decider-2B-qwen3.5-v1-2610";
+/** Where `scripts/demo` puts its model. */
+const SERVED = "./model/";
+const MODELS: Listed[] = [
+  { label: "Starter, 135M (280 MB download)", model: "starter" },
+  { label: "Strands Decider 2B at 8 bits (4.0 GB download, 2.0 GB stored)", model: RELEASE },
+  {
+    label: "Strands Decider 2B at 4 bits (4.0 GB download, 1.1 GB stored)",
+    model: RELEASE,
+    quant: "q4",
+  },
+];
+
+const select = find(HTMLSelectElement, "[name=model]");
+const address = find(HTMLInputElement, "[name=address]");
+const device = find(HTMLSelectElement, "[name=device]");
+
+/** Fills the form, with `first` at the top of the list. Returns a function that reads it. */
+export async function setUpPicker(first: Listed[], onChange: () => void): Promise<() => Picked> {
+  const query = new URLSearchParams(location.search);
+  const named = query.get("model");
+  const served =
+    !named &&
+    (await fetch(`${SERVED}manifest.json`, { method: "HEAD" }).then(
+      (reply) => reply.ok,
+      () => false,
+    ));
+  const listed = [
+    ...first,
+    ...(served ? [{ label: "The model served with this page", model: SERVED }] : []),
+    ...MODELS,
+  ];
+  select.append(...listed.map(({ label }) => new Option(label)), new Option("Another model…"));
+  if (named) [select.selectedIndex, address.value] = [listed.length, named];
+  device.value = query.get("device") ?? "auto";
+  if (!device.value) device.value = "auto";
+
+  const showAddress = () => {
+    find(HTMLElement, "#address").hidden = address.disabled = select.selectedIndex < listed.length;
+  };
+  showAddress();
+  select.onchange =
+    address.onchange =
+    device.onchange =
+      () => {
+        showAddress();
+        onChange();
+      };
+  return () => {
+    const { model, quant } = listed[select.selectedIndex] ?? { model: address.value.trim() };
+    // The served folder is replaced whenever the demo starts, and is quick to read anyway.
+    const cache = model === SERVED ? "off" : "use";
+    const options = {
+      quant,
+      cache,
+      device: device.value as DeviceChoice,
+      hub: query.get("hub") ?? undefined,
+    } as const;
+    // A link must not start a download from another site by itself.
+    const preset = model === SERVED || (model === named && /^\.?\/[^/\\]/.test(model));
+    return { model, options, preset };
+  };
+}
+
+export function showStatus(text: string, failed = false): void {
+  const status = find(HTMLElement, "#status");
+  status.textContent = text;
+  status.className = failed ? "failed" : "";
+}
+
+export function showProgress({ phase, loaded, total }: Progress): void {
+  const bar = find(HTMLProgressElement, "#progress");
+  if (phase === "wait") {
+    bar.removeAttribute("value");
+    showStatus("Waiting for another tab, which is fetching this model…");
+    return;
+  }
+  const verb = { download: "Downloading", convert: "Downloading and converting", load: "Loading" }[
+    phase
+  ];
+  bar.value = loaded / total;
+  showStatus(`${verb}: ${size(loaded)} of ${size(total)}`);
+}
+
+export function showBusy(busy: boolean): void {
+  const bar = find(HTMLProgressElement, "#progress");
+  bar.hidden = find(HTMLElement, "#cancel").hidden = !busy;
+  bar.removeAttribute("value");
+}
+
+export function size(bytes: number): string {
+  return bytes >= 1e9
+    ? `${(bytes / 1e9).toFixed(2)} GB`
+    : `${(bytes / 1e6).toFixed(bytes < 1e7 ? 1 : 0)} MB`;
+}
+
+export function deviceName({ kind, software }: { kind: string; software: boolean }): string {
+  return kind === "cpu" ? "the CPU" : `WebGPU${software ? " (software)" : ""}`;
+}

@@ -1,0 +1,60 @@
+import type { Draft } from "./editor.js";
+
+export interface Preset {
+  state: string;
+  questions: Draft[];
+}
+
+const noul = (instructions: string): Draft => ({ type: "noul", instructions, items: [] });
+
+export const PRESETS: Record<string, Preset> = {
+  "Ticket routing": {
+    state: "I was charged twice this month and need it fixed today.",
+    questions: [
+      {
+        type: "choice",
+        instructions: "Which team should handle this?",
+        items: [
+          "billing: payments, invoices and refunds",
+          "technical: bugs and outages",
+          "none of these",
+        ],
+      },
+      noul("Is the customer in a hurry?"),
+      {
+        type: "score",
+        instructions: "How angry is the customer?",
+        items: ["calm", "annoyed", "furious"],
+      },
+    ],
+  },
+  "Tool-call gate": {
+    state:
+      'User: Book me a table for Friday\nTool call: book_table {"date": "Friday", "time": "7 pm"}',
+    questions: [noul("Did the user state the date?"), noul("Did the user state the time?")],
+  },
+  Moderation: {
+    state: "Nobody asked for your opinion, you clueless idiot.",
+    questions: [
+      noul("Is this an insult?"),
+      noul("Is this spam?"),
+      {
+        type: "score",
+        instructions: "How toxic is this?",
+        items: ["harmless", "rude", "hateful or violent"],
+      },
+    ],
+  },
+  "Meeting listener": {
+    state:
+      "Ana: The launch is on track.\nBen: Assistant, can you put the review in my calendar for Monday?",
+    questions: [
+      noul("Is someone asking the assistant for something?"),
+      {
+        type: "choice",
+        instructions: "What is wanted?",
+        items: ["add calendar event", "look up a fact", "send an email", "none of these"],
+      },
+    ],
+  },
+};
