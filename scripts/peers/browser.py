@@ -45,4 +45,6 @@ def _starter_base(work: Path) -> str:
     folder = ours.converted("starter", "q4", work / "starter-q4")
     base = json.loads((folder / "manifest.json").read_text(encoding="utf-8"))["base"]
     files = ["*.json", "model.safetensors"]
-    return str(snapshot_download(base["repository"], revision=base["revision"], allow_patterns=files))
+    return str(
+        snapshot_download(base["repository"], revision=base["revision"], allow_patterns=files)
+    )

@@ -10,9 +10,18 @@ import { serve } from "../browser/site.js";
 import { snippets } from "./docs.ts";
 
 const cwd = mkdtempSync(join(tmpdir(), "decider-guide-"));
-const env = { ...process.env, DECIDER_WGPU_CACHE: join(cwd, "cache"), PATH: `${dirname(process.env.DECIDER_WGPU)}:${process.env.PATH}` };
+const env = {
+  ...process.env,
+  DECIDER_WGPU_CACHE: join(cwd, "cache"),
+  PATH: `${dirname(process.env.DECIDER_WGPU)}:${process.env.PATH}`,
+};
 const run = (program, ...args) => promisify(execFile)(program, args, { cwd, env });
-const steps = ["## 1. Run the file", "## 2. Measure", "## 3. Try other wordings", "## 4. Choose the thresholds"];
+const steps = [
+  "## 1. Run the file",
+  "## 2. Measure",
+  "## 3. Try other wordings",
+  "## 4. Choose the thresholds",
+];
 
 let server;
 beforeAll(async () => {
@@ -25,11 +34,18 @@ afterAll(() => {
 });
 
 test("its commands and code end in a gate that stops abuse and nothing else", async () => {
-  const { stdout } = await run("bash", "-ec", steps.map((step) => snippets("docs/guide.md", step, "sh")).join(""));
+  const { stdout } = await run(
+    "bash",
+    "-ec",
+    steps.map((step) => snippets("docs/guide.md", step, "sh")).join(""),
+  );
   expect(stdout).toContain("abusive@vague against the first wording");
   expect(readFileSync(join(cwd, "report.html"), "utf8").match(/<svg/g)).toHaveLength(6);
 
-  const code = snippets("docs/guide.md", "## 5. Use them", "js").replace('"starter"', `"starter", { hub: "${server.origin}/hub" }`);
+  const code = snippets("docs/guide.md", "## 5. Use them", "js").replace(
+    '"starter"',
+    `"starter", { hub: "${server.origin}/hub" }`,
+  );
   const agent = `
     import { Agent } from "@strands-agents/sdk";
     import { Scripted } from "${new URL("scripted.js", import.meta.url)}";

@@ -1,5 +1,13 @@
 import { expect, test } from "vitest";
-import { cooledDown, decide, loadPolicy, signal, streak, tier, watch } from "../../web/package/dist/policy/index.js";
+import {
+  cooledDown,
+  decide,
+  loadPolicy,
+  signal,
+  streak,
+  tier,
+  watch,
+} from "../../web/package/dist/policy/index.js";
 
 /** What becomes of each observation, written as the tier or what held it. */
 function follow(rules, observations) {
@@ -84,10 +92,17 @@ const FILE = `{
 
 test("a policy keeps its options in order, decides, and warns of another model", () => {
   const warnings = [];
-  const [policy] = [{ id: "abc" }, { id: "xyz" }, undefined].map((model) => loadPolicy(FILE, { model, onWarning: (text) => warnings.push(text) }));
+  const [policy] = [{ id: "abc" }, { id: "xyz" }, undefined].map((model) =>
+    loadPolicy(FILE, { model, onWarning: (text) => warnings.push(text) }),
+  );
   expect(warnings).toEqual([expect.stringMatching(/abc.*xyz/), expect.stringContaining("unknown")]);
-  expect([...policy.questions.size.criteria]).toEqual([["10", null], ["2", "small"]]);
-  expect(decide(policy, { size: { type: "choice", probabilities: { 10: 0.5, 2: 0.5 } } })).toEqual({ small: "note" });
+  expect([...policy.questions.size.criteria]).toEqual([
+    ["10", null],
+    ["2", "small"],
+  ]);
+  expect(decide(policy, { size: { type: "choice", probabilities: { 10: 0.5, 2: 0.5 } } })).toEqual({
+    small: "note",
+  });
 });
 
 test.each([
@@ -98,5 +113,7 @@ test.each([
   ['"question": "size"', '"question": "toString"', "invalid_policy"],
   ["{", "", "invalid_policy"],
 ])("a policy with %s changed to %s is refused", (from, to, code) => {
-  expect(() => loadPolicy(FILE.replace(from, to), { model: { id: "abc" } })).toThrow(expect.objectContaining({ code }));
+  expect(() => loadPolicy(FILE.replace(from, to), { model: { id: "abc" } })).toThrow(
+    expect.objectContaining({ code }),
+  );
 });
