@@ -144,7 +144,8 @@ test("f16 tiles agree with the reference, and a value that is not finite is an e
   );
   const plain = cases("qwen").filter(({ name }) => name.startsWith("plain/"));
   await replay(plain, TOLERANCE.q8, (body) => ask(page, body));
-  expect(await inWorker(page, () => (self.poison = true) && self.halves)).toBe(true);
+  expect(await inWorker(page, () => self.halves)).toBe(true);
+  await inWorker(page, () => (self.poison = true));
   expect(
     await ask(page, { state: "new", questions: { q: { instructions: "Is it?" } } }),
   ).toMatchObject({ code: "non_finite" });
@@ -246,6 +247,30 @@ test("over 1,000 requests no shader is compiled and memory stays flat", async ()
   expect(late.pipelines).toBe(0);
   expect(late.bytes).toBeLessThanOrEqual(warm.bytes * 1.05);
   expect(late.heap).toBeLessThanOrEqual(warm.heap * 1.05);
+});
+
+test("the longest prompt is split into submissions no larger than one pass's", async () => {
+  const page = await loaded(
+    `${AFTER_LOAD} self.groups = [0];` +
+      patch("GPUComputePassEncoder", "dispatchWorkgroups", ([x, y = 1, z = 1]) => {
+        self.groups[0] += x * y * z;
+        return self.asked && "skip";
+      }) +
+      patch("GPUQueue", "submit", () => self.groups.unshift(0)),
+    "qwen-q8",
+  );
+  const submissions = async (states) => {
+    await inWorker(page, () => (self.groups = [0]));
+    const questions = { q: { instructions: "Is it?" } };
+    await page.evaluate(
+      (requests) => Promise.allSettled(requests.map((one) => window.decider.systemOne(one))),
+      states.map((state) => ({ state: `${state} `.repeat(2000), questions })),
+    );
+    return (await inWorker(page, () => self.groups)).filter(Boolean);
+  };
+  const [one, four] = [await submissions(["a"]), await submissions(["b", "c", "d", "e"])];
+  expect(one.length).toBeGreaterThan(1);
+  expect(Math.max(...four)).toBeLessThan(1.5 * Math.max(...one));
 });
 
 test("a short pass is one wait and as many dispatches, whatever its tokens and questions", async () => {

@@ -2,7 +2,7 @@
 
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -15,6 +15,7 @@ import { cases, named, replay, TOLERANCE } from "./recorded.ts";
 import { openSite } from "./site.js";
 
 const POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'";
+const NEXT = ["next@16.5.3", "react@19.3.1", "react-dom@19.3.1"];
 const app = mkdtempSync(join(tmpdir(), "decider-app-"));
 const recorded = named("plain/noul");
 const npm = (...args) =>
@@ -112,6 +113,41 @@ test.each(["development", "production"])("in webpack, for %s", async (mode) => {
   if (mode === "production") confine(mode);
   await expectAnswer(`/app/${mode}/index.html`);
   expectAssets(mode);
+});
+
+test.each(["dev", "start"])("in Next.js, under next %s", async (command) => {
+  const project = join(app, `next-${command}`);
+  mkdirSync(join(project, "app"), { recursive: true });
+  cpSync(join(inject("models"), "qwen-f32"), join(project, "public/model"), { recursive: true });
+  writeFileSync(
+    join(project, "app/layout.js"),
+    "export default ({ children }) => <html><body>{children}</body></html>;",
+  );
+  writeFileSync(
+    join(project, "app/page.js"),
+    `"use client"; ${program("decider-wgpu", "/model").replace("export const", "const")}
+    export default function Page() { return null; }`,
+  );
+  // Next.js follows no link out of the project, so it cannot share the workspace's copy.
+  npm("install", "--prefer-offline", "--save-exact", ...NEXT);
+  const next = join(app, "node_modules/.bin/next");
+  const options = { cwd: project, env: { PATH: process.env.PATH, NEXT_TELEMETRY_DISABLED: "1" } };
+  if (command === "start") execFileSync(next, ["build"], options);
+  const server = spawn(next, [command, "-H", "127.0.0.1", "-p", "0"], {
+    ...options,
+    detached: true,
+  });
+  const ended = once(server, "exit");
+  try {
+    let printed = "";
+    for await (const chunk of server.stdout.iterator({ destroyOnReturn: false })) {
+      if ((printed += chunk).includes("Ready")) break;
+    }
+    await expectAnswer(/http:\/\/127\.0\.0\.1:\d+/.exec(printed)[0]);
+  } finally {
+    process.kill(-server.pid, "SIGKILL");
+    await ended;
+  }
 });
 
 test("on a server it imports with or without Node's own entry, and answers on the CPU", async () => {

@@ -1,7 +1,7 @@
 /** The package in Node, its types and its README. */
 
 import { execFile, spawnSync } from "node:child_process";
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, writeFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
@@ -37,6 +37,28 @@ test("two loads of a Hub id convert once, into a folder on disk", async () => {
   ).toHaveLength(1);
   expect(await Decider.listCached()).toMatchObject([{ source: "micro/decider", complete: true }]);
   expect(await Decider.deleteCached()).toBe(1);
+});
+
+test("an aborted load leaves no lock, and a changed manifest is not believed", async () => {
+  const [url, root] = [
+    `${server.origin}/models/llama-q8`,
+    join(process.env.DECIDER_WGPU_CACHE, "node"),
+  ];
+  const abort = new AbortController();
+  const options = { signal: abort.signal, onProgress: () => abort.abort() };
+  await expect(Decider.load(url, options)).rejects.toMatchObject({ name: "AbortError" });
+  await expect
+    .poll(() => readdirSync(root).filter((name) => name.endsWith(".lock")), { timeout: 60_000 })
+    .toEqual([]);
+
+  (await Decider.load(url)).dispose();
+  const entry = join(root, readdirSync(root)[0], "entry.json");
+  const stored = readFileSync(entry, "utf8");
+  const changed = stored.replace(/(temperature\\":\s*)\d/, "$19");
+  expect(changed).not.toBe(stored);
+  writeFileSync(entry, changed);
+  (await Decider.load(url)).dispose();
+  expect(readFileSync(entry, "utf8")).toBe(stored);
 });
 
 test("a path that holds no model is a ModelError", async () => {

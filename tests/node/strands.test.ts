@@ -102,11 +102,24 @@ test("the model call can be gated, and the gate's guidance is not taken for the 
   expect(decider.states).toEqual(["wake me up at six am", "wake me up at six am"]);
 });
 
+test("one gate's guidance is not taken for the user's by another", async () => {
+  const decider = saying(1);
+  const options = { gates: "model", name: "first", rules: [RULES[1]], decider: saying(0.2) };
+  const tools = [new FunctionTool({ name: "set_alarm", description: "sets", callback: () => 1 })];
+  const interventions = [gateWith(options), gateWith({ decider })];
+  await new Agent({ model: new Scripted([ALARM]), tools, interventions, printer: false }).invoke(
+    "wake me",
+  );
+  expect(decider.states).toMatchObject([{ user: "wake me" }]);
+});
+
 test.each([
   [{ onFailure: undefined }, "onFailure"],
   [{ gates: "set_alarm" }, "gates"],
   [{ gates: "model" }, "cannot confirm"],
   [{ rules: [{ ...RULES[0], question: "other" }] }, "not asked"],
+  [{ rules: [{ ...RULES[0], option: "yes" }] }, "only true, false"],
+  [{ rules: [{ ...RULES[0], atLeast: 0.5 }] }, "never match"],
   [{ rules: [{ ...RULES[0], below: 40 }] }, "from 0 to 1"],
 ])("a gate with %j is refused", (options, words) => {
   expect(() => gateWith(options)).toThrow(words);

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use decider_core::limits::MAX_REQUEST_BYTES;
 use decider_core::{Json, Question, Request};
+use decider_model::folder::sha256;
 use encoding_rs::{UTF_8, WINDOWS_1252};
 use indexmap::IndexMap;
 use serde_yaml_ng::Value as Yaml;
@@ -80,6 +81,16 @@ impl QuestionFile {
         );
         let questions = Request::from_value(request).map_err(|error| error.to_string())?.questions;
         Ok(Self { wire, questions })
+    }
+
+    /// A short hash of each question with its name, to tell saved answers from another wording's.
+    pub fn ids(&self) -> impl Iterator<Item = (&String, String)> {
+        let members = if let Json::Object(members) = &self.wire { Some(members) } else { None };
+        members.into_iter().flatten().map(|(name, question)| {
+            let hash = sha256(format!("{name}\n{}", question.to_indented()).as_bytes());
+            // The letter keeps a spreadsheet from taking it for a number.
+            (name, format!("q{}", &hash[..8]))
+        })
     }
 
     /// Warnings about the model's known blind spots.

@@ -1,9 +1,12 @@
 /** The package's entry point in Node: a worker thread, and paths as well as URLs. */
 
+import { rm } from "node:fs/promises";
 import { pathToFileURL } from "node:url";
 import { Worker } from "node:worker_threads";
 import zlib from "node:zlib";
 import { host } from "./host.js";
+import type { FromWorker } from "./protocol.js";
+import type { LockHeld } from "./worker/disk.js";
 
 export * from "./index.js";
 
@@ -12,11 +15,17 @@ const standard = { ...host };
 host.spawn = (receive, fail) => {
   // The parent's flags, such as --input-type, need not suit a worker.
   const worker = new Worker(new URL("./worker-node.js", import.meta.url), { execArgv: [] });
-  worker.on("message", receive);
+  let lock: string | null = null;
+  worker.on("message", (message: FromWorker | LockHeld) => {
+    if ("lock" in message) lock = message.lock;
+    else receive(message);
+  });
   worker.on("error", (error: Error) => {
     fail(error.message);
   });
   worker.on("exit", (code) => {
+    // If this fails, the lock goes stale in a few seconds.
+    if (lock) rm(lock, { recursive: true, force: true }).catch(() => undefined);
     fail(`it exited with code ${code}`);
   });
   return {

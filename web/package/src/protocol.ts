@@ -5,7 +5,7 @@ import type { DeviceChoice, DeviceInfo, ModelInfo, Notice, Progress, Quant } fro
 
 export type Source =
   | { kind: "folder"; url: string }
-  | { kind: "starter"; hub: string }
+  | { kind: "starter"; hub: string; token?: string }
   | { kind: "hub"; hub: string; id: string; revision?: string; token?: string };
 
 /** Which model, and how to get and run it. */

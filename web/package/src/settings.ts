@@ -20,7 +20,7 @@ export function settingsOf(model: string | URL, options: LoadOptions): Settings 
 
 function sourceOf(model: string | URL, options: LoadOptions): Source {
   const hub = resolve(options.hub ?? "https://huggingface.co").href.replace(/\/$/, "");
-  if (model === "starter") return { kind: "starter", hub };
+  if (model === "starter") return { kind: "starter", hub, token: options.token };
   const [, id, revision] = (typeof model === "string" && HUB_ID.exec(model)) || [];
   if (id && !id.endsWith("/manifest.json")) {
     return { kind: "hub", hub, id, revision, token: options.token };

@@ -49,7 +49,9 @@ export async function setUpPicker(first: Listed[], onChange: () => void): Promis
     ...MODELS,
   ];
   select.append(...listed.map(({ label }) => new Option(label)), new Option("Another model…"));
-  if (named) [select.selectedIndex, address.value] = [listed.length, named];
+  const known = listed.findIndex(({ model }) => model === named);
+  if (known >= 0) select.selectedIndex = known;
+  else if (named) [select.selectedIndex, address.value] = [listed.length, named];
   device.value = query.get("device") ?? "auto";
   if (!device.value) device.value = "auto";
 
@@ -75,7 +77,7 @@ export async function setUpPicker(first: Listed[], onChange: () => void): Promis
       hub: query.get("hub") ?? undefined,
     } as const;
     // A link must not start a download from another site by itself.
-    const preset = model === SERVED || (model === named && /^\.?\/[^/\\]/.test(model));
+    const preset = model === SERVED || (model === named && /^\.?\/[\w.-]/.test(model));
     return { model, options, preset };
   };
 }

@@ -16,7 +16,7 @@ impl<const BITS: usize> Avx2<BITS> {
     }
 }
 
-/// Intrinsics that only compute on registers.
+/// Intrinsics that neither read nor write memory.
 macro_rules! avx2 {
     ($code:expr) => {
         // SAFETY: an `Avx2` exists only where AVX2, FMA and F16C were detected.
@@ -29,6 +29,11 @@ impl<const BITS: usize> Dot for Avx2<BITS> {
     type Floats = __m256;
     const LANES: usize = 8;
     const BITS: usize = BITS;
+
+    #[inline(always)]
+    fn prefetch<T>(self, value: &T) {
+        avx2!(_mm_prefetch::<_MM_HINT_T1>(std::ptr::from_ref(value).cast()));
+    }
 
     #[inline(always)]
     fn transpose<'a>(self, row: impl Fn(usize) -> &'a [u8; 16]) -> [__m256i; 4] {

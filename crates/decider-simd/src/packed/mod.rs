@@ -43,6 +43,8 @@ trait Dot: Copy + Sync {
     /// Bits of each factor of a multiplication.
     const FIELD_BITS: usize = 16;
 
+    /// Asks for the cache line of `value`, without waiting for it.
+    fn prefetch<T>(self, _value: &T) {}
     /// Four words from each row, as four vectors.
     fn transpose<'a>(self, row: impl Fn(usize) -> &'a [u8; 16]) -> [Self::Words; 4];
     /// The f16 scale of each row.
@@ -99,6 +101,14 @@ impl<'a> Weights<'a> {
             bits,
             blocks: columns / BLOCK,
         }
+    }
+
+    /// The values and scales of `count` rows from `first` on; nothing if the matrix ends before that.
+    fn panel(&self, first: usize, count: usize) -> (&'a [[u8; 16]], &'a [[u8; 2]]) {
+        let (start, end) = (first * self.blocks, (first + count) * self.blocks);
+        let pieces = self.bits as usize / 4;
+        let values = self.values.get(start * pieces..end * pieces);
+        values.zip(self.scales.get(start..end)).unwrap_or_default()
     }
 }
 
@@ -288,7 +298,15 @@ impl<D: Dot> Multiplier for Product<'_, D> {
                 for first in rows.clone().step_by(VECTORS * D::LANES) {
                     self.pack(first, rows.end - 1, &mut panel);
                     let tiles = self.activations.chunks_exact(blocks * (STEPS + 1));
+                    // Packing reads many rows at once, a pattern that the processor does not foresee.
+                    // So the next panel is fetched from memory bit by bit, while this one is in use.
+                    let (values, scales) =
+                        self.weights.panel(first + VECTORS * D::LANES, VECTORS * D::LANES);
+                    let share = (values.len() / 4).div_ceil(tiles.len().max(1));
+                    let mut lines = values.iter().step_by(4);
+                    scales.iter().step_by(32).for_each(|scale| self.dot.prefetch(scale));
                     for (activations, sums) in tiles.zip(sums.chunks_mut(TOKENS * stride)) {
+                        lines.by_ref().take(share).for_each(|line| self.dot.prefetch(line));
                         let totals = self.tile(&panel, activations);
                         for (totals, sums) in totals.iter().zip(sums.chunks_exact_mut(stride)) {
                             sums[first - rows.start..][..VECTORS * D::LANES]

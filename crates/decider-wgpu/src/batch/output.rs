@@ -11,7 +11,8 @@ use crate::questions::{QuestionFile, options};
 use crate::rows::{Fields, Row, cell};
 
 /// An input field with one of these names is carried along as `input_NAME`.
-const OWN_FIELDS: [&str; 5] = ["answers", "truncated", "model_id", "error", "other_fields"];
+const OWN_FIELDS: [&str; 6] =
+    ["answers", "truncated", "model_id", "question_ids", "error", "other_fields"];
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
 pub enum OutputFormat {
@@ -22,6 +23,8 @@ pub enum OutputFormat {
 pub struct Layout<'a> {
     pub format: OutputFormat,
     pub model_id: String,
+    /// Between spaces. Empty if the rows hold their own questions.
+    pub question_ids: String,
     pub questions: Option<&'a QuestionFile>,
     /// The input's columns, or the fields of its first row. In CSV, any others share one column.
     pub columns: Vec<String>,
@@ -68,10 +71,16 @@ impl Layout<'_> {
             (carried_name(name, |other| row.fields.contains_key(other)), value)
         });
         let rest = match outcome {
-            Ok(response) => match &response.truncated {
-                Some(truncated) => json!({ "truncated": truncated, "model_id": self.model_id }),
-                None => json!({ "model_id": self.model_id }),
-            },
+            Ok(response) => {
+                let mut rest = json!({ "model_id": self.model_id });
+                if !self.question_ids.is_empty() {
+                    rest["question_ids"] = json!(self.question_ids);
+                }
+                if let Some(truncated) = &response.truncated {
+                    rest["truncated"] = json!(truncated);
+                }
+                rest
+            }
             Err(fault) => {
                 json!({ "error": { "line": row.line, "code": fault.code, "message": fault.message } })
             }
@@ -108,12 +117,18 @@ impl Layout<'_> {
             (Err(_), None) => cells.push(String::new()),
         }
         cells.extend(match outcome {
-            Ok(response) => {
-                [response.truncated.is_some().to_string(), self.model_id.clone(), String::new()]
-            }
-            Err(fault) => {
-                [String::new(), String::new(), format!("line {}: {}", row.line, fault.message)]
-            }
+            Ok(response) => [
+                response.truncated.is_some().to_string(),
+                self.model_id.clone(),
+                self.question_ids.clone(),
+                String::new(),
+            ],
+            Err(fault) => [
+                String::new(),
+                String::new(),
+                String::new(),
+                format!("line {}: {}", row.line, fault.message),
+            ],
         });
         let others: Fields = row
             .fields

@@ -15,6 +15,8 @@ use crate::terminal::{self, printable};
 
 /// Bad rows that are also named on standard error.
 const NAMED_FAULTS: u64 = 10;
+/// Bad rows that are held while looking for the first sound one.
+const LOOKAHEAD: usize = 100;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -92,11 +94,19 @@ fn answer(
 ) -> Result<(), Error> {
     let table = rows.columns().map(<[String]>::to_vec);
     let in_table = table.is_some();
-    let mut rows = own_rows(rows, args.shard).peekable();
-    let first = rows.peek().and_then(|row| row.as_ref().ok()).filter(|row| row.fault.is_none());
+    // The first sound row of the whole file, so that every shard has the same columns.
+    let mut head = Vec::new();
+    while head.len() < LOOKAHEAD
+        && head.last().is_none_or(|row: &Row| row.fault.is_some())
+        && let Some(row) = rows.next()
+    {
+        head.push(row?);
+    }
+    let first = head.last().filter(|row| row.fault.is_none());
     first.map(|row| args.asking.check_first(row, in_table, questions, &[])).transpose()?;
     let columns =
         table.or(first.map(|row| row.fields.keys().cloned().collect())).unwrap_or_default();
+    let mut rows = own_rows(head.into_iter().map(Ok).chain(rows), args.shard);
 
     let mut engine = args.asking.load(&args.model)?;
     let is_csv = out
@@ -104,7 +114,15 @@ fn answer(
         .is_some_and(|extension| extension.eq_ignore_ascii_case("csv"));
     let format =
         args.out_format.unwrap_or(if is_csv { OutputFormat::Csv } else { OutputFormat::Jsonl });
-    let layout = Layout { format, model_id: engine.manifest().id(), questions, columns };
+    let question_ids: Vec<_> =
+        questions.iter().flat_map(|file| file.ids()).map(|(_, id)| id).collect();
+    let layout = Layout {
+        format,
+        model_id: engine.manifest().id(),
+        question_ids: question_ids.join(" "),
+        questions,
+        columns,
+    };
     let mut journal = match out {
         Some(out) => {
             Some(Journal::open(out, job(args, &layout), args.force, &layout.header(), &mut rows)?)

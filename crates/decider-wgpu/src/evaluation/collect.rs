@@ -61,12 +61,14 @@ pub struct Collected {
     pub rows: usize,
     pub bad_rows: usize,
     pub truncated_rows: usize,
+    labelled_rows: usize,
     groups: HashMap<String, usize>,
 }
 
 /// A row's labels, before it has answers.
 struct Labelled {
     line: usize,
+    row: usize,
     group: usize,
     excerpt: Rc<str>,
     truths: Vec<(String, Scale, usize)>,
@@ -136,6 +138,15 @@ impl Collected {
             answers.get(*name).is_none_or(|(scale, _)| *scale.options != options(question))
         }) {
             return conflict(&format!("not to the question {name:?} of --questions"));
+        }
+        let saved_ids = row.fields.get("question_ids").map(cell).unwrap_or_default();
+        let mut ids = questions.iter().flat_map(|file| file.ids());
+        if let Some((name, _)) =
+            ids.find(|(_, id)| !saved_ids.is_empty() && !saved_ids.contains(id))
+        {
+            return conflict(&format!(
+                "to another wording of {name:?} than that of --questions; run batch again"
+            ));
         }
         self.truncated_rows += usize::from(
             row.fields.get("truncated").is_some_and(|cut| !cell(cut).eq_ignore_ascii_case("false")),
@@ -244,19 +255,22 @@ impl Collected {
             .filter(|_| is_request(&row.fields))
             .map(cell)
             .filter(|group| !group.is_empty());
-        let group = group.map_or(row.line, |group| *self.groups.entry(group).or_insert(row.line));
+        self.labelled_rows += 1;
+        let number = self.labelled_rows;
+        let group = group.map_or(number, |group| *self.groups.entry(group).or_insert(number));
         let excerpt: String = state.chars().take(EXCERPT_CHARACTERS).collect();
-        Ok(Labelled { line: row.line, group, excerpt: excerpt.into(), truths })
+        Ok(Labelled { line: row.line, row: number, group, excerpt: excerpt.into(), truths })
     }
 
     fn add(
         &mut self,
-        Labelled { line, group, excerpt, truths }: Labelled,
+        Labelled { line, row, group, excerpt, truths }: Labelled,
         probabilities: impl Fn(&str) -> Vec<f64>,
     ) {
         for (question, Scale { kind, options, .. }, truth) in truths {
             let sample = Sample {
                 line,
+                row,
                 group,
                 excerpt: Rc::clone(&excerpt),
                 options,
@@ -286,7 +300,9 @@ impl Collected {
         let has_samples = |name: &str| {
             self.series.iter().any(|series| subject(&series.question) == subject(name))
         };
-        if self.series.is_empty() {
+        if self.bad_rows == self.rows {
+            return self.verdict().and(Err(Error::Usage("the input has no rows".to_owned())));
+        } else if self.series.is_empty() {
             return Err(Error::Usage(format!(
                 "none of the {} rows has both a label and an answer; {WHERE}",
                 self.rows
@@ -296,6 +312,14 @@ impl Collected {
             return Err(Error::Usage(format!(
                 "a flag names {name:?}, which is no question with labels"
             )));
+        }
+        let has_a_yes = |name: &str| {
+            let own =
+                self.series.iter().filter(|series| subject(&series.question) == subject(name));
+            own.flat_map(|series| &series.samples).any(|sample| sample.truth == 1)
+        };
+        if let Some((name, label)) = args.labels.yeses().iter().find(|(name, _)| !has_a_yes(name)) {
+            return Err(Error::Usage(format!("no row has the label {label:?} of --yes {name}")));
         }
         for name in questions
             .iter()
@@ -322,13 +346,12 @@ impl Latency {
 
 /// The fields that must not reach the model in a whole row: labels, and earlier answers.
 fn hidden(args: &SourceArgs, fields: &Fields, questions: &[&String]) -> Vec<String> {
-    let labels = questions
-        .iter()
-        .filter_map(|name| args.labels.find(fields, name, questions))
-        .map(|(key, _)| key);
     let is_saved = saved::is_saved(fields);
-    labels
-        .chain(fields.keys().filter(|key| is_saved && batch::is_own_field(key)))
+    fields
+        .keys()
+        .filter(|key| {
+            args.labels.may_be_in(key, questions) || (is_saved && batch::is_own_field(key))
+        })
         .cloned()
         .collect()
 }

@@ -59,6 +59,17 @@ impl LabelArgs {
         self.label.iter().chain(&self.yes).map(|(question, _)| question)
     }
 
+    pub fn yeses(&self) -> &[(String, String)] {
+        &self.yes
+    }
+
+    /// Whether labels of `questions` are looked for in `field`.
+    pub fn may_be_in(&self, field: &str, questions: &[&String]) -> bool {
+        let own = questions.iter().flat_map(|question| own_columns(subject(question)));
+        let others = HOLDERS.into_iter().map(str::to_owned).chain(self.columns().cloned());
+        own.chain(others).any(|column| plain_name(&column) == plain_name(field))
+    }
+
     /// The field that holds the label of `question`, one of `all`, and the label's text.
     pub fn find<'a>(
         &self,
@@ -82,12 +93,7 @@ impl LabelArgs {
             )),
             _ => None,
         });
-        let own = [
-            format!("{name}_label"),
-            format!("label_{name}"),
-            format!("expected_{name}"),
-            name.to_owned(),
-        ];
+        let own = own_columns(name);
         let is_only = all.iter().all(|other| subject(other) == name);
         nested
             .or_else(|| own.iter().find_map(|column| find(fields, column)))
@@ -105,10 +111,12 @@ impl LabelArgs {
         let lower = label.to_lowercase();
         // A spreadsheet may turn 1 into 1.0.
         let whole = lower.strip_suffix(".0").or(lower.strip_suffix(",0")).unwrap_or(&lower);
+        let is_number = |text: &str| text.parse::<f64>().is_ok();
         let among = |names: &[String]| {
             let alike: Vec<_> = (0..names.len())
                 .filter(|&index| {
-                    plain_name(&names[index]) == plain_name(label) || names[index] == whole
+                    names[index] == whole
+                        || (!is_number(label) && plain_name(&names[index]) == plain_name(label))
                 })
                 .collect();
             names
@@ -121,9 +129,14 @@ impl LabelArgs {
             self.yes.iter().filter(|(named, _)| subject(named) == subject(question)).collect();
         let is_blank = UNLABELLED.contains(&lower.as_str());
         let found = match scale.kind {
-            QuestionKind::Noul if !yeses.is_empty() => (!is_blank)
-                .then(|| usize::from(yeses.iter().any(|(_, yes)| yes.to_lowercase() == lower))),
+            QuestionKind::Noul if !yeses.is_empty() => (!is_blank).then(|| {
+                usize::from(
+                    yeses.iter().any(|(_, yes)| [&lower, whole].contains(&&*yes.to_lowercase())),
+                )
+            }),
             QuestionKind::Noul => [NO, YES].iter().position(|words| words.contains(&whole)),
+            // Levels called 1 to 5 would clash with their numbers from 0.
+            _ if scale.levels.iter().any(|level| is_number(level)) => among(&scale.levels),
             _ => among(&scale.levels).or_else(|| among(&scale.options)),
         };
         if found.is_some() || is_blank {
@@ -135,6 +148,9 @@ impl LabelArgs {
                 "{label:?} is neither yes nor no for {question}; --yes {}=LABEL says what is",
                 subject(question)
             ),
+            QuestionKind::Score if scale.levels.iter().any(|level| is_number(level)) => {
+                format!("{label:?} is no level of {question}: they are {:?}", scale.levels)
+            }
             QuestionKind::Score => format!(
                 "{label:?} is no level of {question}: they are {:?}, or 0 to {}",
                 scale.levels,
@@ -143,4 +159,9 @@ impl LabelArgs {
             _ => format!("{label:?} is no option of {question}: they are {:?}", scale.options),
         })
     }
+}
+
+/// The columns that hold the labels of one question alone.
+fn own_columns(name: &str) -> [String; 4] {
+    [format!("{name}_label"), format!("label_{name}"), format!("expected_{name}"), name.to_owned()]
 }

@@ -166,9 +166,9 @@ pub fn measure(series: &Series) -> Measures {
 /// The accuracy of `other` less that of `first`, on the rows that both have.
 pub fn accuracy_gain(first: &Series, other: &Series) -> Option<Estimate> {
     let right: IndexMap<_, _> =
-        first.samples.iter().map(|sample| (sample.line, f64::from(sample.is_right()))).collect();
+        first.samples.iter().map(|sample| (sample.row, f64::from(sample.is_right()))).collect();
     let gain = |sample: &Sample| {
-        Some((sample.group, f64::from(sample.is_right()) - right.get(&sample.line)?))
+        Some((sample.group, f64::from(sample.is_right()) - right.get(&sample.row)?))
     };
     let (groups, gains): (Vec<_>, Vec<_>) = other.samples.iter().filter_map(gain).unzip();
     Groups::of(groups.into_iter(), 1).bootstrap(|weights| mean(&gains, weights))

@@ -18,6 +18,8 @@ use decider_core::QuestionKind;
 #[derive(Clone)]
 pub struct Sample {
     pub line: usize,
+    /// Which row it is. Several rows of a JSON array may be on one line.
+    pub row: usize,
     /// Rows of one group, such as paraphrases, are resampled together.
     pub group: usize,
     /// The beginning of the state.

@@ -23,6 +23,8 @@ pub struct Table {
     pub columns: Vec<String>,
     /// Before the header.
     pub lines_above: usize,
+    /// The line of the first row with fewer cells than columns.
+    pub first_short: Option<usize>,
     header: Vec<String>,
     delimiter: char,
 }
@@ -82,6 +84,17 @@ impl Table {
             }
             _ => readings.swap_remove(0),
         };
+        if has_header
+            && wanted.is_empty()
+            && line == 2
+            && let Some((1, first)) = sample(lines, delimiter)?.first()
+            && let [word] = first.as_slice()
+            && !word.trim().contains(' ')
+        {
+            return Err(invalid(format!(
+                "{word:?} could be a title or the header of a single column; name the state's column with --state-column"
+            )));
+        }
         while has_header
             && record(lines, delimiter)?.is_some_and(|record| record.lines[0].number < line)
         {
@@ -104,12 +117,13 @@ impl Table {
         Ok(Self {
             columns,
             lines_above,
+            first_short: None,
             header: if has_header { header } else { Vec::new() },
             delimiter,
         })
     }
 
-    pub fn next(&self, lines: &mut Lines) -> io::Result<Option<Row>> {
+    pub fn next(&mut self, lines: &mut Lines) -> io::Result<Option<Row>> {
         while let Some(Record { lines: own, cells }) = record(lines, self.delimiter)? {
             let bad = |fault: String| {
                 let raw: Vec<_> = own.iter().map(|line| line.text.as_str()).collect();
@@ -130,11 +144,24 @@ impl Table {
                     "the row has {found} cells for {expected} columns; a cell that holds {delimiter:?} needs quotes"
                 ));
             }
+            if cells.len() < expected {
+                self.first_short.get_or_insert(own[0].number);
+            }
             cells.resize(expected, String::new());
+            if self.is_spaced() {
+                for cell in cells.iter_mut().skip(1).filter(|cell| cell.starts_with(' ')) {
+                    cell.remove(0);
+                }
+            }
             let fields = self.columns.iter().cloned().zip(cells.into_iter().map(Into::into));
             return Ok(Some(Row::new(own[0].number, fields.collect())));
         }
         Ok(None)
+    }
+
+    /// Whether a space follows each delimiter, as in `id, text`. It is then no part of the cell.
+    fn is_spaced(&self) -> bool {
+        self.header.len() > 1 && self.header[1..].iter().all(|name| name.starts_with(' '))
     }
 }
 
@@ -164,13 +191,15 @@ fn reading(
         .iter()
         .map(|(_, cells)| cells.len())
         .max_by_key(|&width| (count(width, sample), width))?;
+    let widest = sample.iter().map(|(_, cells)| used(cells)).max()?;
     let holds = |cells: &[String], name: &String| {
         cells.iter().any(|cell| plain_name(cell) == plain_name(name))
     };
     let index = sample.iter().position(|(_, cells)| match wanted {
         _ if !has_header => cells.len() == usual,
         // A spreadsheet pads a title to the table's width, with empty cells.
-        [] => cells.len() >= usual && (used(cells) > 1 || usual == 1),
+        // Rows may end with a delimiter that the header lacks.
+        [] => (cells.len() >= usual || used(cells) == widest) && (used(cells) > 1 || usual == 1),
         _ => wanted.iter().all(|name| holds(cells, name)),
     })?;
     let (line, cells) = &sample[index];
@@ -244,7 +273,13 @@ fn any_record(lines: &mut Lines, delimiter: char) -> io::Result<Option<Record>> 
             None => break false,
         }
     };
-    if sound && own.iter().all(|line| line.fault.is_none()) {
+    // Where each line is a whole row by itself, two stray quotes have joined them.
+    let is_whole_row = |line: &Line| line.text.split(delimiter).count() == splitter.cells.len();
+    let are_joined = delimiter == '\t'
+        && own.len() > 1
+        && splitter.cells.len() > 1
+        && own.iter().all(is_whole_row);
+    if sound && !are_joined && own.iter().all(|line| line.fault.is_none()) {
         return Ok(Some(Record { lines: own, cells: Ok(splitter.cells) }));
     }
     lines.put_back(own.split_off(1));

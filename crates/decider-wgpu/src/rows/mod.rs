@@ -138,7 +138,13 @@ impl Rows {
 
     /// What was assumed about the file so far, for the user to check.
     pub fn assumptions(&self) -> Vec<String> {
-        let skipped = if let Reader::Table(table) = &self.reader { table.lines_above } else { 0 };
+        let (skipped, short) = match &self.reader {
+            Reader::Table(table) => (table.lines_above, table.first_short),
+            _ => (0, None),
+        };
+        let short = short.map(|line| {
+            format!("line {line} has too few cells, so the rest are taken as empty; a cell with a line break needs quotes")
+        });
         let title =
             (skipped > 0).then(|| format!("the header is taken to be line {}", skipped + 1));
         let legacy = self.lines.first_legacy.map(|line| {
@@ -149,6 +155,7 @@ impl Rows {
         title
             .into_iter()
             .chain(legacy)
+            .chain(short)
             .map(|text| format!("{}: {text}", self.name.display()))
             .collect()
     }

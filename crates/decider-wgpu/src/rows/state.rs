@@ -85,7 +85,7 @@ impl StateArgs {
             ("state".to_owned(), self.state(fields, in_table, hidden)?),
             ("questions".to_owned(), asked),
         ]);
-        if is_request(fields) {
+        if is_request(fields) || (!in_table && !self.is_chosen() && fields.contains_key("state")) {
             // So that a request with a picture is refused, not answered without it.
             body.extend(
                 ["images", "assets"]

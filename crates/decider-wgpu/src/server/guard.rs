@@ -52,7 +52,9 @@ impl Access {
             || name
                 .parse::<IpAddr>()
                 .is_ok_and(|address| address.is_loopback() || address.is_unspecified())
-            || listed.iter().any(|listed| listed.eq_ignore_ascii_case(&name))
+            || listed.iter().any(|listed| {
+                [&*name, authority.as_str()].iter().any(|form| listed.eq_ignore_ascii_case(form))
+            })
     }
 
     fn check(&self, request: &Request) -> Result<(), Refusal> {

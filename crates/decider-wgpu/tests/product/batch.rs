@@ -142,12 +142,12 @@ fn csv_holds_every_field_and_no_formula() {
         [
             &["state", "'@n", "input_error"][..],
             &answers,
-            &["truncated", "model_id", "error", "other_fields"]
+            &["truncated", "model_id", "question_ids", "error", "other_fields"]
         ]
         .concat()
     );
     assert!(cells(1)[..3] == ["'=1+1", "-5", "' +x"] && cells(1)[3].starts_with("'="));
-    assert_eq!((&cells(2)[..3], cells(2)[10]), (&["'\t-2", "'-2+3", ""][..], r#"{"late":true}"#));
+    assert_eq!((&cells(2)[..3], cells(2)[11]), (&["'\t-2", "'-2+3", ""][..], r#"{"late":true}"#));
 }
 
 #[test]

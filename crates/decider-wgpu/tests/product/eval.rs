@@ -43,6 +43,17 @@ fn the_measures_are_scikit_learns() {
 }
 
 #[test]
+fn rows_on_one_line_are_still_separate_rows() {
+    let sandbox = Sandbox::new();
+    let rows = sandbox.read("saved-answers.jsonl").trim_end().replace('\n', ",");
+    sandbox.write("array.json", format!("[{rows}]"));
+    let questions = |file| {
+        sandbox.run(&["eval", "--input", file, "--json", "--wrong", "0"]).json()["questions"].take()
+    };
+    assert_eq!(questions("array.json"), questions("saved-answers.jsonl"));
+}
+
+#[test]
 fn both_forms_of_jevbenchs_tasks_are_scored() {
     let (sandbox, cases) = (Sandbox::new(), recorded::cases(QWEN));
     let tasks = |task: &dyn Fn(&Value, Value) -> Value| {
@@ -172,4 +183,30 @@ fn wordings_are_compared_and_text_in_the_report_stays_text() {
             && outcome.stderr.contains("line 5 is left out")
             && outcome.stdout.contains("4 rows")
     );
+}
+
+#[test]
+fn labels_and_answers_that_would_mislead_are_refused() {
+    let sandbox = Sandbox::new();
+    let eval = |questions: &str, rows: &str, flags: &[&str]| {
+        sandbox.write("q.yaml", questions);
+        sandbox.write("rows.csv", rows);
+        eval_on_the_model(
+            &sandbox,
+            &[&["--questions", "q.yaml", "--input", "rows.csv"], flags].concat(),
+        )
+    };
+    let levels = |levels: &str| format!("q: {{ instructions: How much, criteria: [{levels}] }}");
+    eval(&levels("low, high"), "text,q\na,-1\n", &[]).failed(2, &["\"-1\" is no level"]);
+    eval(&levels("1, 2, 3"), "text,q\na,0\n", &[]).failed(2, &["\"0\" is no level"]);
+    eval("q: Is it?", "text,q\na,junk\n", &["--yes", "q=jnuk"]).failed(2, &["\"jnuk\""]);
+
+    let report = eval("q: Is it?", "text,q,label\na,yes,yes\na,no,no\n", &[]).json();
+    assert_eq!(report["questions"][0]["most_wrong"][0]["state"], "a", "{report}");
+
+    sandbox.batch("rows.csv", &["--out", "saved.jsonl"]).succeeded();
+    sandbox.write("q.yaml", "q: Is it not?");
+    sandbox
+        .run(&["tune", "--input", "saved.jsonl", "--questions", "q.yaml"])
+        .failed(2, &["another wording"]);
 }

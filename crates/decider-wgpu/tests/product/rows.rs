@@ -49,6 +49,8 @@ fn a_table_gives_the_same_answers_however_it_was_saved() {
         ("title.csv", format!("Tickets of March\n\n{CLEAN}").into()),
         ("padded-title.csv", format!("Tickets of March,\n,\n{CLEAN}").into()),
         ("headers.csv", CLEAN.replace("id,ticket text", " ID , Ticket  Text ").into()),
+        ("spaced.csv", semicolons.replace(';', "; ").replace("a; b", "a;b").into()),
+        ("trailing.csv", semicolons.replace("\n2", ";\n2").replace("\n3", ";\n3").into()),
         ("joined.csv", CLEAN.replace("\n3,", "\nid,ticket text\n3,").into()),
         ("rows.jsonl", format!("\u{feff}{}\r\n", jsonl.replace('\n', "\r\n")).into()),
         ("array.json", serde_json::to_vec_pretty(&objects).unwrap()),
@@ -131,11 +133,29 @@ fn a_bad_row_costs_only_itself() {
 }
 
 #[test]
+fn no_row_or_picture_is_lost_in_silence() {
+    let sandbox = sandbox();
+    sandbox.write("quotes.tsv", "id\tticket text\n1\t\"open\n2\tfine\n3\t15\"\n");
+    let lines = sandbox.batch("quotes.tsv", &COLUMN).succeeded().lines();
+    assert_eq!(column(&lines, "/ticket text"), ["\"open", "fine", "15\""]);
+
+    sandbox.write("short.csv", "id,ticket text,note\n1,first half\nsecond half,yes\n");
+    assert!(sandbox.batch("short.csv", &COLUMN).stderr.contains("line 2 has too few cells"));
+
+    sandbox
+        .write("rows.jsonl", "{\n{\"state\": \"a\"}\n{\"state\": \"b\", \"images\": [\"aGk=\"]}");
+    let outcome = sandbox.batch("rows.jsonl", &["--out-format", "csv"]);
+    assert!(outcome.stdout.starts_with("\"state\",\"answers.q\""), "{outcome:?}");
+    assert!(outcome.stderr.contains("line 3: images"), "{outcome:?}");
+}
+
+#[test]
 fn a_file_that_is_ambiguous_or_no_text_is_refused_with_the_cause() {
     let sandbox = sandbox();
     let without_bom = utf16(CLEAN, u16::to_le_bytes).split_off(2);
     for (file, content, flags, words) in [
         ("a.csv", &b"a,b;c\n1,2;3\n"[..], &[][..], "--delimiter"),
+        ("a.csv", b"text\nHi, you\nWell, no\n", &[], "--state-column"),
         ("a", b"a,b\n1,2\n", &[], "--format"),
         ("a.csv", b"id,body\n1,2\n", &COLUMN, "\"id,body\""),
         ("a.csv", b"ticket text,Ticket Text\n1,2\n", &COLUMN, "two columns"),

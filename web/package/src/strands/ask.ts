@@ -44,7 +44,16 @@ export async function askWithin(
   }
 }
 
-export function textOf(message: Message): string {
+/** The SDK adds a guide as a message of the user's. This holds every gate's by the message before. */
+const guidance = new WeakMap<Message, string>();
+
+/** Keeps the guide that is about to follow `messages` out of `userTexts`. */
+export function expectGuide(messages: readonly Message[], gate: string, guide: string): void {
+  const last = messages.at(-1);
+  if (last) guidance.set(last, `[${gate}] ${guide}`);
+}
+
+function textOf(message: Message): string {
   return message.content
     .flatMap((block) => (block.type === "textBlock" ? [block.text] : []))
     .join("\n");
@@ -52,8 +61,12 @@ export function textOf(message: Message): string {
 
 /** What the user wrote lately, oldest first. Tool results also have the user's role, but no text. */
 export function userTexts(messages: readonly Message[]): string[] {
+  const isGuide = (message: Message, before?: Message) => {
+    const guide = before && guidance.get(before);
+    return guide !== undefined && textOf(message).includes(guide);
+  };
   const texts = messages
-    .filter((message) => message.role === "user")
+    .filter((message, index) => message.role === "user" && !isGuide(message, messages[index - 1]))
     .map(textOf)
     .filter(Boolean);
   let characters = 0;

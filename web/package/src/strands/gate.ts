@@ -1,6 +1,7 @@
 import {
   InterventionActions,
   InterventionHandler,
+  type BeforeInvocationEvent,
   type BeforeModelCallEvent,
   type BeforeToolCallEvent,
   type Message,
@@ -8,8 +9,15 @@ import {
 import { invalidOption, messageOf } from "../errors.js";
 import { loadPolicy, type PolicyOptions } from "../policy/file.js";
 import { signal } from "../policy/tiers.js";
-import type { Answer, Content, JsonValue, Questions } from "../wire.js";
-import { askWithin, checkDeadline, DEADLINE_MS, textOf, userTexts, type Asker } from "./ask.js";
+import type { Answer, Content, JsonValue, Question, Questions } from "../wire.js";
+import {
+  askWithin,
+  checkDeadline,
+  DEADLINE_MS,
+  expectGuide,
+  userTexts,
+  type Asker,
+} from "./ask.js";
 
 /** Mildest first. Of the rules that match, the strictest decides. */
 const ACTIONS = ["proceed", "confirm", "guide", "deny"] as const;
@@ -84,8 +92,6 @@ export class DeciderGate<const Asked extends Questions = Questions> extends Inte
   readonly #options: GateOptions<Asked>;
   /** By invocation. */
   readonly #guides = new WeakMap<object, number>();
-  /** The SDK adds a guide as a message of the user's. This holds it by the message before it. */
-  readonly #guidance = new WeakMap<Message, string>();
 
   constructor(options: GateOptions<Asked>) {
     super();
@@ -114,12 +120,20 @@ export class DeciderGate<const Asked extends Questions = Questions> extends Inte
         [note, thresholds.note, thresholds.act],
       ] as const;
       return tiers.flatMap(([action, atLeast, below]) =>
-        action === "proceed" || atLeast === null
+        action === "proceed" || atLeast === null || atLeast >= (below ?? Infinity)
           ? []
           : [{ question, option, atLeast, below: below ?? undefined, action, message }],
       );
     });
     return new DeciderGate({ ...options, questions: Object.fromEntries(asked), rules });
+  }
+
+  /** A caller may pass one state object to several invocations. */
+  override beforeInvocation(
+    event: BeforeInvocationEvent,
+  ): ReturnType<InterventionHandler["beforeInvocation"]> {
+    this.#guides.delete(event.invocationState);
+    return InterventionActions.proceed();
   }
 
   override async beforeToolCall(event: BeforeToolCallEvent): Promise<ToolAction> {
@@ -137,8 +151,7 @@ export class DeciderGate<const Asked extends Questions = Questions> extends Inte
     const { action, message } = await this.#decide(event);
     if (action === "proceed") return InterventionActions.proceed();
     if (action !== "guide") return InterventionActions.deny(message);
-    const last = event.agent.messages.at(-1);
-    if (last) this.#guidance.set(last, message);
+    expectGuide(event.agent.messages, this.name, message);
     return InterventionActions.guide(message);
   }
 
@@ -175,13 +188,7 @@ export class DeciderGate<const Asked extends Questions = Questions> extends Inte
       deadlineMs = DEADLINE_MS,
     } = this.#options;
     const { messages } = agent;
-    const isGuidance = (message: Message, before?: Message) => {
-      const guide = before && this.#guidance.get(before);
-      return guide !== undefined && textOf(message).includes(`[${this.name}] ${guide}`);
-    };
-    const user = userTexts(
-      messages.filter((message, index) => !isGuidance(message, messages[index - 1])),
-    );
+    const user = userTexts(messages);
     const request = { state: state({ user, call, messages }), questions };
     const { answers, truncated } = await askWithin(
       decider,
@@ -211,6 +218,11 @@ function defaultState({ user, call }: GateInput): Content {
   return call ? { user: said, tool: call.name, arguments: call.input } : said;
 }
 
+function optionsOf({ type, criteria }: Question): string[] {
+  if (type === "noul") return ["true", "false"];
+  return criteria instanceof Map ? ([...criteria.keys()] as string[]) : Object.keys(criteria);
+}
+
 function check<Asked extends Questions>({
   gates,
   questions,
@@ -229,10 +241,18 @@ function check<Asked extends Questions>({
   if (!outcomes.includes(onFailure))
     throw invalidOption(`onFailure must be one of ${outcomes.join(", ")}`);
   if (!rules.length) throw invalidOption("a gate needs at least one rule");
-  for (const { question, action, atLeast, below } of rules) {
+  for (const { question, option, action, atLeast, below } of rules) {
     const bounds = [atLeast, below].filter((bound) => bound !== undefined);
-    if (!Object.hasOwn(questions, question))
-      throw invalidOption(`a rule names ${question}, which is not asked`);
+    const asked = Object.hasOwn(questions, question) ? questions[question] : undefined;
+    if (!asked) throw invalidOption(`a rule names ${question}, which is not asked`);
+    if (option != null && !optionsOf(asked).includes(option)) {
+      throw invalidOption(
+        `${question} has no option "${option}", only ${optionsOf(asked).join(", ")}`,
+      );
+    }
+    if (atLeast !== undefined && below !== undefined && atLeast >= below) {
+      throw invalidOption(`the rule on ${question} can never match`);
+    }
     if (!allowed.slice(1).includes(action))
       throw invalidOption(`the rule on ${question} cannot ${action} here`);
     if (!bounds.length || !bounds.every((bound) => bound >= 0 && bound <= 1)) {

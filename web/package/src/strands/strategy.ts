@@ -46,10 +46,13 @@ export class DeciderStrategy implements RoutingStrategy {
     if (options.has("") || options.size < candidates.length) {
       throw invalidOption("every routing candidate needs a name of its own");
     }
+    // TypeSafe's client takes no Map, so one is passed only where an object would lose the order.
+    const object = Object.fromEntries(options);
+    const inOrder = Object.keys(object).join("\0") === [...options.keys()].join("\0");
     try {
       const request = {
         state: userTexts(messages).at(-1) ?? "",
-        questions: { model: choice(instructions, options) },
+        questions: { model: choice(instructions, inOrder ? object : options) },
       };
       const answer = (await askWithin(decider, request, deadlineMs)).answers.model;
       if (answer?.type !== "choice") throw new Error("the decider gave no choice");

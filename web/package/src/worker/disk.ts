@@ -3,10 +3,16 @@
 import { constants, promises as fs } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
+import { parentPort } from "node:worker_threads";
 import { sleep, type Storage } from "./platform.js";
 
 /** A lock's holder touches it this often; one left for three times as long is taken over. */
 const HEARTBEAT_MS = 5000;
+
+/** Tells the parent which lock to remove if it ends this worker, which then runs no `finally`. */
+export interface LockHeld {
+  lock: string | null;
+}
 
 export async function openDisk(): Promise<Storage> {
   const [chosen, caches] = [process.env.DECIDER_WGPU_CACHE, process.env.XDG_CACHE_HOME].map(
@@ -54,6 +60,7 @@ export async function openDisk(): Promise<Storage> {
         if (!tries) onWait();
         await sleep(200);
       }
+      parentPort?.postMessage({ lock: path } satisfies LockHeld);
       const heartbeat = setInterval(
         () => void fs.utimes(path, new Date(), new Date()).catch(() => undefined),
         HEARTBEAT_MS,
@@ -62,6 +69,7 @@ export async function openDisk(): Promise<Storage> {
         return await work();
       } finally {
         clearInterval(heartbeat);
+        parentPort?.postMessage({ lock: null } satisfies LockHeld);
         await fs.rm(path, { recursive: true, force: true });
       }
     },

@@ -53,27 +53,22 @@ export async function download(platform: Platform, wanted: Wanted): Promise<Byte
 
   const attempt = async (): Promise<boolean> => {
     const stall = new AbortController();
-    const unlessStalled = <T>(step: Promise<T>) => {
-      const timer = setTimeout(() => {
-        stall.abort(new Error("the server stopped sending"));
-      }, STALL_MS);
-      return step.finally(() => {
-        clearTimeout(timer);
-      });
-    };
     try {
       const start = (offset ?? 0) + have;
       const headers = { ...wanted.headers };
       if (offset !== undefined || have)
         headers.range = `bytes=${start}-${(offset ?? 0) + size - 1}`;
-      const response = await unlessStalled(once(platform, url, { headers, signal: stall.signal }));
+      const response = await unlessStalled(
+        stall,
+        once(platform, url, { headers, signal: stall.signal }),
+      );
       if (response.status !== 206) {
         if (offset !== undefined) throw new Refused("the server ignores range requests");
         have = reported = 0;
       }
-      const reader = response.body?.getReader();
+      const [reader, had] = [response.body?.getReader(), have];
       while (reader) {
-        const { value } = await unlessStalled(reader.read());
+        const { value } = await unlessStalled(stall, reader.read());
         if (!value) break;
         if (have + value.length > size) return false;
         bytes.set(value, have);
@@ -82,7 +77,7 @@ export async function download(platform: Platform, wanted: Wanted): Promise<Byte
         if (have - reported >= STEP) await report();
       }
       // Without a length, a cut looks like the end.
-      if (have < size && !response.headers.has("content-length") && have > start) {
+      if (have < size && !response.headers.has("content-length") && have > had) {
         throw new Error("the connection was cut");
       }
       return have === size;
@@ -99,6 +94,37 @@ export async function download(platform: Platform, wanted: Wanted): Promise<Byte
     reported = have;
   };
   return have === size || (await retrying(attempt, () => furthest)) ? bytes : undefined;
+}
+
+/** A file whose length is not known beforehand. A try that is cut starts again. */
+export function downloadUnsized(
+  platform: Platform,
+  url: string,
+  headers?: Record<string, string>,
+): Promise<Bytes> {
+  return retrying(async () => {
+    const stall = new AbortController();
+    const response = await unlessStalled(
+      stall,
+      once(platform, url, { headers, signal: stall.signal }),
+    );
+    const [reader, chunks] = [response.body?.getReader(), [] as Bytes[]];
+    while (reader) {
+      const { value } = await unlessStalled(stall, reader.read());
+      if (!value) break;
+      chunks.push(value);
+    }
+    return new Uint8Array(await new Blob(chunks).arrayBuffer());
+  });
+}
+
+function unlessStalled<T>(stall: AbortController, step: Promise<T>): Promise<T> {
+  const timer = setTimeout(() => {
+    stall.abort(new Error("the server stopped sending"));
+  }, STALL_MS);
+  return step.finally(() => {
+    clearTimeout(timer);
+  });
 }
 
 async function once(platform: Platform, url: string, init: RequestInit): Promise<Response> {

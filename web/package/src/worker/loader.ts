@@ -6,7 +6,7 @@ import { errorOf, invalidOption, messageOf, type Failure } from "../errors.js";
 import type { Settings } from "../protocol.js";
 import type { Inspection, ModelInfo, Notice, Progress, Quant } from "../types.js";
 import { convert, estimate } from "./conversion.js";
-import { download, request } from "./download.js";
+import { download, downloadUnsized } from "./download.js";
 import { fit, offered } from "./fit.js";
 import { sha256 } from "./hash.js";
 import type { Bytes, Platform, Storage } from "./platform.js";
@@ -27,6 +27,10 @@ export interface Folder {
 export function readManifest(manifest: string): Folder {
   const read = JSON.parse(wasm.readManifest(manifest)) as Omit<Folder, "manifest" | "bytes">;
   return { ...read, manifest, bytes: totalBytes(read.files) };
+}
+
+function hashOfText(text: string): Promise<string> {
+  return sha256(new TextEncoder().encode(text));
 }
 
 export class Loader {
@@ -56,14 +60,16 @@ export class Loader {
 
   static async open(platform: Platform, settings: Settings): Promise<Loader> {
     const { source, cache, quant = "q8" } = settings;
-    let [name, identity] = ["starter", `${starter.id} ${quant}`];
+    let [name, identity] = ["starter", ""];
     if (source.kind === "folder") {
-      [name, identity] = [source.url.replace("/manifest.json", "/"), ""];
-    } else if (source.kind === "hub") {
+      name = source.url.replace("/manifest.json", "/");
+    } else if (source.kind === "starter") {
+      identity = `${source.hub} ${starter.id} ${quant}`;
+    } else {
       name = source.revision ? `${source.id}@${source.revision}` : source.id;
       identity = `${source.hub} ${wasm.hubRevision(source.id, source.revision)} ${quant}`;
     }
-    const folder = (await sha256(new TextEncoder().encode(`${name} ${identity}`))).slice(0, 24);
+    const folder = (await hashOfText(`${name} ${identity}`)).slice(0, 24);
     const unavailable = (error: unknown) => {
       platform.post({ type: "notice", notice: uncached(error) });
       return undefined;
@@ -140,8 +146,10 @@ export class Loader {
   async #stored(): Promise<Folder | undefined> {
     await this.#shelf.open();
     try {
-      const { manifest } = this.#shelf.entry;
-      return manifest && this.#settings.cache === "use" ? readManifest(manifest) : undefined;
+      const { manifest, manifest_sha256 } = this.#shelf.entry;
+      if (!manifest || this.#settings.cache !== "use") return undefined;
+      // It holds the calibration, which no file's hash covers.
+      return (await hashOfText(manifest)) === manifest_sha256 ? readManifest(manifest) : undefined;
     } catch {
       return undefined;
     }
@@ -159,8 +167,8 @@ export class Loader {
 
   async #fetchManifest(): Promise<Folder> {
     const url = this.#locate("manifest.json");
-    const text = await request(this.#platform, url)
-      .then((response) => response.text())
+    const text = await downloadUnsized(this.#platform, url)
+      .then((bytes) => new TextDecoder().decode(bytes))
       .catch((cause: unknown) => {
         throw errorOf({
           code: "model_unreadable",
@@ -196,7 +204,10 @@ export class Loader {
     // So that `listCached` can name a download that is cut short.
     if (!this.#shelf.entry.quant) await this.#shelf.update({ quant });
     const engine = await wasm.Engine.load(manifest, host, offered(device), strictWindow);
-    if (this.#shelf.entry.manifest !== manifest) await this.#shelf.update({ manifest, quant });
+    const [{ entry }, manifest_sha256] = [this.#shelf, await hashOfText(manifest)];
+    if (entry.manifest !== manifest || entry.manifest_sha256 !== manifest_sha256) {
+      await this.#shelf.update({ manifest, manifest_sha256, quant });
+    }
     await this.#shelf.settle(folder.files);
     return engine;
   }

@@ -4,7 +4,7 @@ import * as starter from "../../starter/index.js";
 import * as wasm from "../../wasm/decider_wasm.js";
 import { errorOf, messageOf } from "../errors.js";
 import type { Source } from "../protocol.js";
-import { download, Refused, request } from "./download.js";
+import { download, downloadUnsized, Refused, request } from "./download.js";
 import { sha256 } from "./hash.js";
 import type { Bytes, Platform } from "./platform.js";
 
@@ -30,11 +30,10 @@ export interface Repositories {
 
 export async function openRepositories(
   platform: Platform,
-  source: Source & { hub: string },
+  source: Exclude<Source, { kind: "folder" }>,
 ): Promise<Repositories> {
-  const token = source.kind === "hub" ? source.token : undefined;
   const open = (id: string, revision?: string | null) =>
-    Hub.open(platform, source.hub, token, id, wasm.hubRevision(id, revision));
+    Hub.open(platform, source.hub, source.token, id, wasm.hubRevision(id, revision));
   const checkpoint =
     source.kind === "hub" ? await open(source.id, source.revision) : new Starter(platform);
   const base = JSON.parse(await wasm.baseOrigin(checkpoint)) as {
@@ -103,9 +102,7 @@ class Hub implements Repository {
   async read(file: string): Promise<Bytes | undefined> {
     const [size, url, headers] = [await this.#size(file), this.#root + file, this.#headers];
     if (size === -1) return undefined;
-    if (size === "unknown") {
-      return new Uint8Array(await (await request(this.#platform, url, { headers })).arrayBuffer());
-    }
+    if (size === "unknown") return downloadUnsized(this.#platform, url, headers);
     if (size > MAX_WHOLE_BYTES) throw new Error(`its ${size} bytes are too many to convert here`);
     const onBytes = (bytes: Bytes) => this.onBytes?.(bytes.length);
     return whole(await download(this.#platform, { url, headers, size, onBytes }));

@@ -25,6 +25,7 @@ export interface Entry {
   quant?: Quant;
   /** The manifest's text, from when the model has loaded. */
   manifest?: string;
+  manifest_sha256?: string;
   /** What the files were or are being converted from, and those that are finished, by name. */
   conversion?: { inputs: string; files: Record<string, StoredFile> };
 }
