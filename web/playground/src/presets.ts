@@ -9,7 +9,7 @@ const noul = (instructions: string): Draft => ({ type: "noul", instructions, ite
 
 export const PRESETS: Record<string, Preset> = {
   "Ticket routing": {
-    state: "I was charged twice this month and need it fixed today.",
+    state: "You charged my card twice for one invoice. Refund me right now, this is urgent!",
     questions: [
       {
         type: "choice",

@@ -142,8 +142,10 @@ fn no_row_or_picture_is_lost_in_silence() {
     sandbox.write("short.csv", "id,ticket text,note\n1,first half\nsecond half,yes\n");
     assert!(sandbox.batch("short.csv", &COLUMN).stderr.contains("line 2 has too few cells"));
 
-    sandbox
-        .write("rows.jsonl", "{\n{\"state\": \"a\"}\n{\"state\": \"b\", \"images\": [\"aGk=\"]}");
+    sandbox.write(
+        "rows.jsonl",
+        "{oops\n{\"state\": \"a\"}\n{\"state\": \"b\", \"images\": [\"aGk=\"]}",
+    );
     let outcome = sandbox.batch("rows.jsonl", &["--out-format", "csv"]);
     assert!(outcome.stdout.starts_with("\"state\",\"answers.q\""), "{outcome:?}");
     assert!(outcome.stderr.contains("line 3: images"), "{outcome:?}");
