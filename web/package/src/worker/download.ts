@@ -32,14 +32,14 @@ export interface Wanted {
   onBytes?: (bytes: Bytes, offset: number) => Promise<void> | void;
 }
 
-/** A response whose status is below 400. */
-export function request(
+/** The reply to a HEAD request, if its status is below 400. */
+export function probe(
   platform: Platform,
   url: string,
-  init: RequestInit = {},
+  headers: Record<string, string>,
 ): Promise<Response> {
   return retrying(() =>
-    once(platform, url, { ...init, signal: AbortSignal.timeout(2 * STALL_MS) }),
+    once(platform, url, { method: "HEAD", headers, signal: AbortSignal.timeout(2 * STALL_MS) }),
   );
 }
 
@@ -66,10 +66,8 @@ export async function download(platform: Platform, wanted: Wanted): Promise<Byte
         if (offset !== undefined) throw new Refused("the server ignores range requests");
         have = reported = 0;
       }
-      const [reader, had] = [response.body?.getReader(), have];
-      while (reader) {
-        const { value } = await unlessStalled(stall, reader.read());
-        if (!value) break;
+      const had = have;
+      for await (const value of chunksOf(response, stall)) {
         if (have + value.length > size) return false;
         bytes.set(value, have);
         have += value.length;
@@ -108,14 +106,19 @@ export function downloadUnsized(
       stall,
       once(platform, url, { headers, signal: stall.signal }),
     );
-    const [reader, chunks] = [response.body?.getReader(), [] as Bytes[]];
-    while (reader) {
-      const { value } = await unlessStalled(stall, reader.read());
-      if (!value) break;
-      chunks.push(value);
-    }
+    const chunks: Bytes[] = [];
+    for await (const chunk of chunksOf(response, stall)) chunks.push(chunk);
     return new Uint8Array(await new Blob(chunks).arrayBuffer());
   });
+}
+
+async function* chunksOf(response: Response, stall: AbortController): AsyncGenerator<Bytes> {
+  const reader = response.body?.getReader();
+  while (reader) {
+    const { value } = await unlessStalled(stall, reader.read());
+    if (!value) return;
+    yield value;
+  }
 }
 
 function unlessStalled<T>(stall: AbortController, step: Promise<T>): Promise<T> {

@@ -4,7 +4,7 @@ import * as starter from "../../starter/index.js";
 import * as wasm from "../../wasm/decider_wasm.js";
 import { errorOf, messageOf } from "../errors.js";
 import type { Source } from "../protocol.js";
-import { download, downloadUnsized, Refused, request } from "./download.js";
+import { download, downloadUnsized, probe, Refused } from "./download.js";
 import { sha256 } from "./hash.js";
 import type { Bytes, Platform } from "./platform.js";
 
@@ -135,10 +135,7 @@ class Hub implements Repository {
 
   async #head(file: string): Promise<Response | undefined> {
     try {
-      return await request(this.#platform, this.#root + file, {
-        method: "HEAD",
-        headers: this.#headers,
-      });
+      return await probe(this.#platform, this.#root + file, this.#headers);
     } catch (error) {
       return error instanceof Refused && error.status === 404 ? undefined : advised(error);
     }
