@@ -3,7 +3,6 @@
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, mkdirSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
-import { createServer } from "node:http";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
@@ -11,6 +10,7 @@ import { promisify } from "node:util";
 import * as vite from "vite";
 import { afterAll, beforeAll, beforeEach, expect, inject, test } from "vitest";
 import webpack from "webpack";
+import { startFirefox } from "./firefox.js";
 import { cases, named, replay, TOLERANCE } from "./recorded.ts";
 import { openSite } from "./site.js";
 
@@ -182,44 +182,12 @@ test("in Firefox it converts, stores and answers", async () => {
       resolve(text(request).finally(() => response.end())),
     ),
   );
-  mkdirSync(join(app, "profile"));
-  // A proxy that refuses everything keeps Firefox's own traffic here. Loopback bypasses it.
-  const proxy = createServer((request, response) => response.destroy()).listen(0, "127.0.0.1");
-  await once(proxy, "listening");
-  const preferences = {
-    type: 1,
-    failover_direct: false,
-    allow_bypass: false,
-    http: "127.0.0.1",
-    ssl: "127.0.0.1",
-    http_port: proxy.address().port,
-    ssl_port: proxy.address().port,
-  };
-  write(
-    "profile/user.js",
-    Object.entries(preferences)
-      .map(([name, value]) => `user_pref("network.proxy.${name}", ${JSON.stringify(value)});\n`)
-      .join(""),
-  );
-  const flags = [
-    "--headless",
-    "--no-remote",
-    "--profile",
-    join(app, "profile"),
-    `${site.origin}/firefox`,
-  ];
-  const firefox = spawn(process.env.FIREFOX, flags, {
-    stdio: "ignore",
-    env: { ...process.env, HOME: app },
-  });
-  const ended = once(firefox, "exit");
+  const { ended, close } = await startFirefox(app, [`${site.origin}/firefox`]);
   try {
     const report = JSON.parse(await Promise.race([reported, ended.then(() => '"Firefox ended"')]));
     expect(report).toMatchObject({ stored: [{ source: "micro/decider", complete: true }] });
     await replay(plain, TOLERANCE.q8, () => report.responses.shift());
   } finally {
-    firefox.kill("SIGKILL");
-    await ended;
-    proxy.close();
+    await close();
   }
 });

@@ -9,7 +9,7 @@ import { chromium } from "playwright-core";
 import sirv from "sirv";
 
 const PACKAGE = join(import.meta.dirname, "../../web/package");
-const QUIET = [
+export const QUIET = [
   "--disable-quic",
   "--no-first-run",
   "--disable-background-networking",
@@ -21,7 +21,7 @@ const BLANK = `<!doctype html><link rel="icon" href="data:,">
 export const COMMIT = "0123456789abcdef0123456789abcdef01234567";
 
 /** `models` is a folder of model folders, and `models/hub/ORG/NAME` are the Hub's repositories. */
-export async function serve(models, folders = {}) {
+export async function serve(models, folders = {}, { cors } = {}) {
   const roots = {
     package: PACKAGE,
     playground: join(PACKAGE, "../playground/dist"),
@@ -39,6 +39,9 @@ export async function serve(models, folders = {}) {
   const server = createServer((request, response) => {
     const { method, url, headers } = request;
     requests.push({ method, url, headers: { ...headers } });
+    for (const what of cors ? ["allow-origin", "allow-headers", "expose-headers"] : []) {
+      response.setHeader(`access-control-${what}`, "*");
+    }
     const next = () => {
       const [, top, ...rest] = url.split("/");
       request.url = `/${rest.join("/")}`;

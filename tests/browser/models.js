@@ -1,5 +1,7 @@
 /** Converts the micro models once, with the binary that `scripts/test` built, and stocks a Hub. */
 
+/* global process */
+
 import { execFileSync } from "node:child_process";
 import {
   cpSync,

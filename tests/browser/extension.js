@@ -1,0 +1,100 @@
+/** The built extension in a real Chromium, with a local site and Hub. */
+
+/* global chrome, process, getComputedStyle, URL */
+
+import { join } from "node:path";
+import { chromium } from "playwright-core";
+import { QUIET, serve } from "./site.js";
+
+export const EXTENSION = join(import.meta.dirname, "../../web/extension");
+
+/** The pages are under `/pages`. Like the real Hub, the imitation answers any origin. */
+export function servePages(models) {
+  return serve(models, { pages: join(import.meta.dirname, "pages") }, { cors: true });
+}
+
+/** `netLog` is a file for every request that the browser makes, from any process. */
+export async function launch(profile, server, netLog) {
+  const context = await chromium.launchPersistentContext(profile, {
+    executablePath: process.env.CHROMIUM,
+    ignoreDefaultArgs: ["--disable-extensions"],
+    viewport: { width: 900, height: 700 },
+    args: [
+      ...QUIET,
+      "--disable-gpu",
+      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+      `--load-extension=${join(EXTENSION, "dist")}`,
+      ...(netLog ? [`--log-net-log=${netLog}`] : []),
+    ],
+  });
+  context.setDefaultTimeout(120_000);
+  const worker = context.serviceWorkers()[0] ?? (await context.waitForEvent("serviceworker"));
+  const id = new URL(worker.url()).host;
+
+  /** `/path` is on the site, and `name.html` in the extension. */
+  async function open(path) {
+    const page = await context.newPage();
+    await page.goto(
+      new URL(path, path[0] === "/" ? server.origin : `chrome-extension://${id}/`).href,
+    );
+    return page;
+  }
+
+  /** Does what a user can do on chrome://extensions, where a headless browser shows no prompt. */
+  async function manage(work, argument) {
+    const page = await open("chrome://extensions");
+    await page.evaluate(work, [id, argument]);
+    await page.close();
+  }
+
+  return {
+    context,
+    id,
+    open,
+    allow: (pattern) =>
+      manage(([id, pattern]) => chrome.developerPrivate.addHostPermission(id, pattern), pattern),
+    allowInPrivate: () =>
+      manage(async ([extensionId]) => {
+        // It is reloaded, which an unpacked extension survives only in developer mode.
+        await chrome.developerPrivate.updateProfileConfiguration({ inDeveloperMode: true });
+        await chrome.developerPrivate.updateExtensionConfiguration({
+          extensionId,
+          incognitoAccess: true,
+        });
+      }),
+    close: () => context.close(),
+  };
+}
+
+/** Goes through the first run, and returns its outcome. */
+export async function setUp(browser, welcome, server) {
+  await welcome.getByText("If huggingface.co is out of reach").click();
+  await welcome.getByLabel("Hub mirror").fill(`${server.origin}/hub`);
+  await welcome.getByRole("button", { name: "Download and test" }).click();
+  await welcome.locator("#download:enabled").waitFor();
+  await browser.allow("*://127.0.0.1/*");
+  await welcome.getByLabel("A site", { exact: true }).fill(server.origin);
+  await welcome.getByRole("button", { name: "Switch it on" }).click();
+  await welcome.locator("[aria-label='127.0.0.1']:checked").waitFor();
+  return welcome.locator("#outcome").textContent();
+}
+
+/** "covered", "veiled" or "shown", for each element that `selector` finds. */
+export function looks(page, selector) {
+  return page.locator(selector).evaluateAll((elements) =>
+    elements.map((element) => {
+      const { visibility, filter } = getComputedStyle(element);
+      return visibility === "hidden" ? "covered" : filter === "none" ? "shown" : "veiled";
+    }),
+  );
+}
+
+/** What a screen reader is given, closed shadow roots included, as "role: name". */
+export async function heard(page) {
+  const session = await page.context().newCDPSession(page);
+  const { nodes } = await session.send("Accessibility.getFullAXTree");
+  await session.detach();
+  return nodes
+    .filter(({ ignored, name }) => !ignored && name?.value)
+    .map(({ role, name }) => `${role.value}: ${name.value}`);
+}

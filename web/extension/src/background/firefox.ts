@@ -1,0 +1,22 @@
+/** Firefox's background page, which can start workers and so holds the engine itself. */
+
+import { Responder, type Open } from "../calls.js";
+import { Engine } from "../engine/engine.js";
+import type { EngineJob } from "../protocol.js";
+import { start } from "./start.js";
+
+const engine = new Engine();
+
+const open: Open<EngineJob, number[]> = (receive) => {
+  const responder = new Responder(engine.judge, receive);
+  engine.onStatus = (status) => {
+    // Firefox suspends this page after 30 seconds without a call of its API.
+    void chrome.runtime.getPlatformInfo();
+    queueMicrotask(() => {
+      receive({ type: "status", status });
+    });
+  };
+  return { post: responder.receive.bind(responder), close: responder.close.bind(responder) };
+};
+
+start(open, () => Promise.resolve(false));

@@ -1,0 +1,47 @@
+/** Puts the content script on the sites that are on, and on no others. */
+
+import { ALL_SITES, patternOf } from "../core/sites.js";
+import type { Nudge } from "../protocol.js";
+import * as store from "../store.js";
+
+const SCRIPT = { id: "moderation", js: ["content.js"], allFrames: true };
+
+/** Also reaches the tabs that are open already. */
+export async function syncScripts(): Promise<void> {
+  await navigator.locks.request("scripts", async () => {
+    const wanted = await wantedPatterns();
+    const [present] = await chrome.scripting.getRegisteredContentScripts();
+    const listed = (patterns: string[] = []) => patterns.toSorted().join();
+    if (listed(present?.matches) === listed(wanted)) return;
+    if (present) await chrome.scripting.unregisterContentScripts();
+    if (!wanted.length) return;
+    await chrome.scripting.registerContentScripts([
+      { ...SCRIPT, matches: wanted, runAt: "document_end" },
+    ]);
+    for (const { id: tabId } of await chrome.tabs.query({ url: wanted })) {
+      if (tabId === undefined) continue;
+      // Not awaited, since a frozen tab never answers. Some pages take no scripts.
+      chrome.scripting
+        .executeScript({ target: { tabId, allFrames: true }, files: SCRIPT.js })
+        .catch(() => undefined);
+    }
+  });
+}
+
+/** Those that the user has both switched on and granted. */
+async function wantedPatterns(): Promise<string[]> {
+  const { enabled, sites } = await store.settings.get();
+  const granted = (pattern: string) => chrome.permissions.contains({ origins: [pattern] });
+  if (!enabled) return [];
+  if (sites.all && (await granted(ALL_SITES))) return [ALL_SITES];
+  const patterns = sites.on.map(patternOf);
+  const grants = await Promise.all(patterns.map(granted));
+  return patterns.filter((_, at) => grants[at]);
+}
+
+export async function tellTabs(): Promise<void> {
+  for (const { id } of await chrome.tabs.query({})) {
+    // Most tabs have no content script.
+    if (id) chrome.tabs.sendMessage<Nudge>(id, { type: "changed" }).catch(() => undefined);
+  }
+}

@@ -1,0 +1,56 @@
+/** The background's listeners. The browser may stop it at any time, so its state is in storage. */
+
+import { Caller, respondOn, type Open, type Responder } from "../calls.js";
+import type { Scored } from "../core/verdict.js";
+import { CLIENT_PORT, isOwnPage, messageOf } from "../protocol.js";
+import type { ClientJob, EngineJob, EngineStatus, Note } from "../protocol.js";
+import * as store from "../store.js";
+import { forgetTab } from "./counts.js";
+import { syncScripts, tellTabs } from "./injection.js";
+import { hear } from "./notes.js";
+import { score } from "./scoring.js";
+
+/** `outlived` says whether an engine is left from before the background was last stopped. */
+export function start(open: Open<EngineJob, number[]>, outlived: () => Promise<boolean>): void {
+  const clients = new Set<Responder<ClientJob, Scored>>();
+  let status: EngineStatus = { state: "asleep" };
+  const engine = new Caller(open, (reported) => {
+    status = reported;
+    for (const client of clients) client.post({ type: "status", status });
+  });
+
+  chrome.runtime.onConnect.addListener((port) => {
+    const { name, sender } = port;
+    if (name !== CLIENT_PORT || !sender) return;
+    const client = respondOn<ClientJob, Scored>(
+      port,
+      (job, signal) => score(engine, job, sender, signal),
+      () => clients.delete(client),
+    );
+    clients.add(client);
+    if (!isOwnPage(sender)) return;
+    client.post({ type: "status", status });
+    void outlived().then((running) => running && engine.connect());
+  });
+
+  chrome.runtime.onMessage.addListener((note: Note, sender, respond) => {
+    if (isOwnPage(sender)) return false;
+    hear(note, sender).then(respond, (error: unknown) => {
+      console.warn(messageOf(error));
+      respond(null);
+    });
+    return true;
+  });
+
+  const sync = () => void syncScripts().finally(tellTabs);
+  store.settings.watch(sync);
+  store.corrections.watch(() => void tellTabs());
+  chrome.permissions.onAdded.addListener(sync);
+  chrome.permissions.onRemoved.addListener(sync);
+  chrome.runtime.onStartup.addListener(sync);
+  chrome.runtime.onInstalled.addListener(({ reason }) => {
+    if (reason === "install") void chrome.tabs.create({ url: "welcome.html" });
+    sync();
+  });
+  chrome.tabs.onRemoved.addListener((tab) => void forgetTab(tab));
+}

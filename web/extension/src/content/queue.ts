@@ -1,0 +1,93 @@
+/** Has the posts near the viewport judged: those in sight first, and none that has scrolled away. */
+
+import type { Client } from "../client.js";
+import { MAX_POST_CHARACTERS } from "../core/text.js";
+import type { Memo, Post } from "./post.js";
+
+/** Enough to fill the model's passes. Fewer go out of sight, to be done soon if the user scrolls. */
+const IN_FLIGHT = { inSight: 16, outOfSight: 3 };
+/** Posts that come together are sent together, and a page that flies past sends nothing. */
+const SETTLE_MS = 30;
+const RETRY_MS = { first: 2000, longest: 60_000 };
+
+export interface QueueHost {
+  /** The model's id. */
+  readonly model: string | undefined;
+  nearPosts(): Iterable<Post>;
+  missingQuestions(memo: Memo): string[];
+  onScored(memo: Memo): void;
+  onFailure(): void;
+}
+
+export class Queue {
+  /** Whether the last job failed. Nothing is veiled until one succeeds. */
+  failing = false;
+  readonly #inFlight = new Map<Memo, AbortController>();
+  #timer: ReturnType<typeof setTimeout> | undefined;
+  #retryMs = RETRY_MS.first;
+
+  constructor(
+    private readonly client: Client,
+    private readonly host: QueueHost,
+  ) {}
+
+  /** Call it when the posts, the rules or the viewport have changed. */
+  update(): void {
+    this.#timer ??= setTimeout(this.#send.bind(this), SETTLE_MS);
+  }
+
+  cancelAll(): void {
+    clearTimeout(this.#timer);
+    this.#timer = undefined;
+    for (const job of this.#inFlight.values()) job.abort();
+    this.#inFlight.clear();
+  }
+
+  #send(): void {
+    this.#timer = undefined;
+    // By text, with the depth of its first post in sight.
+    const wanted = new Map<Memo, number>();
+    for (const post of document.hidden ? [] : this.host.nearPosts()) {
+      if (!this.host.missingQuestions(post.memo).length) continue;
+      wanted.set(post.memo, Math.min(wanted.get(post.memo) ?? Infinity, post.depth ?? Infinity));
+    }
+    for (const [memo, job] of this.#inFlight) {
+      if (!wanted.has(memo) && this.#inFlight.delete(memo)) job.abort();
+    }
+    for (const [memo, depth] of [...wanted].sort(([, a], [, b]) => a - b || 0)) {
+      const inSight = depth < Infinity;
+      if (this.#inFlight.size >= IN_FLIGHT[inSight ? "inSight" : "outOfSight"]) break;
+      if (!this.#inFlight.has(memo)) void this.#judge(memo, Number(inSight));
+    }
+  }
+
+  async #judge(memo: Memo, priority: number): Promise<void> {
+    const [job, { model = "" }] = [new AbortController(), this.host];
+    const [text, questions] = [
+      memo.text.slice(0, MAX_POST_CHARACTERS),
+      this.host.missingQuestions(memo),
+    ];
+    this.#inFlight.set(memo, job);
+    const scored = await this.client
+      .call({ model, text, questions, priority }, job.signal)
+      .catch(() => undefined);
+    if (job.signal.aborted) return;
+    if (!scored) {
+      this.#fail();
+      return;
+    }
+    this.#inFlight.delete(memo);
+    [this.failing, this.#retryMs] = [false, RETRY_MS.first];
+    Object.assign(memo, { hash: scored.hash, scores: { ...memo.scores, ...scored.scores } });
+    this.host.onScored(memo);
+    this.update();
+  }
+
+  #fail(): void {
+    this.cancelAll();
+    this.failing = true;
+    this.#timer = setTimeout(this.#send.bind(this), this.#retryMs);
+    this.#retryMs = Math.min(2 * this.#retryMs, RETRY_MS.longest);
+    this.host.onFailure();
+  }
+}

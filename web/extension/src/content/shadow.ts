@@ -1,0 +1,18 @@
+import STYLE from "./cover.css?inline";
+import { ours } from "./elements.js";
+
+/**
+ * An element whose contents the page can neither read nor style. It is a plain span, because a
+ * page that defined a custom element's name could reach its shadow root.
+ */
+export function sealedHost(...children: Element[]): HTMLElement {
+  const [host, style] = [document.createElement("span"), document.createElement("style")];
+  style.textContent = STYLE;
+  host.attachShadow({ mode: "closed" }).append(style, ...children);
+  ours.add(host);
+  return host;
+}
+
+export function make(tag: "span" | "button", className: string): HTMLElement {
+  return Object.assign(document.createElement(tag), { className });
+}

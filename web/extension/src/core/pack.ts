@@ -1,0 +1,56 @@
+/** Rule packs (format version 1): rules and muted words to share, without sites or corrections. */
+
+import * as v from "valibot";
+import { FormatError, validate } from "./format.js";
+import { Handling, MutedWords, OwnRules, PRESET_IDS, questionOf, Settings } from "./settings.js";
+
+export const MAX_PACK_BYTES = 1 << 20;
+const FORMAT = "decider-wgpu-rule-pack";
+
+const Pack = v.strictObject({
+  format: v.literal(FORMAT),
+  version: v.literal(1),
+  presets: v.optional(v.strictObject(v.entriesFromList(PRESET_IDS, v.optional(Handling))), {}),
+  rules: v.optional(OwnRules, []),
+  mutedWords: v.optional(MutedWords, []),
+});
+export type Pack = v.InferOutput<typeof Pack>;
+
+export function writePack({ presets, rules, mutedWords }: Settings): string {
+  const pack: Pack = { format: FORMAT, version: 1, presets, rules, mutedWords };
+  return `${JSON.stringify(pack, null, 2)}\n`;
+}
+
+export async function readPack(file: Blob): Promise<Pack> {
+  if (file.size > MAX_PACK_BYTES) throw new FormatError("The rule pack is larger than 1 MiB");
+  const text = decode(new Uint8Array(await file.arrayBuffer()));
+  let value: unknown;
+  try {
+    value = JSON.parse(text);
+  } catch (cause) {
+    throw new FormatError(`The rule pack is not JSON: ${(cause as Error).message}`, { cause });
+  }
+  return validate(Pack, value, "The rule pack");
+}
+
+/** Windows programs write UTF-16, with a mark. */
+function decode(bytes: Uint8Array): string {
+  const encoding = bytes[0] === 0xff ? "utf-16le" : bytes[0] === 0xfe ? "utf-16be" : "utf-8";
+  try {
+    return new TextDecoder(encoding, { fatal: true }).decode(bytes);
+  } catch (cause) {
+    throw new FormatError("The rule pack is not text in UTF-8", { cause });
+  }
+}
+
+/** Adds the pack's rules and words. A rule that is there already takes the pack's handling. */
+export function withPack(settings: Settings, pack: Pack): Settings {
+  const rules = [...settings.rules, ...pack.rules];
+  const merged = {
+    ...settings,
+    presets: { ...settings.presets, ...pack.presets },
+    rules: [...new Map(rules.map((rule) => [questionOf(rule.words), rule])).values()],
+    mutedWords: [...new Set([...settings.mutedWords, ...pack.mutedWords])],
+  };
+  return validate(Settings, merged, "With this pack added");
+}

@@ -1,0 +1,28 @@
+/** The posts that were covered lately (format version 1). No other text of a page is stored. */
+
+import * as v from "valibot";
+
+const MAX_ITEMS = 100;
+const MAX_CHARACTERS = 300;
+
+const Item = v.strictObject({
+  hash: v.string(),
+  text: v.string(),
+  host: v.string(),
+  name: v.string(),
+  /** Absent for a muted word. */
+  judged: v.optional(
+    v.strictObject({ question: v.string(), score: v.number(), model: v.string() }),
+  ),
+});
+export type ReviewItem = v.InferOutput<typeof Item>;
+
+export const Review = v.strictObject({ version: v.literal(1), items: v.array(Item) });
+
+/** Newest first, and each text once. */
+export function withItem(items: readonly ReviewItem[], added: ReviewItem): ReviewItem[] {
+  const cut = added.text.length > MAX_CHARACTERS;
+  const text = cut ? `${added.text.slice(0, MAX_CHARACTERS).toWellFormed()}…` : added.text;
+  const others = items.filter(({ hash }) => hash !== added.hash);
+  return [{ ...added, text }, ...others].slice(0, MAX_ITEMS);
+}

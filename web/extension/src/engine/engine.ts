@@ -1,0 +1,98 @@
+/** The one model that serves every tab. */
+
+import { Decider, noul, RequestError } from "decider-wgpu";
+import type { Model } from "../core/settings.js";
+import { passagesOf } from "../core/text.js";
+import { HEARTBEAT_MS, messageOf, type EngineJob, type EngineStatus } from "../protocol.js";
+
+/** An unused model gives its memory back after this long. */
+const IDLE_MS = 10 * 60_000;
+/** With work in hand and no progress for this long, the worker or its GPU has hung. */
+const STALL_MS = 5 * 60_000;
+
+interface Loaded {
+  /** The model as JSON. */
+  key: string;
+  decider: Promise<Decider>;
+  unload: AbortController;
+}
+
+export class Engine {
+  status: EngineStatus = { state: "asleep" };
+  onStatus: (status: EngineStatus) => void = () => undefined;
+  #loaded: Loaded | undefined;
+  #jobs = 0;
+  #lastProgress = performance.now();
+
+  constructor() {
+    setInterval(() => {
+      const quiet = performance.now() - this.#lastProgress;
+      if (this.#jobs && quiet > STALL_MS) this.#unload({ state: "failed", message: "It hung." });
+      else if (this.#jobs) this.onStatus(this.status);
+      else if (this.#loaded && quiet > IDLE_MS) this.#unload({ state: "asleep" });
+    }, HEARTBEAT_MS);
+  }
+
+  /** For each question, its highest probability over the text's passages. */
+  readonly judge = async (job: EngineJob, signal: AbortSignal): Promise<number[]> => {
+    const loaded = this.#load(job.model);
+    if (!this.#jobs++) this.#lastProgress = performance.now();
+    try {
+      const decider = await loaded.decider;
+      const questions = Object.fromEntries(job.questions.map((text, at) => [`q${at}`, noul(text)]));
+      // Calls that overlap share the model's passes, whichever tabs they come from.
+      const responses = await decider.systemOneMany(
+        { states: passagesOf(job.text), questions },
+        { signal, priority: job.priority },
+      );
+      this.#lastProgress = performance.now();
+      return job.questions.map((_, at) =>
+        Math.max(0, ...responses.map(({ answers }) => answers[`q${at}`]?.noul ?? 0)),
+      );
+    } catch (error) {
+      const ownFault = error === signal.reason || error instanceof RequestError;
+      if (!ownFault && this.#loaded === loaded) {
+        this.#unload({ state: "failed", message: messageOf(error) });
+      }
+      throw error;
+    } finally {
+      this.#jobs--;
+    }
+  };
+
+  #load(model: Model): Loaded {
+    const key = JSON.stringify([model.id, model.source, model.hub, model.device]);
+    if (this.#loaded?.key === key) return this.#loaded;
+    this.#unload({ state: "loading" });
+    const unload = new AbortController();
+    return (this.#loaded = { key, unload, decider: this.#fromStorage(model, unload.signal) });
+  }
+
+  async #fromStorage({ source, hub, device, id }: Model, signal: AbortSignal): Promise<Decider> {
+    const gone = new Error("The model is no longer stored. Set it up again in the options.");
+    // Only the user starts a download.
+    if (!(await Decider.inspect(source, { hub, device, signal })).cached) throw gone;
+    const onProgress = () => (this.#lastProgress = performance.now());
+    const decider = await Decider.load(source, { hub, device, signal, onProgress });
+    if (signal.aborted || decider.model.id !== id) {
+      decider.dispose();
+      throw gone;
+    }
+    signal.addEventListener("abort", () => {
+      decider.dispose();
+    });
+    this.#report({ state: "ready", device: decider.device.kind });
+    return decider;
+  }
+
+  #unload(status: EngineStatus): void {
+    this.#loaded?.unload.abort();
+    this.#loaded = undefined;
+    this.#report(status);
+  }
+
+  #report(status: EngineStatus): void {
+    this.status = status;
+    this.onStatus(status);
+  }
+}

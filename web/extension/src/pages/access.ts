@@ -1,0 +1,40 @@
+/** Switching sites on and off. The extension holds a site's permission only while it is on. */
+
+import type { Settings } from "../core/settings.js";
+import { ALL_SITES, isOn, patternOf, withSite } from "../core/sites.js";
+import * as store from "../store.js";
+
+export function isGranted(pattern: string): Promise<boolean> {
+  return chrome.permissions.contains({ origins: [pattern] });
+}
+
+export async function isSiteOn({ sites }: Settings, host: string): Promise<boolean> {
+  return isOn(sites, host) && isGranted(patternOf(host));
+}
+
+/** Call it straight from a click. The browser's prompt can close a popup, so nothing waits for it. */
+export async function switchSite(host: string, on: boolean): Promise<void> {
+  const origins = [patternOf(host)];
+  const stored = store.settings.update((settings) => {
+    settings.sites = withSite(settings.sites, host, on);
+  });
+  const granted = on && (await chrome.permissions.request({ origins }));
+  await stored;
+  if (on && !granted) throw new Error(`The browser did not allow access to ${host}.`);
+  if (!on && !(await isGranted(ALL_SITES))) await chrome.permissions.remove({ origins });
+}
+
+export async function switchAllSites(on: boolean): Promise<void> {
+  const origins = [ALL_SITES];
+  if (on && !(await chrome.permissions.request({ origins }))) {
+    throw new Error("The browser did not allow access to all sites.");
+  }
+  await store.settings.update(({ sites }) => {
+    sites.all = on;
+  });
+  if (on) return;
+  await chrome.permissions.remove({ origins });
+  // Giving up all sites gives up each one. Those that were granted singly come back unprompted.
+  const singles = (await store.settings.get()).sites.on.map(patternOf);
+  if (singles.length) await chrome.permissions.request({ origins: singles }).catch(() => false);
+}

@@ -1,0 +1,66 @@
+/** The options' choice of model, and the models that are stored. */
+
+import { Decider } from "decider-wgpu";
+import type { Client } from "../client.js";
+import * as store from "../store.js";
+import { acting, byId, drawOn, h, megabytes, say } from "./dom.js";
+import { setupPanel, type Choice } from "./setup.js";
+
+const [source, device] = [byId("source", HTMLSelectElement), byId("device", HTMLSelectElement)];
+const [address, hub] = [byId("address", HTMLInputElement), byId("hub", HTMLInputElement)];
+
+function choose(): Choice {
+  const chosen = source.value || address.value.trim();
+  if (!chosen) throw new Error("Give the model's URL or Hub id.");
+  return {
+    source: chosen,
+    device: device.value as Choice["device"],
+    hub: hub.value.trim() || undefined,
+  };
+}
+
+function showAddress(): void {
+  byId("address-row", HTMLElement).hidden = source.value !== "";
+}
+
+async function drawStored(): Promise<void> {
+  const rows = (await Decider.listCached()).map(({ key, source, bytes, complete }) => {
+    const remove = async () => {
+      await Decider.deleteCached(key);
+      const { model } = await store.settings.get();
+      // One that is not stored is asked about on the network, which may be out of reach.
+      const stored = model && (await Decider.inspect(model.source, model).catch(() => undefined));
+      if (!stored?.cached) await store.settings.update((settings) => (settings.model = null));
+      await drawStored();
+    };
+    const size = `${source}: ${megabytes(bytes)} stored${complete ? "" : ", unfinished"}`;
+    const button = h(
+      "button",
+      { onclick: acting(remove), ariaLabel: `Delete ${source}` },
+      "Delete",
+    );
+    return h("li", { className: "spread" }, size, button);
+  });
+  byId("models", HTMLElement).replaceChildren(...rows);
+}
+
+export function setUpModels(client: Client): void {
+  source.onchange = showAddress;
+  byId("setup", HTMLElement).append(setupPanel(client, choose));
+  let shown: string | undefined;
+  drawOn([store.settings], async () => {
+    const { model } = await store.settings.get();
+    if (shown === JSON.stringify(model)) return;
+    shown = JSON.stringify(model);
+    say(
+      "current",
+      model ? `In use: ${model.name}.` : "There is no model yet, so only muted words act.",
+    );
+    if (model) {
+      [source.value, device.value, hub.value] = [model.source, model.device, model.hub ?? ""];
+      if (source.value !== model.source) [source.value, address.value] = ["", model.source];
+      showAddress();
+    }
+    await drawStored();
+  });
+}

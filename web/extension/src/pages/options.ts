@@ -1,0 +1,81 @@
+import { openClient } from "../client.js";
+import { readPack, withPack, writePack } from "../core/pack.js";
+import type { Settings } from "../core/settings.js";
+import type { Action } from "../core/verdict.js";
+import { clearScores } from "../score-cache.js";
+import * as store from "../store.js";
+import { acting, byId, counted, drawOn, h, say } from "./dom.js";
+import { setUpModels } from "./model-section.js";
+import { actionOptions, setUpRules } from "./rule-list.js";
+import { siteList } from "./site-list.js";
+import { setUpTryBox } from "./try-box.js";
+
+function setUpFields(): void {
+  const [action, veil] = [byId("muted-action", HTMLSelectElement), byId("veil", HTMLSelectElement)];
+  const muted = byId("muted", HTMLTextAreaElement);
+  const saving = (read: () => Partial<Settings>) =>
+    acting(() => {
+      // Now, since the redraw after an earlier change may reset the field.
+      const changed = read();
+      return store.settings.update((settings) => Object.assign(settings, changed));
+    });
+  action.append(...actionOptions());
+  action.onchange = saving(() => ({ mutedAction: action.value as Action }));
+  veil.onchange = saving(() => ({ veil: veil.value as Settings["veil"] }));
+  muted.onchange = saving(() => ({
+    mutedWords: muted.value.split("\n").filter((line) => line.trim()),
+  }));
+  let shown = "";
+  drawOn([store.settings], async () => {
+    const settings = await store.settings.get();
+    [action.value, veil.value] = [settings.mutedAction, settings.veil];
+    // Words that could not be saved stay in the box, to be mended.
+    const words = settings.mutedWords.join("\n");
+    if (words !== shown) muted.value = shown = words;
+  });
+}
+
+function setUpPacks(): void {
+  byId("export", HTMLElement).onclick = acting(async () => {
+    const pack = new Blob([writePack(await store.settings.get())], { type: "application/json" });
+    h("a", { href: URL.createObjectURL(pack), download: "decider-rules.json" }).click();
+  });
+  const input = byId("import", HTMLInputElement);
+  input.onchange = acting(async () => {
+    const file = input.files?.[0];
+    say("imported", "");
+    if (!file) return;
+    // So that the same file can be chosen again, once it is mended.
+    const pack = await readPack(file).finally(() => (input.value = ""));
+    await store.settings.update((settings) => Object.assign(settings, withPack(settings, pack)));
+    const [presets, rules, words] = [Object.keys(pack.presets), pack.rules, pack.mutedWords];
+    say(
+      "imported",
+      `Imported ${counted(presets.length, "preset")}, ${counted(rules.length, "rule")} and ${counted(words.length, "muted word")}.`,
+    );
+  });
+}
+
+function setUpClearing(): void {
+  const clearText = () => Promise.all([store.review.clear(), clearScores()]);
+  byId("clear-text", HTMLElement).onclick = acting(async () => {
+    await clearText();
+    say("cleared", "The review list and the scores are cleared.");
+  });
+  byId("reset", HTMLElement).onclick = acting(async () => {
+    if (!confirm("Delete your rules, sites, corrections and review list?")) return;
+    await Promise.all([clearText(), store.settings.clear(), store.corrections.clear()]);
+    const { origins = [] } = await chrome.permissions.getAll();
+    await chrome.permissions.remove({ origins });
+    location.reload();
+  });
+}
+
+const client = openClient();
+setUpRules();
+setUpTryBox(client);
+setUpFields();
+setUpModels(client);
+setUpPacks();
+setUpClearing();
+byId("sites", HTMLElement).append(siteList());

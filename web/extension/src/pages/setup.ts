@@ -1,0 +1,100 @@
+/** Downloads a model and tests it. Only one that passes becomes the extension's model. */
+
+import { Decider, type Progress } from "decider-wgpu";
+import type { Client } from "../client.js";
+import { rulesOf, type Model } from "../core/settings.js";
+import { percent } from "../core/verdict.js";
+import { messageOf } from "../protocol.js";
+import * as store from "../store.js";
+import { h, megabytes } from "./dom.js";
+
+export type Choice = Pick<Model, "source" | "hub" | "device">;
+
+const RUDE = "You are a stupid, worthless idiot.";
+const KIND = "Thank you, this guide was a great help.";
+
+const PHASES: Record<Progress["phase"], string> = {
+  wait: "Waiting for another tab",
+  download: "Downloading",
+  convert: "Downloading and converting",
+  load: "Loading",
+};
+
+export function setupPanel(client: Client, choose: () => Choice): HTMLElement {
+  const start = h("button", { className: "primary", id: "download" }, "Download and test");
+  const cancel = h("button", { hidden: true }, "Cancel");
+  const bar = h("progress", { hidden: true, ariaLabel: "Download" });
+  // Apart from the outcome, or a screen reader would read out every megabyte.
+  const detail = h("p", { className: "note" });
+  const outcome = h("p", { role: "status", id: "outcome" });
+
+  const onProgress = ({ phase, loaded, total }: Progress) => {
+    bar.value = total && loaded / total;
+    detail.textContent = `${PHASES[phase]}: ${megabytes(loaded)} of ${megabytes(total)}`;
+  };
+  const setBusy = (busy: boolean) => {
+    [start.disabled, cancel.hidden, bar.hidden, detail.textContent] = [busy, !busy, !busy, ""];
+    bar.removeAttribute("value");
+  };
+  async function run(): Promise<void> {
+    const controller = new AbortController();
+    cancel.onclick = () => {
+      controller.abort(new Error("Cancelled. A later download goes on from here."));
+    };
+    setBusy(true);
+    Object.assign(outcome, { className: "", textContent: "Keep this tab open until it is done." });
+    try {
+      const model = await download(choose(), onProgress, controller.signal);
+      setBusy(true);
+      outcome.textContent = "Testing the model…";
+      const report = await selfTest(client, model, controller.signal);
+      await store.settings.update((settings) => {
+        settings.model = model;
+      });
+      outcome.textContent = `The self-test passed: ${report}.`;
+    } catch (error) {
+      Object.assign(outcome, { className: "problem", textContent: messageOf(error) });
+    } finally {
+      setBusy(false);
+    }
+  }
+  start.onclick = () => void run();
+  return h(
+    "div",
+    { className: "stack" },
+    h("div", { className: "row" }, start, cancel),
+    bar,
+    detail,
+    outcome,
+  );
+}
+
+async function download(
+  choice: Choice,
+  onProgress: (progress: Progress) => void,
+  signal: AbortSignal,
+): Promise<Model> {
+  const options = { hub: choice.hub, device: choice.device, signal };
+  const decider = await Decider.load(choice.source, { ...options, onProgress });
+  decider.dispose();
+  if (!(await Decider.inspect(choice.source, options)).cached) {
+    throw new Error("The model could not be stored. Free some disk space, and try again.");
+  }
+  return { ...choice, id: decider.model.id, name: decider.model.name };
+}
+
+/** By way of the background and the engine, as a page's posts go. */
+async function selfTest(client: Client, model: Model, signal: AbortSignal): Promise<string> {
+  const { question = "", threshold = 0 } = rulesOf(await store.settings.get(), model)[0] ?? {};
+  const ask = async (text: string) => {
+    const { scores } = await client.call(
+      { model, text, questions: [question], priority: 2 },
+      signal,
+    );
+    return scores[question] ?? NaN;
+  };
+  const [rude, kind] = await Promise.all([ask(RUDE), ask(KIND)]);
+  const report = `an insult scored ${percent(rude)}, and a thank-you ${percent(kind)}`;
+  if (rude >= threshold && kind < threshold) return report;
+  throw new Error(`The self-test failed, so ${model.name} is not used: ${report}.`);
+}
