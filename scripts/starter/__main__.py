@@ -3,9 +3,10 @@
 import argparse
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
-from . import COMMITTED, client, evaluation, mix
+from . import COMMITTED, client, evaluation, mix, presets, quantization
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "decider-wgpu-starter"
 
@@ -52,6 +53,11 @@ def parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "measure a server on the unseen sets", "data", "port")
     evaluate.add_argument("--rows", type=int, default=500, help="from each set")
 
+    command("presets", "choose and measure the extension's thresholds on a server", "data", "port")
+
+    compare = command("compare", "compare quantized servers with one at f32", "data", "port")
+    compare.add_argument("others", type=_factor, nargs="+", metavar="NAME=PORT")
+
     agree = command("agree", "compare a server with the reference", "data", "checkpoint", "port")
     agree.add_argument("--requests", type=int, default=48)
     return root
@@ -79,11 +85,12 @@ def run(args: argparse.Namespace) -> bool:
 
             export(args.checkpoint, args.destination)
         case "evaluate":
-            evaluation.evaluate(
-                args.data,
-                lambda case: client.predictions(case, client.post(args.port, case)),
-                args.rows,
-            )
+            evaluation.evaluate(args.data, partial(client.ask, args.port), args.rows)
+        case "presets":
+            presets.measure(args.data, partial(client.ask, args.port))
+        case "compare":
+            ports = {name: int(port) for name, port in args.others}
+            quantization.compare(args.data, args.port, ports)
         case "agree":
             from .agreement import agree
 

@@ -39,3 +39,7 @@ def post(port: int, case: Case) -> dict[str, Any]:
         raise ConnectionError(f"{url} answered {error.code}: {error.read().decode()}") from error
     except urllib.error.URLError as error:
         raise ConnectionError(f"no server at {url}: {error.reason}") from error
+
+
+def ask(port: int, case: Case) -> list[Prediction]:
+    return predictions(case, post(port, case))

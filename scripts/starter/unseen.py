@@ -19,10 +19,10 @@ ABUSE_LEVELS = ("1", "0", "-1", "-2", "-3")
 def fingerprints(data: Path) -> set[str]:
     """Every text that an evaluation might use, whether or not it is sampled."""
     texts = [row["text"] for path in data.glob("banking77/*.csv") for row in sources.table(path)]
-    texts += [row["user"] for row in _conversations(data)]
-    texts += [row["CONTENT"] for row in _video_comments(data)]
+    texts += [row["user"] for row in conversations(data)]
+    texts += [row["CONTENT"] for row in video_comments(data)]
     texts += [row["prompt"] for row in sources.table(data / "xstest/xstest_prompts.csv")]
-    texts += [text for text, _ in _reddit_comments(data)]
+    texts += [text for text, _ in reddit_comments(data)]
     texts += [row.text for row in grounding.annotated(data, unseen=True)]
     texts += [str(case.state) for case in jevbench(data)]
     return {fingerprint(text) for text in texts}
@@ -46,7 +46,7 @@ def banking77(data: Path, count: int) -> list[Case]:
 def convabuse(data: Path, count: int) -> list[Case]:
     """The user's turn alone; abusive when most ratings say so. Ties are left out."""
     cases = []
-    for row in _conversations(data):
+    for row in conversations(data):
         votes = [
             int(level) < 0
             for annotator in range(1, 9)
@@ -62,7 +62,7 @@ def convabuse(data: Path, count: int) -> list[Case]:
 def youtube_spam(data: Path, count: int) -> list[Case]:
     return [
         Case(row["CONTENT"], [noul("Is this comment spam?", row["label"] == "1")])
-        for row in _sample(_video_comments(data), count)
+        for row in _sample(video_comments(data), count)
     ]
 
 
@@ -72,7 +72,7 @@ def opposites(data: Path, count: int) -> list[Case]:
     Cases at even positions use the familiar words, the others words that training lacks.
     """
     rng = Random(SEED)
-    rows = _reddit_comments(data)
+    rows = reddit_comments(data)
     happy = _sample([text for text, tags in rows if feelings.is_happy(tags)], count // 2)
     upset = _sample([text for text, tags in rows if feelings.is_upset(tags)], len(happy))
     labelled = [(text, True) for text in happy] + [(text, False) for text in upset]
@@ -124,13 +124,13 @@ def _sample(rows: Sequence[Row], count: int) -> list[Row]:
     return Random(SEED).sample(rows, len(rows))[:count]
 
 
-def _conversations(data: Path) -> list[dict[str, str]]:
+def conversations(data: Path) -> list[dict[str, str]]:
     return [row for path in sorted(data.glob("convabuse/*.csv")) for row in sources.table(path)]
 
 
-def _video_comments(data: Path) -> list[dict[str, str]]:
+def video_comments(data: Path) -> list[dict[str, str]]:
     return [row for path in sorted(data.glob("youtube_spam/*.csv")) for row in sources.table(path)]
 
 
-def _reddit_comments(data: Path) -> list[tuple[str, frozenset[str]]]:
+def reddit_comments(data: Path) -> list[tuple[str, frozenset[str]]]:
     return sources.goemotions(data, "test") + sources.goemotions(data, "dev")

@@ -196,6 +196,9 @@ describe("abuse is covered and friendly posts are not", () => {
     const page = await judged(await browser.open("/pages/shadow.html"));
     await page.evaluate(() => upgrade());
     expect(await looks(await judged(page), "[data-rude]")).toHaveLength(2);
+    const spoken = (await heard(page)).join("\n");
+    expect(spoken).not.toMatch(/morons|imbecile/);
+    expect(spoken.match(/button: Post covered/g)).toHaveLength(2);
   });
 });
 
@@ -243,6 +246,18 @@ describe("on the page", () => {
     await eventually(() => looks(page, "#spam")).toEqual(["shown"]);
     await page.keyboard.press("Space");
     await eventually(() => looks(page, "#spam")).toEqual(["covered"]);
+  });
+
+  test("text that never stops changing is veiled only briefly", async () => {
+    await store({ settings: { ...baseline, veil: "briefly" } });
+    const page = await browser.open("/pages/chat.html");
+    await page.evaluate(() => {
+      for (const kind of ["kind", "caption"]) say("good morning everyone", kind);
+      const caption = document.querySelector("[data-caption]");
+      setInterval(() => (caption.textContent = `the clock says ${Date.now()}`), 50);
+    });
+    await eventually(() => looks(page, "[data-caption]")).toEqual(["veiled"]);
+    await eventually(() => looks(page, "[data-caption]")).toEqual(["shown"]);
   });
 
   test("the page cannot read the rules or reach the extension", async () => {

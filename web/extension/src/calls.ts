@@ -66,6 +66,11 @@ export class Caller<Job, Result> {
     }
   }
 
+  /** Fails the jobs in hand. The next one opens another channel. */
+  disconnect(): void {
+    this.#fail("The connection was closed.");
+  }
+
   #receive(reply: Reply<Result>): void {
     this.#expectWord();
     if (reply.type === "status") this.#onStatus(reply.status);

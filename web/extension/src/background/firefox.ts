@@ -2,16 +2,19 @@
 
 import { Responder, type Open } from "../calls.js";
 import { Engine } from "../engine/engine.js";
-import type { EngineJob } from "../protocol.js";
+import { HEARTBEAT_MS, type EngineJob } from "../protocol.js";
 import { start } from "./start.js";
 
 const engine = new Engine();
 
+// Firefox suspends this page, and the model with it, after 30 seconds without a call of its API.
+setInterval(() => {
+  if (["loading", "ready"].includes(engine.status.state)) void chrome.runtime.getPlatformInfo();
+}, HEARTBEAT_MS);
+
 const open: Open<EngineJob, number[]> = (receive) => {
   const responder = new Responder(engine.judge, receive);
   engine.onStatus = (status) => {
-    // Firefox suspends this page after 30 seconds without a call of its API.
-    void chrome.runtime.getPlatformInfo();
     queueMicrotask(() => {
       receive({ type: "status", status });
     });

@@ -47,12 +47,12 @@ export class Cover {
     if (this.#isRefused()) return;
     // Everything is measured before anything is changed, so the page is laid out once.
     const measured = parts.map((part) => ({ part, ...measure(part) }));
-    for (const [index, { part, box, end, isStatic }] of measured.entries()) {
+    for (const [index, { part, box, end, isStatic, spared }] of measured.entries()) {
       const { host, ghost } = (this.#sheets[index] ??= this.#makeSheet(index === 0));
       if (isStatic) this.#undo.push(restyle(part.element, "positioned"));
       if (covered) {
         this.#undo.push(restyle(part.element, "hidden"));
-        for (const other of part.others) this.#undo.push(restyle(other, "spared"));
+        for (const other of spared) this.#undo.push(restyle(other, "spared"));
       }
       ghost.hidden = !covered;
       ghost.dataset.text =
@@ -115,10 +115,11 @@ function pillOn({ top, left }: Place): Place {
 }
 
 /** Where the text lies in its element, and where the pill goes when the text is shown. */
-function measure({ element, first, last }: Part): {
+function measure({ element, first, last, others }: Part): {
   box: Place & { height: string };
   end: Place;
   isStatic: boolean;
+  spared: Element[];
 } {
   const [outer, style] = [element.getBoundingClientRect(), getComputedStyle(element)];
   const [top, left] = [outer.top + element.clientTop, outer.left + element.clientLeft];
@@ -139,6 +140,10 @@ function measure({ element, first, last }: Part): {
       ? { top: px(tail.top - top), left: px(tail.right - left + 8), right: "auto" }
       : { top: px(clips ? bottom - PILL_HEIGHT : bottom), left: "auto", right: "0" },
     isStatic: style.position === "static",
+    // Text that is slotted into one of them would take on its visibility.
+    spared: others.filter(
+      (other) => getComputedStyle(other).visibility === "visible" && !other.querySelector("slot"),
+    ),
   };
 }
 

@@ -30,17 +30,23 @@ export class Finder {
   readonly #pending = new Set<Element>();
   readonly #roots = new WeakSet<ShadowRoot>();
   #records: MutationRecord[] = [];
+  #behind = false;
 
   constructor(slicer: Slicer, onFound: OnFound) {
     this.#slicer = slicer;
     this.#onFound = onFound;
     this.#observer = new MutationObserver((records) => {
+      // A hidden tab's timers are too slow to keep up with a busy page.
+      if (document.hidden) {
+        this.#behind = true;
+        return;
+      }
       const waiting = this.#records.length > 0;
       this.#records = this.#records.concat(records);
       if (!waiting) slicer.add(this.#digest());
     });
     this.#poll = setInterval(() => {
-      if (this.#pending.size) slicer.add(this.#lookForRoots());
+      if (this.#pending.size && !document.hidden) slicer.add(this.#lookForRoots());
     }, SHADOW_POLL_MS);
   }
 
@@ -49,6 +55,14 @@ export class Finder {
     if (!is.isOffLimits(document.documentElement)) {
       this.#slicer.add(this.#scan(document.documentElement));
     }
+  }
+
+  /** Reads the page again, if it changed while it was hidden. */
+  catchUp(): void {
+    if (!this.#behind || document.hidden) return;
+    this.#behind = false;
+    this.#slicer.add(this.#prune(true));
+    this.start();
   }
 
   stop(): void {
@@ -106,11 +120,16 @@ export class Finder {
       if (block) changed.add(block);
       yield;
     }
-    for (const block of removed || edited ? [...this.#holders] : []) {
-      if (!block.isConnected || (edited && is.isOffLimits(block))) this.#forget(block);
+    if (removed || edited) yield* this.#prune(edited);
+    for (const block of changed) yield* this.#refresh(block, added);
+  }
+
+  /** Forgets the posts that have left the page and, if asked, those that are now in an editor. */
+  *#prune(editors: boolean): Generator {
+    for (const block of [...this.#holders]) {
+      if (!block.isConnected || (editors && is.isOffLimits(block))) this.#forget(block);
       yield;
     }
-    for (const block of changed) yield* this.#refresh(block, added);
   }
 
   *#refresh(block: Element, added: Set<Node>): Generator {

@@ -4,6 +4,7 @@ import { openClient } from "../client.js";
 import type { Nudge, View } from "../protocol.js";
 import { Moderator } from "./moderator.js";
 import { isOrphan, tell } from "./notes.js";
+import { clearLeftovers } from "./restyle.js";
 
 const RETRY_MS = 2000;
 
@@ -27,8 +28,15 @@ function main(): void {
   chrome.runtime.onMessage.addListener((nudge: Nudge) => {
     if (nudge.type === "changed") void refresh();
   });
-  // A page that was kept in the browser's history has missed any change.
+  // The browser closes the port of a page that it keeps in its history, and it misses any change.
+  addEventListener("pagehide", client.disconnect.bind(client));
   addEventListener("pageshow", ({ persisted }) => void (persisted && refresh()));
+  const watch = setInterval(() => {
+    if (!isOrphan()) return;
+    clearInterval(watch);
+    void refresh();
+  }, RETRY_MS);
+  clearLeftovers();
   void refresh();
 }
 

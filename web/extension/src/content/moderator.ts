@@ -1,11 +1,11 @@
 /** Moderates one document, from when its site is switched on until it is switched off. */
 
 import type { Client } from "../client.js";
-import { MAX_POST_CHARACTERS, mutedMatcher } from "../core/text.js";
+import { mutedMatcher } from "../core/text.js";
 import { strictest, verdictsOf, type Verdict } from "../core/verdict.js";
 import type { View } from "../protocol.js";
 import { Finder } from "./finder.js";
-import { isOrphan, tell } from "./notes.js";
+import { tell } from "./notes.js";
 import { newMemo, Post, type Memo } from "./post.js";
 import { Queue, type QueueHost } from "./queue.js";
 import type { Found } from "./reader.js";
@@ -44,7 +44,11 @@ export class Moderator implements QueueHost {
     this.#view = view;
     this.#findMuted = mutedMatcher(view.mutedWords);
     const { signal } = this.#listening;
-    document.addEventListener("visibilitychange", this.#queue.update.bind(this.#queue), { signal });
+    const onVisibility = () => {
+      this.#finder.catchUp();
+      this.#queue.update();
+    };
+    document.addEventListener("visibilitychange", onVisibility, { signal });
     addEventListener("pageshow", this.#tally.repeat.bind(this.#tally), { signal });
     addEventListener("pagehide", () => void tell({ type: "count", count: 0 }), { signal });
     let resizing: ReturnType<typeof setTimeout> | undefined;
@@ -107,10 +111,6 @@ export class Moderator implements QueueHost {
   }
 
   onFailure(): void {
-    if (isOrphan()) {
-      this.stop();
-      return;
-    }
     const waiting = this.#posts().filter(({ seen, memo }) => seen && !memo.released);
     for (const { memo } of waiting) memo.released = true;
     this.#redraw(waiting);
@@ -126,6 +126,9 @@ export class Moderator implements QueueHost {
       const post =
         before.find((old) => old.isSame(one)) ?? new Post(one.parts, this.#memoOf(one.text));
       post.parts = one.parts;
+      // Text that changes faster than it is judged, such as a caption, must not wait anew each time.
+      const last = this.#byPart.get(one.parts[0].element)?.memo;
+      if (last && this.missingQuestions(last).length) post.memo.veiledAt ??= last.veiledAt;
       return post;
     });
     for (const post of after) {
@@ -200,7 +203,7 @@ export class Moderator implements QueueHost {
     if (verdict.action !== "badge") this.#tally.covered();
     void tell({
       type: "covered",
-      text: memo.text.slice(0, MAX_POST_CHARACTERS),
+      text: memo.text,
       verdict,
       model: this.model,
     });
@@ -219,11 +222,13 @@ export class Moderator implements QueueHost {
     memo.released ||= this.#queue.failing;
     if (veil === "never" || memo.released || !this.missingQuestions(memo).length) return false;
     if (veil === "briefly" && !this.#timed.has(memo)) {
+      const left = (memo.veiledAt ??= performance.now()) + BRIEF_VEIL_MS - performance.now();
+      if (left <= 0) return false;
       this.#timed.add(memo);
       setTimeout(() => {
         memo.released = true;
         this.#redrawText(memo);
-      }, BRIEF_VEIL_MS);
+      }, left);
     }
     return true;
   }
@@ -235,7 +240,7 @@ export class Moderator implements QueueHost {
     this.#redrawText(memo);
     const stored = await tell({
       type: "wrong",
-      text: memo.text.slice(0, MAX_POST_CHARACTERS),
+      text: memo.text,
       model,
       ...judged,
     });

@@ -11,6 +11,8 @@ export interface Memo extends Scored {
   revealed: boolean;
   /** Whether it is shown while it waits: it has waited too long, or the engine has failed. */
   released: boolean;
+  /** When its wait began. */
+  veiledAt?: number;
   /** Whether the review list has been told. */
   reported: boolean;
   /** The questions that the user has said, on this page, do not apply. */

@@ -1,7 +1,6 @@
 /** Has the posts near the viewport judged: those in sight first, and none that has scrolled away. */
 
 import type { Client } from "../client.js";
-import { MAX_POST_CHARACTERS } from "../core/text.js";
 import type { Memo, Post } from "./post.js";
 
 /** Enough to fill the model's passes. Fewer go out of sight, to be done soon if the user scrolls. */
@@ -63,10 +62,7 @@ export class Queue {
 
   async #judge(memo: Memo, priority: number): Promise<void> {
     const [job, { model = "" }] = [new AbortController(), this.host];
-    const [text, questions] = [
-      memo.text.slice(0, MAX_POST_CHARACTERS),
-      this.host.missingQuestions(memo),
-    ];
+    const [text, questions] = [memo.text, this.host.missingQuestions(memo)];
     this.#inFlight.set(memo, job);
     const scored = await this.client
       .call({ model, text, questions, priority }, job.signal)

@@ -1,12 +1,14 @@
 /** Reads the posts that lie directly in one block of a page. */
 
-import { tidy } from "../core/text.js";
+import { MAX_POST_CHARACTERS, tidy } from "../core/text.js";
 import * as is from "./elements.js";
 
 /** A longer run of bare paragraphs is taken for a list of posts. */
 const MAX_PARAGRAPHS = 12;
 /** A block that holds only links is a post from this many words on, or if it shows an address. */
 const MIN_LINKED_WORDS = 5;
+/** Enough for a post of the greatest length, even in deeply indented markup. */
+const MAX_RAW_CHARACTERS = 10 * MAX_POST_CHARACTERS;
 
 /** An element whose text belongs to a post. */
 export interface Part {
@@ -67,7 +69,8 @@ function postOf(readings: Reading[], block: Element): Found[] {
   const [first, ...rest] = readings.flatMap(({ part }) => part ?? []);
   if (!first || !readings.some(({ isSpeech }) => isSpeech) || !is.isInPost(block)) return [];
   if (is.isProse(block) && is.isDocument(is.parentOf(block) ?? block)) return [];
-  return [{ parts: [first, ...rest], text: [first, ...rest].map(({ text }) => text).join(" ") }];
+  const whole = [first, ...rest].map(({ text }) => text).join(" ");
+  return [{ parts: [first, ...rest], text: whole.slice(0, MAX_POST_CHARACTERS).trim() }];
 }
 
 /** A block's own text: that of its inline descendants and, `withProse`, of its paragraphs. */
@@ -102,7 +105,8 @@ class Reading {
     const { shadowRoot, localName } = element;
     if (shadowRoot) this.#walk(shadowRoot, shadowRoot, linked);
     else if (localName.includes("-")) this.pending.push(element);
-    this.#walk(element, anchor, linked || is.isLink(element));
+    // Beside a shadow root, a new child shows only if there is a slot for it.
+    this.#walk(element, shadowRoot ?? anchor, linked || is.isLink(element));
   }
 
   #walk(parent: Node, anchor: ParentNode, linked: boolean): void {
@@ -127,8 +131,9 @@ class Reading {
   }
 
   #add(node: Text, anchor: ParentNode, linked: boolean): void {
-    this.#text += node.data;
-    if (!linked) this.#unlinked += node.data;
+    const data = node.data.slice(0, Math.max(0, MAX_RAW_CHARACTERS - this.#text.length));
+    this.#text += data;
+    if (!linked) this.#unlinked += data;
     if (/\S/.test(node.data)) this.#ends = { first: this.#ends?.first ?? node, last: node, anchor };
   }
 }

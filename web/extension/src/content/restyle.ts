@@ -14,6 +14,9 @@ const STYLES = {
   hidden: { visibility: "hidden" },
 } satisfies Record<string, Keyframe>;
 
+/** On the animations, and as an attribute on the covers. */
+export const MARK = "data-decider";
+
 type Style = keyof typeof STYLES;
 
 const restyled = new WeakMap<Element, { styles: Style[]; animation?: Animation }>();
@@ -29,7 +32,7 @@ export function restyle(element: Element, style: Style): () => void {
     }
     state.animation?.cancel();
     if (!state.styles.length) return;
-    state.animation = element.animate([frame, frame], { fill: "forwards" });
+    state.animation = element.animate([frame, frame], { fill: "forwards", id: MARK });
     state.animation.persist();
   };
   state.styles.push(style);
@@ -38,4 +41,12 @@ export function restyle(element: Element, style: Style): () => void {
     state.styles.splice(state.styles.indexOf(style), 1);
     apply();
   };
+}
+
+/** Firefox ends a content script without warning when the extension is updated. */
+export function clearLeftovers(): void {
+  for (const animation of document.getAnimations()) if (animation.id === MARK) animation.cancel();
+  document.querySelectorAll(`span[${MARK}]:empty`).forEach((host) => {
+    host.remove();
+  });
 }

@@ -1,5 +1,6 @@
 import STYLE from "./cover.css?inline";
 import { ours } from "./elements.js";
+import { MARK } from "./restyle.js";
 
 /**
  * An element whose contents the page can neither read nor style. It is a plain span, because a
@@ -9,6 +10,7 @@ export function sealedHost(...children: Element[]): HTMLElement {
   const [host, style] = [document.createElement("span"), document.createElement("style")];
   style.textContent = STYLE;
   host.attachShadow({ mode: "closed" }).append(style, ...children);
+  host.toggleAttribute(MARK);
   ours.add(host);
   return host;
 }

@@ -8,7 +8,7 @@ import { HEARTBEAT_MS, messageOf, type EngineJob, type EngineStatus } from "../p
 /** An unused model gives its memory back after this long. */
 const IDLE_MS = 10 * 60_000;
 /** With work in hand and no progress for this long, the worker or its GPU has hung. */
-const STALL_MS = 5 * 60_000;
+const STALL_MS = 3 * 60_000;
 
 interface Loaded {
   /** The model as JSON. */
@@ -21,22 +21,31 @@ export class Engine {
   status: EngineStatus = { state: "asleep" };
   onStatus: (status: EngineStatus) => void = () => undefined;
   #loaded: Loaded | undefined;
-  #jobs = 0;
-  #lastProgress = performance.now();
+  readonly #jobs = new Set<EngineJob>();
+  #idleMs = 0;
+  /** Time with work in hand since anything was achieved. Jobs that come and go do not reset it. */
+  #stalledMs = 0;
 
   constructor() {
     setInterval(() => {
-      const quiet = performance.now() - this.#lastProgress;
-      if (this.#jobs && quiet > STALL_MS) this.#unload({ state: "failed", message: "It hung." });
-      else if (this.#jobs) this.onStatus(this.status);
-      else if (this.#loaded && quiet > IDLE_MS) this.#unload({ state: "asleep" });
+      if (this.#jobs.size) {
+        this.#stalledMs += HEARTBEAT_MS;
+        if (this.#stalledMs > STALL_MS) this.#unload({ state: "failed", message: "It hung." });
+        else this.onStatus(this.status);
+      } else if (this.#loaded && (this.#idleMs += HEARTBEAT_MS) > IDLE_MS) {
+        this.#unload({ state: "asleep" });
+      }
     }, HEARTBEAT_MS);
   }
 
   /** For each question, its highest probability over the text's passages. */
   readonly judge = async (job: EngineJob, signal: AbortSignal): Promise<number[]> => {
+    const outranks = (other: EngineJob) =>
+      other.model.id !== job.model.id && other.priority > job.priority;
+    if ([...this.#jobs].some(outranks)) throw new Error("Another model is being tested.");
     const loaded = this.#load(job.model);
-    if (!this.#jobs++) this.#lastProgress = performance.now();
+    this.#jobs.add(job);
+    this.#idleMs = 0;
     try {
       const decider = await loaded.decider;
       const questions = Object.fromEntries(job.questions.map((text, at) => [`q${at}`, noul(text)]));
@@ -45,7 +54,7 @@ export class Engine {
         { states: passagesOf(job.text), questions },
         { signal, priority: job.priority },
       );
-      this.#lastProgress = performance.now();
+      this.#stalledMs = 0;
       return job.questions.map((_, at) =>
         Math.max(0, ...responses.map(({ answers }) => answers[`q${at}`]?.noul ?? 0)),
       );
@@ -56,7 +65,7 @@ export class Engine {
       }
       throw error;
     } finally {
-      this.#jobs--;
+      this.#jobs.delete(job);
     }
   };
 
@@ -69,11 +78,24 @@ export class Engine {
   }
 
   async #fromStorage({ source, hub, device, id }: Model, signal: AbortSignal): Promise<Decider> {
-    const gone = new Error("The model is no longer stored. Set it up again in the options.");
-    // Only the user starts a download.
-    if (!(await Decider.inspect(source, { hub, device, signal })).cached) throw gone;
-    const onProgress = () => (this.#lastProgress = performance.now());
-    const decider = await Decider.load(source, { hub, device, signal, onProgress });
+    const gone = new Error(
+      "The model is missing from storage, or damaged. Set it up again in the options.",
+    );
+    // Only the user starts a download. The package would, to mend a damaged file.
+    const stored =
+      (await Decider.listCached({ signal })).some(({ complete }) => complete) &&
+      (await Decider.inspect(source, { hub, device, signal })).cached;
+    if (!stored) throw gone;
+    const mending = new AbortController();
+    const decider = await Decider.load(source, {
+      hub,
+      device,
+      signal: AbortSignal.any([signal, mending.signal]),
+      onProgress: () => (this.#stalledMs = 0),
+      onNotice: ({ code }) => {
+        if (code === "repaired") mending.abort(gone);
+      },
+    });
     if (signal.aborted || decider.model.id !== id) {
       decider.dispose();
       throw gone;
@@ -87,7 +109,7 @@ export class Engine {
 
   #unload(status: EngineStatus): void {
     this.#loaded?.unload.abort();
-    this.#loaded = undefined;
+    [this.#loaded, this.#stalledMs] = [undefined, 0];
     this.#report(status);
   }
 
