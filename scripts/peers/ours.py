@@ -25,6 +25,8 @@ def binary() -> str:
 def converted(model: str, quant: str, out: Path) -> Path:
     if not out.exists():
         command = [binary(), "convert", model, "--quant", quant, "--out", str(out)]
+        # The peers round to nearest too.
+        command += ["--method", "nearest", "--no-evidence"]
         subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
     return out
 

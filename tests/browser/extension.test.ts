@@ -1,5 +1,6 @@
 /** The extension in Chromium, with the starter. The tests share one profile, and run in order. */
 
+import { once } from "node:events";
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -427,19 +428,24 @@ describe("every waiting post is released, and the next request recovers,", () =>
     "the offscreen document": () => () => options.evaluate(() => chrome.offscreen.closeDocument()),
     "the model's worker": async (session) => {
       const { targetInfos } = await session.send("Target.getTargets");
-      const { targetId } = targetInfos.find(({ type }) => type === "worker");
+      const { targetId } = targetInfos.find(({ url }) => url.endsWith("offscreen.html"));
       const { sessionId } = await session.send("Target.attachToTarget", { targetId });
-      const run = (expression) => {
-        const message = JSON.stringify({
-          id: 1,
-          method: "Runtime.evaluate",
-          params: { expression },
-        });
-        return session.send("Target.sendMessageToTarget", { sessionId, message });
+      const send = async (method, params) => {
+        const reply = once(session, "Target.receivedMessageFromTarget");
+        const message = JSON.stringify({ id: 1, method, params });
+        await session.send("Target.sendMessageToTarget", { sessionId, message });
+        return JSON.parse((await reply)[0].message).result;
       };
-      // A worker that computes would not hear the debugger, so it sits on its request instead.
-      await run("onmessage = () => {}");
-      return () => run("setTimeout(() => { throw new Error('planted'); })");
+      const { result } = await send("Runtime.evaluate", { expression: "Worker.prototype" });
+      const { objects } = await send("Runtime.queryObjects", { prototypeObjectId: result.objectId });
+      const onWorkers = (code) =>
+        send("Runtime.callFunctionOn", {
+          objectId: objects.objectId,
+          functionDeclaration: `function () { for (const worker of this) ${code}; }`,
+        });
+      // It falls silent, and then the browser reports its crash.
+      await onWorkers("worker.terminate()");
+      return () => onWorkers("worker.dispatchEvent(new ErrorEvent('error'))");
     },
   };
   test.each(Object.keys(deaths))("when %s dies mid-request", async (name) => {

@@ -21,10 +21,11 @@ export default function setup(project) {
     throw new Error("set DECIDER_WGPU and CHROMIUM to those programs, or run scripts/test");
   }
   const folder = mkdtempSync(join(tmpdir(), "decider-models-"));
-  const convert = (model, quant, name) =>
-    execFileSync(DECIDER_WGPU, ["convert", model, "--quant", quant, "--out", join(folder, name)], {
-      stdio: "pipe",
-    });
+  const convert = (model, quant, name, method = "nearest") => {
+    const flags = ["--quant", quant, "--method", method, "--out", join(folder, name)];
+    execFileSync(DECIDER_WGPU, ["convert", model, ...flags], { stdio: "pipe" });
+  };
+  convert("tests/fixtures/qwen-micro/decider", "q4", "qwen-calibrated", "calibrated");
   for (const name of ["qwen-f32", "qwen-q8", "qwen-q4", "llama-q8"]) {
     const [family, quant] = name.split("-");
     convert(`tests/fixtures/${family}-micro/decider`, quant, name);
@@ -33,6 +34,9 @@ export default function setup(project) {
   cpSync("tests/fixtures/llama-micro", join(folder, "hub/micro"), { recursive: true });
   const config = join(folder, "hub/micro/decider/hobson_config.json");
   writeFileSync(config, readFileSync(config, "utf8").replace("../base", "micro/base"));
+
+  const impostor = join(folder, "hub/micro/strands-decider-2B-hobson-v21");
+  cpSync(dirname(config), impostor, { recursive: true });
 
   // Converting the starter leaves its base in the Hub cache.
   convert("starter", "q8", "starter-q8");

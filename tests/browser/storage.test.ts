@@ -325,4 +325,7 @@ test("the starter is converted in the worker and gives the reference's answers",
   expect(await load(page, "starter")).toMatchObject({ kind: "cpu" });
   expect(fetched("/package/starter/adapter_model.safetensors")).toHaveLength(1);
   await replay(cases("starter").slice(0, 4), TOLERANCE.trained, (body) => ask(page, body));
+  expect(await page.evaluate(() => window.notices)).toEqual([]);
+  const { checks } = await page.evaluate(() => window.decider.verify());
+  expect(checks.map(({ passed }) => passed)).toEqual([true, true, null, true]);
 });

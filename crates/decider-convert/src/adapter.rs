@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use decider_simd::{parallel, vectorized};
 use serde::Deserialize;
 use serde_json::Value;
 
@@ -148,26 +149,25 @@ impl Update {
     pub fn apply(&self, first_row: usize, weights: &mut [f32]) {
         const LANES: usize = 32;
         let columns = self.a.len() / self.rank;
-        let merge = |(row, weights): (usize, &mut [f32])| {
-            let b = &self.b[(first_row + row) * self.rank..][..self.rank];
-            for (index, weights) in weights.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
-                let mut sums = [0.0; LANES];
-                for (b, a) in b.iter().zip(self.a.chunks_exact(columns)) {
-                    for (sum, a) in sums.iter_mut().zip(&a.as_chunks::<LANES>().0[index]) {
-                        *sum += b * a;
+        let merge_row = |row: usize, weights: &mut [f32]| {
+            let b = &self.b[row * self.rank..][..self.rank];
+            vectorized!({
+                for (index, weights) in weights.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
+                    let mut sums = [0.0; LANES];
+                    for (b, a) in b.iter().zip(self.a.chunks_exact(columns)) {
+                        for (sum, a) in sums.iter_mut().zip(&a.as_chunks::<LANES>().0[index]) {
+                            *sum += b * a;
+                        }
+                    }
+                    for (weight, sum) in weights.iter_mut().zip(sums) {
+                        *weight += self.scale * sum;
                     }
                 }
-                for (weight, sum) in weights.iter_mut().zip(sums) {
-                    *weight += self.scale * sum;
-                }
-            }
+            });
         };
-        #[cfg(not(target_arch = "wasm32"))]
-        {
-            use rayon::prelude::*;
-            weights.par_chunks_exact_mut(columns).enumerate().for_each(merge);
-        }
-        #[cfg(target_arch = "wasm32")]
-        weights.chunks_exact_mut(columns).enumerate().for_each(merge);
+        parallel::for_each(
+            (first_row..).zip(weights.chunks_exact_mut(columns)),
+            |(row, weights)| merge_row(row, weights),
+        );
     }
 }

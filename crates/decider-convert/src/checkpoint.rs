@@ -132,6 +132,7 @@ pub struct Checkpoint {
     pub(crate) forced_bos: Option<String>,
     /// Over the head, the adapter and the calibration.
     pub(crate) sha256: String,
+    pub(crate) adapter_sha256: Option<String>,
 }
 
 impl Checkpoint {
@@ -141,11 +142,11 @@ impl Checkpoint {
         let head = files.require(HEAD).await?;
         let mut hashed = json!(config.calibration()).to_string() + &sha256(&head);
         let head = Tensors::parse(HEAD, &head)?;
-        let mut adapter = None;
+        let (mut adapter, mut adapter_sha256) = (None, None);
         if config.use_lora {
             let settings = adapter::Settings::parse(&files.require(adapter::CONFIG).await?)?;
             let weights = files.require(adapter::WEIGHTS).await?;
-            hashed += &sha256(&weights);
+            hashed += adapter_sha256.insert(sha256(&weights));
             adapter = Some(Adapter::new(settings, &weights)?);
         }
         // A checkpoint that was saved with a tokenizer must not get its base's: they split text differently.
@@ -179,6 +180,7 @@ impl Checkpoint {
             tokenizer,
             forced_bos,
             sha256: sha256(hashed.as_bytes()),
+            adapter_sha256,
         })
     }
 

@@ -67,6 +67,21 @@ pub enum ConvertError {
         /// The option and its value.
         feature: String,
     },
+    /// The calibration requests cannot be used.
+    #[error("the calibration set cannot be used: {0}")]
+    Calibration(String),
+    /// Every weight is finite, but the model's activations are not.
+    #[error("the model gives values that are not finite, so it would answer nothing")]
+    Overflow,
+    /// The tensors do not make a layer that the engine can run.
+    #[error("{0}")]
+    Unrunnable(String),
+}
+
+impl From<decider_model::Error> for ConvertError {
+    fn from(error: decider_model::Error) -> Self {
+        Self::Unrunnable(error.to_string())
+    }
 }
 
 impl ConvertError {
@@ -82,6 +97,9 @@ impl ConvertError {
             Self::Misshapen { .. } => "misshapen_tensor",
             Self::NotFinite(_) => "non_finite_tensor",
             Self::Unsupported { .. } => "unsupported",
+            Self::Calibration(_) => "invalid_calibration",
+            Self::Overflow => "non_finite",
+            Self::Unrunnable(_) => "invalid_model",
         }
     }
 

@@ -6,7 +6,7 @@ use decider_model::ModelConfig;
 use crate::checkpoint::open_config;
 use crate::recipe::{self, Kind};
 use crate::repository::require;
-use crate::{ConvertError, Repository, base_config};
+use crate::{ConvertError, Repository, base_config, calibrate};
 
 /// Sizes that follow from a model's configuration. The tokenizer is not counted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
@@ -18,6 +18,8 @@ pub struct Estimate {
     pub bytes: u64,
     /// The embedding table's share of those bytes.
     pub embedding_bytes: u64,
+    /// The most that calibration adds to them.
+    pub calibration_bytes: u64,
 }
 
 /// What converting the checkpoint in `checkpoint` would take, from configuration files alone.
@@ -39,8 +41,10 @@ impl Estimate {
         };
         let (table, torso) = (recipe::embedding(config), recipe::torso(config));
         let head = 8 * (config.pointer_dim * (config.hidden_size + 1) + config.hidden_size) as u64;
+        let weights = recipe::weights(config);
         Self {
-            weights: table.values() + torso.iter().map(recipe::Recipe::values).sum::<u64>(),
+            weights,
+            calibration_bytes: calibrate::budget(weights) as u64,
             bytes: bytes(&table) + torso.iter().map(bytes).sum::<u64>() + head,
             embedding_bytes: bytes(&table),
         }

@@ -1,28 +1,35 @@
 //! Converts Strands Decider checkpoints to quantized burn records.
 //!
 //! The base model is read a few rows at a time and each record is written as it fills, so memory
-//! does not grow with the model. The same inputs always give the same bytes.
+//! does not grow with the model; calibration alone keeps what it has rounded. The same inputs give
+//! the same records, and for calibration the same on one kind of processor.
 
 mod adapter;
 mod base;
 mod base_config;
+mod calibrate;
 mod checkpoint;
 mod convert;
 mod error;
 mod estimate;
+mod evidence;
 pub mod hub;
 #[cfg(not(target_arch = "wasm32"))]
 mod local;
 mod merged;
+mod prompts;
 mod recipe;
 mod records;
 mod repository;
+mod storage;
 mod tensor_file;
 
+pub use calibrate::{MAX_CALIBRATION_TOKENS, MIN_CALIBRATION_REQUESTS};
 pub use checkpoint::{CHECKPOINT_FILES, Checkpoint, base_origin};
-pub use convert::{Options, Progress, convert};
+pub use convert::{Options, Progress, Stage, convert};
 pub use error::ConvertError;
 pub use estimate::{Estimate, estimate};
 #[cfg(not(target_arch = "wasm32"))]
 pub use local::{LocalRepository, StagedFolder};
+pub use prompts::CalibrationSet;
 pub use repository::{Repository, Sink};

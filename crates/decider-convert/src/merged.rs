@@ -5,48 +5,106 @@ use std::ops::Range;
 
 use burn_pack::Tensor;
 use decider_kernels::Format;
+use decider_model::ModelConfig;
 use decider_model::folder::part_name;
+use decider_model::stepwise::{Readout, Weights};
 
 use crate::adapter::Update;
 use crate::base::Base;
-use crate::recipe::{Kind, Recipe, Source};
+use crate::calibrate::encode_searched;
+use crate::recipe::{self, Kind, Recipe, Source};
 use crate::records::{self, Piece};
+use crate::storage::Storage;
 use crate::{ConvertError, Repository};
 
-/// The base with the adapter merged in.
+/// The base with the adapter merged in, and the head.
 pub(crate) struct Merged<'a, R> {
+    pub config: ModelConfig,
     pub base: Base<'a, R>,
     pub updates: BTreeMap<String, Update>,
-    pub format: Format,
+    pub head: Vec<Tensor>,
 }
 
 impl<R: Repository> Merged<'_, R> {
-    pub async fn make(&self, piece: Piece<'_>) -> Result<Tensor, ConvertError> {
-        match piece {
-            Piece::Ready(tensor) => Ok(tensor),
-            Piece::Rows(recipe, rows) => match &recipe.kind {
-                Kind::Floats { shape, offset } => self.floats(recipe, shape, *offset).await,
-                _ => self.part(recipe, rows).await,
-            },
+    pub async fn make(&self, piece: Piece<'_>, storage: &Storage) -> Result<Tensor, ConvertError> {
+        let (recipe, rows, format) = match piece {
+            Piece::Ready(tensor) => return Ok(tensor),
+            Piece::Rows(recipe, rows, format) => (recipe, rows, format),
+        };
+        let scaling = storage.scalings.get(&recipe.name).cloned().unwrap_or_default();
+        if let Kind::Floats { shape, offset } = &recipe.kind {
+            let mut values = self.floats(recipe, *offset).await?;
+            scaling.apply(0, shape[shape.len() - 1], &mut values);
+            return records::tensor(recipe.name.clone(), format, shape.clone(), &values);
         }
+        let (name, shape) = (part_name(&recipe.name, rows.start), recipe.matrix_shape());
+        let bytes = match storage.rounded.get(&recipe.name) {
+            Some(whole) => format.rows_of(whole, shape, rows.clone()),
+            None => {
+                let mut values = self.matrix(recipe, rows.clone()).await?;
+                scaling.apply(rows.start, shape[1], &mut values);
+                encode(recipe, format, storage, &mut values)?
+            }
+        };
+        Ok(records::packed(name, format, vec![rows.len(), shape[1]], bytes))
     }
 
-    async fn floats(
+    /// The tensors of `recipes`, as `storage` has them.
+    pub async fn weights(
         &self,
-        recipe: &Recipe,
-        shape: &[usize],
-        offset: f32,
-    ) -> Result<Tensor, ConvertError> {
+        recipes: impl IntoIterator<Item = &Recipe>,
+        storage: &Storage,
+    ) -> Result<Weights, ConvertError> {
+        let mut weights = Weights::default();
+        for piece in recipes.into_iter().flat_map(|recipe| storage.pieces(recipe)) {
+            weights.set(self.make(piece, storage).await?)?;
+        }
+        Ok(weights)
+    }
+
+    pub async fn readout(&self) -> Result<Readout, ConvertError> {
+        let norm = recipe::final_norm(&self.config);
+        let mut weights = self.weights([&norm], &Storage::nearest(Format::F32)).await?;
+        for tensor in &self.head {
+            weights.set(tensor.clone())?;
+        }
+        Ok(Readout::new(&self.config, weights)?)
+    }
+
+    /// The embedding of each token, as it reads back from the format that `format_of` gives it.
+    pub async fn embed(
+        &self,
+        tokens: impl Iterator<Item = u32>,
+        storage: &Storage,
+        format_of: impl Fn(usize) -> Format,
+    ) -> Result<Vec<f32>, ConvertError> {
+        let (table, mut hidden) = (recipe::embedding(&self.config), Vec::new());
+        for token in tokens.map(|token| token as usize) {
+            let (mut row, format) =
+                (self.matrix(&table, token..token + 1).await?, format_of(token));
+            format.decode_all(&encode(&table, format, storage, &mut row)?, &mut row);
+            storage.table.iter().for_each(|affine| affine.restore(&mut row));
+            hidden.extend(row);
+        }
+        Ok(hidden)
+    }
+
+    async fn floats(&self, recipe: &Recipe, offset: f32) -> Result<Vec<f32>, ConvertError> {
         let mut values = Vec::new();
         for source in &recipe.sources {
             values.extend(
                 self.rows(source, 0..source.shape[0]).await?.iter().map(|value| value + offset),
             );
         }
-        records::tensor(recipe.name.clone(), Format::F32, shape.to_vec(), &values)
+        Ok(values)
     }
 
-    async fn part(&self, recipe: &Recipe, rows: Range<usize>) -> Result<Tensor, ConvertError> {
+    /// Some rows of a matrix, unscaled.
+    pub async fn matrix(
+        &self,
+        recipe: &Recipe,
+        rows: Range<usize>,
+    ) -> Result<Vec<f32>, ConvertError> {
         let columns = recipe.matrix_shape()[1];
         let mut values = Vec::with_capacity(rows.len() * columns);
         if let (Kind::Interleaved, [even, odd]) = (&recipe.kind, recipe.sources.as_slice()) {
@@ -67,12 +125,7 @@ impl<R: Repository> Merged<'_, R> {
                 first += source.shape[0];
             }
         }
-        records::tensor(
-            part_name(&recipe.name, rows.start),
-            self.format,
-            vec![rows.len(), columns],
-            &values,
-        )
+        Ok(values)
     }
 
     async fn rows(&self, source: &Source, rows: Range<usize>) -> Result<Vec<f32>, ConvertError> {
@@ -82,4 +135,17 @@ impl<R: Repository> Merged<'_, R> {
         }
         Ok(values)
     }
+}
+
+fn encode(
+    recipe: &Recipe,
+    format: Format,
+    storage: &Storage,
+    values: &mut [f32],
+) -> Result<Vec<u8>, ConvertError> {
+    let affine = storage.table.as_ref().filter(|_| recipe.name == recipe::EMBEDDING);
+    affine.inspect(|affine| affine.standardize(values));
+    let searched = affine.is_some() && format == Format::Q4;
+    let encoded = if searched { encode_searched(values) } else { format.encode(values) };
+    encoded.map_err(|_| ConvertError::NotFinite(recipe.name.clone()))
 }

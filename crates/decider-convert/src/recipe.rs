@@ -3,6 +3,9 @@
 use decider_core::plan::CONV_HISTORY;
 use decider_model::{Architecture, LayerType, ModelConfig};
 
+/// The name of the recipe that [`embedding`] gives.
+pub(crate) const EMBEDDING: &str = "embed_tokens.weight";
+
 /// A tensor of the base, by its name inside the decoder.
 pub(crate) struct Source {
     pub name: String,
@@ -45,24 +48,34 @@ pub(crate) fn embedding(config: &ModelConfig) -> Recipe {
 
 /// Every tensor of the torso but the embedding, in the order of the layers.
 pub(crate) fn torso(config: &ModelConfig) -> Vec<Recipe> {
+    let layers = (0..config.layer_types.len()).flat_map(|index| layer(config, index));
+    layers.chain([final_norm(config)]).collect()
+}
+
+pub(crate) fn layer(config: &ModelConfig, index: usize) -> Vec<Recipe> {
     let (hidden, intermediate) = (config.hidden_size, config.intermediate_size);
-    let mut recipes = Vec::new();
-    for (index, layer_type) in config.layer_types.iter().enumerate() {
-        let module = |suffix: &str| Module { path: format!("layers.{index}.{suffix}"), config };
-        recipes.push(module("").norm("input_layernorm", hidden));
-        recipes.extend(match layer_type {
-            LayerType::LinearAttention => module("linear_attn.").delta_net(),
-            _ => module("self_attn.").attention(),
-        });
-        let halves = [("gate_proj", intermediate), ("up_proj", intermediate)];
-        recipes.extend([
-            module("").norm("post_attention_layernorm", hidden),
-            module("mlp.").fused("gate_up_proj", &halves, Kind::Interleaved),
-            module("mlp.").plain("down_proj", [hidden, intermediate]),
-        ]);
-    }
-    recipes.push(Module { path: String::new(), config }.norm("norm", hidden));
+    let module = |suffix: &str| Module { path: format!("layers.{index}.{suffix}"), config };
+    let mut recipes = vec![module("").norm("input_layernorm", hidden)];
+    recipes.extend(match config.layer_types[index] {
+        LayerType::LinearAttention => module("linear_attn.").delta_net(),
+        _ => module("self_attn.").attention(),
+    });
+    let halves = [("gate_proj", intermediate), ("up_proj", intermediate)];
+    recipes.extend([
+        module("").norm("post_attention_layernorm", hidden),
+        module("mlp.").fused("gate_up_proj", &halves, Kind::Interleaved),
+        module("mlp.").plain("down_proj", [hidden, intermediate]),
+    ]);
     recipes
+}
+
+pub(crate) fn final_norm(config: &ModelConfig) -> Recipe {
+    Module { path: String::new(), config }.norm("norm", config.hidden_size)
+}
+
+/// How many weights the base model has.
+pub(crate) fn weights(config: &ModelConfig) -> u64 {
+    embedding(config).values() + torso(config).iter().map(Recipe::values).sum::<u64>()
 }
 
 struct Module<'a> {

@@ -32,58 +32,47 @@ pub(crate) fn tensor(
     values: &[f32],
 ) -> Result<Tensor, ConvertError> {
     match format.encode(values) {
-        Ok(bytes) => {
-            Ok(Tensor::new(name, format.dtype(), shape, None, Bytes::from_bytes_vec(bytes)))
-        }
+        Ok(bytes) => Ok(packed(name, format, shape, bytes)),
         Err(_) => Err(ConvertError::NotFinite(name)),
     }
+}
+
+pub(crate) fn packed(name: String, format: Format, shape: Vec<usize>, bytes: Vec<u8>) -> Tensor {
+    Tensor::new(name, format.dtype(), shape, None, Bytes::from_bytes_vec(bytes))
 }
 
 /// One tensor of a record. Its size is known before it is made.
 pub(crate) enum Piece<'a> {
     /// Some rows of a matrix, or the whole of a tensor of floats.
-    Rows(&'a Recipe, Range<usize>),
+    Rows(&'a Recipe, Range<usize>, Format),
     Ready(Tensor),
 }
 
-impl<'a> Piece<'a> {
-    pub fn all(recipe: &'a Recipe, format: Format) -> Vec<Self> {
-        if let Kind::Floats { .. } = recipe.kind {
-            return vec![Self::Rows(recipe, 0..1)];
-        }
-        part_ranges(format, recipe.matrix_shape()).map(|rows| Self::Rows(recipe, rows)).collect()
-    }
-
+impl Piece<'_> {
     /// How many of the base's weights go into it.
     pub fn values(&self) -> usize {
         match self {
-            Self::Rows(recipe @ Recipe { kind: Kind::Floats { .. }, .. }, _) => {
+            Self::Rows(recipe @ Recipe { kind: Kind::Floats { .. }, .. }, ..) => {
                 recipe.values() as usize
             }
-            Self::Rows(recipe, rows) => rows.len() * recipe.matrix_shape()[1],
+            Self::Rows(recipe, rows, _) => rows.len() * recipe.matrix_shape()[1],
             Self::Ready(_) => 0,
         }
     }
 
-    pub fn bytes(&self, format: Format) -> usize {
+    pub fn bytes(&self) -> usize {
         match self {
-            Self::Rows(Recipe { kind: Kind::Floats { .. }, .. }, _) => {
-                Format::F32.bytes(self.values())
-            }
-            Self::Rows(..) => format.bytes(self.values()),
+            Self::Rows(.., format) => format.bytes(self.values()),
             Self::Ready(tensor) => tensor.byte_len(),
         }
     }
 }
 
 /// `pieces` in order, as many to a record as fit.
-pub(crate) fn group<'a>(
-    pieces: impl Iterator<Item = Piece<'a>>,
-    format: Format,
-) -> Vec<Vec<Piece<'a>>> {
+pub(crate) fn group<'a>(pieces: impl Iterator<Item = Piece<'a>>) -> Vec<Vec<Piece<'a>>> {
     let (mut groups, mut room): (Vec<Vec<Piece>>, usize) = (Vec::new(), 0);
     for piece in pieces {
-        let size = piece.bytes(format) + OVERHEAD;
+        let size = piece.bytes() + OVERHEAD;
         match groups.last_mut() {
             Some(group) if size <= room => group.push(piece),
             _ => {

@@ -4,6 +4,7 @@
 //! the low nibble first), then one f16 scale for each [`BLOCK`] values of a row.
 
 use std::fmt;
+use std::ops::Range;
 
 use burn::tensor::DType;
 use burn::tensor::quantization::{QuantScheme, QuantStore, QuantValue, ScaleDtype};
@@ -73,7 +74,25 @@ impl Format {
 
     /// Packs `weights`, a multiple of [`BLOCK`] of them, rounding each to the nearest level.
     pub fn encode(self, weights: &[f32]) -> Result<Vec<u8>, NotFinite> {
-        if !weights.iter().all(|weight| weight.is_finite()) {
+        self.encode_by(weights, |_, block| {
+            let peak =
+                block.iter().fold(0.0_f32, |peak, &x| if x.abs() > peak.abs() { x } else { peak });
+            // With 4 bits the peak takes the odd level out, -8, so that all 16 levels are used.
+            if self == Self::Q4 { peak / -8.0 } else { peak.abs() / 127.0 }
+        })
+    }
+
+    /// Like [`encode`](Self::encode), with the given scale for each block.
+    pub fn encode_with(self, weights: &[f32], scales: &[f32]) -> Result<Vec<u8>, NotFinite> {
+        self.encode_by(weights, |index, _| scales[index])
+    }
+
+    fn encode_by(
+        self,
+        weights: &[f32],
+        scale_of: impl Fn(usize, &[f32; BLOCK]) -> f32,
+    ) -> Result<Vec<u8>, NotFinite> {
+        if !weights.iter().fold(true, |finite, weight| finite & weight.is_finite()) {
             return Err(NotFinite);
         }
         if self == Self::F32 {
@@ -83,22 +102,23 @@ impl Format {
         let (values, scales) = packed.split_at_mut(self.value_bytes(weights.len()));
         let outputs =
             values.chunks_exact_mut(self.value_bytes(BLOCK)).zip(scales.as_chunks_mut().0);
-        for (block, (values, scale)) in weights.as_chunks().0.iter().zip(outputs) {
-            *scale = self.encode_block(block, values)?.to_le_bytes();
+        for (index, (block, (values, scale))) in
+            weights.as_chunks().0.iter().zip(outputs).enumerate()
+        {
+            *scale = self.encode_block(block, scale_of(index, block), values)?.to_le_bytes();
         }
         Ok(packed)
     }
 
-    fn encode_block(self, block: &[f32; BLOCK], values: &mut [u8]) -> Result<f16, NotFinite> {
-        let peak =
-            block.iter().fold(0.0_f32, |peak, &x| if x.abs() > peak.abs() { x } else { peak });
-        // With 4 bits the peak takes the odd level out, -8, so that all 16 levels are used.
-        let (scale, lowest, highest) = match self {
-            Self::Q4 => (peak / -8.0, -8.0, 7.0),
-            _ => (peak.abs() / 127.0, -127.0, 127.0),
-        };
+    fn encode_block(
+        self,
+        block: &[f32; BLOCK],
+        scale: f32,
+        values: &mut [u8],
+    ) -> Result<f16, NotFinite> {
+        let (lowest, highest) = if self == Self::Q4 { (-8.0, 7.0) } else { (-127.0, 127.0) };
         let scale = f16::from_f32(scale);
-        if scale.is_infinite() {
+        if !scale.is_finite() {
             return Err(NotFinite);
         }
         let inverse = if scale.to_f32() == 0.0 { 0.0 } else { scale.to_f32().recip() };
@@ -111,6 +131,23 @@ impl Format {
             values.copy_from_slice(&levels);
         }
         Ok(scale)
+    }
+
+    /// Some `rows` of the `packed` matrix of `shape`, packed by themselves.
+    pub fn rows_of(self, packed: &[u8], shape: [usize; 2], rows: Range<usize>) -> Vec<u8> {
+        let (values, scales) = packed.split_at(self.value_bytes(shape[0] * shape[1]));
+        let (start, end) = (rows.start * shape[1], rows.end * shape[1]);
+        [
+            &values[self.value_bytes(start)..self.value_bytes(end)],
+            &scales[self.scale_bytes(start)..self.scale_bytes(end)],
+        ]
+        .concat()
+    }
+
+    /// Unpacks all that [`encode`](Self::encode) gave.
+    pub fn decode_all(self, packed: &[u8], out: &mut [f32]) {
+        let (values, scales) = packed.split_at(self.value_bytes(out.len()));
+        self.decode(values, scales, out);
     }
 
     /// Unpacks whole blocks into `out`, from their `values` and their `scales`.

@@ -8,6 +8,7 @@ mod accelerator;
 mod adapter;
 mod context;
 mod cpu;
+pub mod dense;
 mod error;
 mod extension;
 mod format;

@@ -1,5 +1,6 @@
 //! From a model folder to answers.
 
+use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use bytes::Bytes;
@@ -8,9 +9,9 @@ use decider_core::{
 };
 use decider_kernels::{Accelerator, DeviceChoice, DeviceError, DeviceInfo, DeviceKind};
 
-use crate::folder::{FileEntry, MANIFEST, Manifest, Records, Source};
-use crate::model::Embedding;
-use crate::{Error, Model, Runner, RunnerOptions, Work, runner, self_check};
+use crate::folder::{EMBEDDING_AFFINE, FileEntry, MANIFEST, Manifest, Method, Records, Source};
+use crate::model::{Embedding, Weights};
+use crate::{Error, Format, Model, Runner, RunnerOptions, Work, runner, self_check};
 
 /// How an engine treats requests.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
@@ -62,6 +63,7 @@ pub struct Engine {
     prompter: Prompter,
     window: Window,
     runner: Runner,
+    gpu_rejected: Option<Error>,
 }
 
 impl Engine {
@@ -81,8 +83,9 @@ impl Engine {
             Err(error @ (Error::Device(_) | Error::SelfCheck { .. }))
                 if device == DeviceChoice::Auto =>
             {
-                report(LoadEvent::GpuRejected(error));
-                Self::load_on(source, &manifest, Accelerator::cpu(), &options, report).await
+                report(LoadEvent::GpuRejected(error.clone()));
+                let on_cpu = Self::load_on(source, &manifest, Accelerator::cpu(), &options, report);
+                Ok(Self { gpu_rejected: Some(error), ..on_cpu.await? })
             }
             loaded => loaded,
         }
@@ -101,7 +104,8 @@ impl Engine {
             runner::check_gpu_pools(config, manifest.max_length, options.runner)?;
         }
         // Before the weights, so that a bad device costs no download.
-        let formats = [manifest.quantization.format, crate::Format::F32].into();
+        let mut formats = BTreeSet::from([manifest.quantization.format, Format::F32]);
+        formats.extend((manifest.quantization.method == Method::Calibrated).then_some(Format::Q8));
         self_check::run(&accelerator, config, &formats).await?;
 
         let total =
@@ -117,9 +121,10 @@ impl Engine {
         let prompter =
             Prompter::new(&read(&manifest.tokenizer).await?, manifest.forced_bos.as_deref())
                 .map_err(|error| Error::InvalidModel(error.to_string()))?;
-        let mut embedding = Embedding::new(manifest.embedding.format, config.hidden_size);
+        let mut embedding = Embedding::new(config.hidden_size);
         for part in &manifest.embedding.parts {
-            embedding.push(part.rows, read(&part.record).await?.slice(part.offset..));
+            let format = part.format.unwrap_or(manifest.embedding.format);
+            embedding.push(part.rows, format, read(&part.record).await?.slice(part.offset..));
         }
         let mut records = Records::new(accelerator.device());
         for entry in &manifest.records {
@@ -127,6 +132,9 @@ impl Engine {
             // Waiting for each upload keeps one record in host memory at a time.
             let uploaded = accelerator.complete(|| records.add(&entry.file, record)).await;
             uploaded.map_err(|error| with_size(error, manifest))??;
+        }
+        if manifest.embedding.standardized {
+            embedding.affine = Some(records.floats(EMBEDDING_AFFINE, &[2, config.hidden_size])?);
         }
         let model = accelerator.complete(|| Model::new(config, embedding, &mut records)).await??;
         let used = records.finish()?;
@@ -143,6 +151,7 @@ impl Engine {
             prompter,
             window,
             runner: Runner::new(model, accelerator, options.runner),
+            gpu_rejected: None,
         })
     }
 
@@ -159,6 +168,11 @@ impl Engine {
     /// The device that answers.
     pub fn device(&self) -> &DeviceInfo {
         self.runner.accelerator().info()
+    }
+
+    /// Why the CPU answers although the device was left to choose and there is a GPU.
+    pub fn gpu_rejected(&self) -> Option<&Error> {
+        self.gpu_rejected.as_ref()
     }
 
     /// The part of the engine that works on token ids.

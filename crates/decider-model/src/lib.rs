@@ -20,10 +20,11 @@ pub mod folder;
 mod model;
 mod runner;
 mod self_check;
+pub mod verify;
 
 pub use config::{Architecture, LayerType, LinearAttentionConfig, ModelConfig};
 pub use decider_kernels::{DeviceChoice, DeviceInfo, DeviceKind, Format};
 pub use engine::{Engine, Job, LoadEvent, Options, Prepared};
 pub use error::Error;
-pub use model::Model;
+pub use model::{Model, stepwise};
 pub use runner::{Counters, Runner, RunnerOptions, Work};

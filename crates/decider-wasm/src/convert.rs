@@ -144,7 +144,7 @@ pub async fn convert(
     let mut options = Options::new(origin, option("quant", &quant)?);
     options.base_revision = base.commit();
     let mut records = Records { host: &sink, manifest: String::new() };
-    let mut report = |Progress { done, total }| sink.progress(done as f64 / total as f64);
+    let mut report = |Progress { done, total, .. }| sink.progress(done as f64 / total as f64);
     let opened = Checkpoint::open(&checkpoint).await?;
     decider_convert::convert(opened, &base, &options, &mut records, &mut report).await?;
     Ok(records.manifest)

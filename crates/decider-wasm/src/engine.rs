@@ -119,6 +119,12 @@ impl Engine {
         Ok(count.to_string())
     }
 
+    /// The report of `decider-wgpu verify --json`.
+    pub async fn verify(&mut self, host: JobHost) -> Result<String, Failure> {
+        let report = self.inner.verify(async || host.proceed().await.is_truthy()).await?;
+        Ok(json!(report).to_string())
+    }
+
     /// Adds a request to the next job, unless it should wait for one of its own.
     pub fn offer(&mut self, body: &str) -> Result<bool, Failure> {
         let prepared = self.inner.prepare(Request::from_json(body.as_bytes())?)?;

@@ -17,6 +17,8 @@ pub enum Error {
     BadRows { bad: u64, rows: u64 },
     #[error("no rule has a threshold for acting, so there is no policy")]
     NoPolicy,
+    #[error("the model failed a check on this device; do not rely on its answers")]
+    Unverified,
     #[error("{action}: {source}")]
     Io { action: String, source: std::io::Error },
 }

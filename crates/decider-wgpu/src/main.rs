@@ -36,6 +36,8 @@ enum Command {
     Tune(commands::tune::Args),
     /// Turn a checkpoint into a model folder of quantized burn records.
     Convert(commands::convert::Args),
+    /// Check a model's files, and that this device gives the answers that it should.
+    Verify(commands::verify::Args),
     /// Measure a model's speed and memory on this machine.
     Bench(commands::bench::Args),
     /// List the devices that can run a model.
@@ -55,6 +57,7 @@ fn main() -> ExitCode {
         Command::Eval(args) => commands::eval::run(&args),
         Command::Tune(args) => commands::tune::run(&args),
         Command::Convert(args) => commands::convert::run(&args),
+        Command::Verify(args) => commands::verify::run(&args),
         Command::Bench(args) => commands::bench::run(&args),
         Command::Devices(args) => commands::devices::run(&args),
         Command::Models(command) => commands::models::run(&command),

@@ -109,6 +109,14 @@ export class Decider {
     return this.#ask("countTokens", request, { signal, priority: Infinity });
   }
 
+  /**
+   * Hashes the stored files again, and checks this device against the answers that were recorded
+   * at conversion or published for the model. A failed check is in the report, not an error.
+   */
+  verify({ signal }: types.Abortable = {}): Promise<types.Verification> {
+    return this.#session.call({ type: "verify" }, signal);
+  }
+
   /** Frees the model and its worker. Waiting and later calls are rejected. */
   dispose(): void {
     this.#session.dispose();

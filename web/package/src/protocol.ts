@@ -25,6 +25,7 @@ export interface Description {
 export type Call =
   | { type: "load" | "inspect"; settings: Settings }
   | { type: "systemOne" | "countTokens"; body: string; priority: number }
+  | { type: "verify" }
   | { type: "listCached" }
   | { type: "deleteCached"; key?: string }
   | { type: "benchLoaded" }

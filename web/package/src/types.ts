@@ -52,8 +52,11 @@ export interface Progress {
 
 /** Something that went wrong without failing the call. */
 export interface Notice {
-  /** `uncached`: the model could not be stored. `repaired`: a damaged file was fetched again. */
-  code: "uncached" | "repaired";
+  /**
+   * `uncached`: the model could not be stored. `repaired`: a damaged file was fetched again.
+   * `unverified`: a known release was converted, and does not give its published answers.
+   */
+  code: "uncached" | "repaired" | "unverified";
   message: string;
 }
 
@@ -108,6 +111,28 @@ export interface CachedModel {
   bytes: number;
   /** Whether it loads with no network. */
   complete: boolean;
+}
+
+/** The outcome of `verify`, as `decider-wgpu verify --json` prints it. */
+export interface Verification {
+  /** Whether no check failed. */
+  passed: boolean;
+  checks: Check[];
+  /** This device's answers against the unquantized model's, if the converter recorded those. */
+  accuracy: {
+    questions: number;
+    mean_error: number;
+    largest_error: number;
+    /** Each question whose most probable option is another, described. */
+    changed: string[];
+  } | null;
+}
+
+export interface Check {
+  name: "files" | "device" | "replay" | "published";
+  /** Null if there was nothing to check against. */
+  passed: boolean | null;
+  detail: string;
 }
 
 export interface TokenCount {

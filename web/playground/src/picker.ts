@@ -23,7 +23,7 @@ const MODELS: Listed[] = [
   { label: "Starter, 135M (280 MB download)", model: "starter" },
   { label: "Strands Decider 2B at 8 bits (4.0 GB download, 2.0 GB stored)", model: RELEASE },
   {
-    label: "Strands Decider 2B at 4 bits (4.0 GB download, 1.1 GB stored)",
+    label: "Strands Decider 2B at 4 bits, less accurate (4.0 GB download, 1.1 GB stored)",
     model: RELEASE,
     quant: "q4",
   },

@@ -1,7 +1,7 @@
 //! Attention, a tile of queries at a time. Heads that share keys are rows of the same products.
 
-use super::float::{self, View};
 use super::{floats, math, parallel, primitive, vectorized};
+use crate::dense::{self, View};
 use crate::layout::QueryTile;
 use crate::{AttentionCore, AttentionShape, Layout, Rows};
 
@@ -129,7 +129,7 @@ impl Inputs<'_> {
 
         let mut weights = vec![0.0; count * keys];
         for &(first, _, path_keys, _) in &stretches {
-            float::product(
+            dense::product(
                 &mut weights[first..],
                 keys,
                 false,
@@ -144,7 +144,7 @@ impl Inputs<'_> {
         }
         let mut mixed = queries;
         for &(first, length, _, values) in &stretches {
-            float::product(
+            dense::product(
                 &mut mixed,
                 dim,
                 first > 0,

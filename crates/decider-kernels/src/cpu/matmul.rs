@@ -7,8 +7,8 @@ use decider_simd::packed::{self, Bits};
 use decider_simd::parallel::{self, Stripe};
 use decider_simd::{InstructionSet, vectorized};
 
-use super::float::{self, View};
 use super::math;
+use crate::dense::{self, View};
 use crate::extension::{Epilogue, ON_ANOTHER_DEVICE};
 use crate::{Format, Matrix};
 
@@ -38,7 +38,7 @@ pub(super) fn product(x: &[f32], weight: &Matrix, epilogue: Epilogue) -> Vec<f32
             run(tasks, tokens, FLOAT_ROWS, epilogue, |rows, sums| {
                 let weights =
                     View::new(&weights[rows.start * inputs..], [rows.len(), inputs], inputs);
-                float::product(
+                dense::product(
                     sums,
                     FLOAT_ROWS,
                     false,

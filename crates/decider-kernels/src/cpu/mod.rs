@@ -2,7 +2,6 @@
 
 mod attention;
 mod delta_net;
-mod float;
 mod math;
 mod matmul;
 

@@ -1,14 +1,19 @@
 //! `manifest.json`.
 
+use std::fmt;
+
 use decider_core::Calibration;
 use decider_kernels::Format;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::verify::Case;
 use crate::{Error, ModelConfig};
 
 /// The manifest's name in its folder.
 pub const MANIFEST: &str = "manifest.json";
+/// The tensor `[2, hidden]` of a standardized embedding: each column's scale, then its mean.
+pub const EMBEDDING_AFFINE: &str = "embed_tokens.affine";
 /// The version of the folder format that is written, and the newest that is read.
 pub const VERSION: u64 = 1;
 /// No record is larger, so that one at a time fits any host and any GPU binding.
@@ -28,6 +33,9 @@ pub struct Manifest {
     /// A hash of the checkpoint's head, adapter and calibration.
     #[serde(default)]
     pub checkpoint_sha256: Option<String>,
+    /// The hash of its adapter's file, by which a known release is recognised.
+    #[serde(default)]
+    pub adapter_sha256: Option<String>,
     /// The model under its adapter.
     pub base: Origin,
     /// How the weights were stored.
@@ -48,6 +56,9 @@ pub struct Manifest {
     pub embedding: EmbeddingEntry,
     /// The records that hold every other tensor.
     pub records: Vec<FileEntry>,
+    /// What the converter found the model to answer. It may be empty.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub evidence: Vec<Case>,
 }
 
 /// A source repository.
@@ -82,6 +93,14 @@ pub struct Quantization {
 pub enum Method {
     /// Each weight to its nearest level.
     Nearest,
+    /// So that outputs stay close on sample requests, with 8 bits for the tensors that matter most.
+    Calibrated,
+}
+
+impl fmt::Display for Method {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.pad(if *self == Self::Nearest { "nearest" } else { "calibrated" })
+    }
 }
 
 /// A file of the folder.
@@ -100,6 +119,9 @@ pub struct FileEntry {
 pub struct EmbeddingEntry {
     /// How the rows are stored.
     pub format: Format,
+    /// Whether a row is `stored · scale + mean`, by the tensor [`EMBEDDING_AFFINE`].
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub standardized: bool,
     /// The table's rows in order.
     pub parts: Vec<EmbeddingPart>,
 }
@@ -113,6 +135,9 @@ pub struct EmbeddingPart {
     pub rows: usize,
     /// The byte where its values begin. The scales follow the last row's values.
     pub offset: usize,
+    /// How its rows are stored, if not as the rest of the table.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub format: Option<Format>,
 }
 
 /// The name, in a record, of the part of matrix `name` that begins at `first_row`.
@@ -153,8 +178,11 @@ impl Manifest {
     /// Equal for folders of one checkpoint in one quantization, wherever they were converted and
     /// whatever they are called. Thresholds carry over between those.
     pub fn id(&self) -> String {
-        let records = || self.files().map(|entry| entry.sha256.as_str()).collect();
-        let weights = self.checkpoint_sha256.clone().unwrap_or_else(records);
+        let mut weights = self.checkpoint_sha256.clone().unwrap_or_default();
+        // Calibrated weights also depend on the requests and on the processor.
+        if weights.is_empty() || self.quantization.method != Method::Nearest {
+            weights.extend(self.files().map(|entry| entry.sha256.as_str()));
+        }
         let facts = serde_json::json!([weights, self.tokenizer.sha256, self.quantization]);
         sha256(facts.to_string().as_bytes())[..16].to_owned()
     }
@@ -191,9 +219,10 @@ impl Manifest {
                 return Err(format!("{file:?} is not the plain name of a file in the folder"));
             }
         }
-        let row_bytes = self.embedding.format.bytes(self.config.hidden_size);
         let mut rows = 0_usize;
         for part in &self.embedding.parts {
+            let row_bytes =
+                part.format.unwrap_or(self.embedding.format).bytes(self.config.hidden_size);
             if part.rows.saturating_mul(row_bytes).saturating_add(part.offset) != part.record.size {
                 return Err(format!(
                     "the embedding's rows do not end where {} does",

@@ -10,8 +10,8 @@ use bytes::Bytes;
 #[cfg(not(target_arch = "wasm32"))]
 pub use local::LocalFolder;
 pub use manifest::{
-    EmbeddingEntry, EmbeddingPart, FileEntry, MANIFEST, MAX_RECORD_BYTES, MAX_WINDOW, Manifest,
-    Method, Origin, Quantization, VERSION, hex, part_name, sha256,
+    EMBEDDING_AFFINE, EmbeddingEntry, EmbeddingPart, FileEntry, MANIFEST, MAX_RECORD_BYTES,
+    MAX_WINDOW, Manifest, Method, Origin, Quantization, VERSION, hex, part_name, sha256,
 };
 pub(crate) use records::Records;
 

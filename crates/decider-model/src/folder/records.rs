@@ -9,6 +9,7 @@ use super::{MAX_RECORD_BYTES, part_name};
 use crate::Error;
 use crate::model::Weights;
 
+#[derive(Clone)]
 pub(crate) struct Records {
     device: Device,
     /// Already on the device.
@@ -40,15 +41,24 @@ impl Records {
         for tensor in
             reader.and_then(burn_pack::Reader::into_tensors).map_err(|error| invalid(&error))?
         {
-            let (name, dtype, shape, _, bytes) =
-                tensor.into_parts().map_err(|error| invalid(&error))?;
-            self.add_tensor(&name, dtype, shape.as_slice(), bytes)
-                .map_err(|reason| invalid(&format!("tensor {name} {reason}")))?;
+            self.add_tensor(tensor).map_err(|reason| invalid(&reason))?;
         }
         Ok(())
     }
 
-    fn add_tensor(
+    pub fn add_tensor(&mut self, tensor: burn_pack::Tensor) -> Result<(), String> {
+        let (name, dtype, shape, _, bytes) =
+            tensor.into_parts().map_err(|error| error.to_string())?;
+        self.place(&name, dtype, shape.as_slice(), bytes)
+            .map_err(|reason| format!("tensor {name} {reason}"))
+    }
+
+    pub fn remove(&mut self, name: &str) {
+        self.parts.remove(name);
+        self.floats.remove(name);
+    }
+
+    fn place(
         &mut self,
         name: &str,
         dtype: DType,

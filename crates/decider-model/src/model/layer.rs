@@ -88,9 +88,27 @@ impl Layer {
         hidden: Tensor<2>,
         next_norm: &RmsNorm,
     ) -> Stream {
+        let Stream { hidden, normed } = self.add_mixed(ops, mixed, hidden);
+        self.add_gated(ops, self.gate(ops, normed), hidden, next_norm)
+    }
+
+    pub fn add_mixed(&self, ops: &dyn Ops, mixed: Tensor<2>, hidden: Tensor<2>) -> Stream {
         let (hidden, normed) =
             ops.add_projection(mixed, &self.out_proj, hidden, &self.post_attention_layernorm);
-        let gated = ops.swiglu(normed, &self.gate_up_proj);
+        Stream { hidden, normed }
+    }
+
+    pub fn gate(&self, ops: &dyn Ops, normed: Tensor<2>) -> Tensor<2> {
+        ops.swiglu(normed, &self.gate_up_proj)
+    }
+
+    pub fn add_gated(
+        &self,
+        ops: &dyn Ops,
+        gated: Tensor<2>,
+        hidden: Tensor<2>,
+        next_norm: &RmsNorm,
+    ) -> Stream {
         let (hidden, normed) = ops.add_projection(gated, &self.down_proj, hidden, next_norm);
         Stream { hidden, normed }
     }

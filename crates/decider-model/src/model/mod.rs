@@ -4,6 +4,7 @@ mod embedding;
 mod head;
 mod layer;
 mod pools;
+pub mod stepwise;
 mod synthetic;
 mod torso;
 

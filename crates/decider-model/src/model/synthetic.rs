@@ -61,9 +61,9 @@ impl Synthetic {
         let rows = config.vocab_size.min(EMBEDDING_ROWS);
         let bytes =
             bytes::Bytes::from(self.noise.packed(self.format, rows * config.hidden_size, 1.0));
-        let mut embedding = Embedding::new(self.format, config.hidden_size);
+        let mut embedding = Embedding::new(config.hidden_size);
         for _ in 0..config.vocab_size.div_ceil(rows) {
-            embedding.push(rows, bytes.clone());
+            embedding.push(rows, self.format, bytes.clone());
         }
         embedding
     }

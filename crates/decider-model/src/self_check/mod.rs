@@ -71,8 +71,7 @@ async fn product(
     let (x, packed) =
         (noise.floats(tokens * columns, 0.0, 1.0), noise.packed(format, rows * columns, 0.005));
     let mut weights = vec![0.0; rows * columns];
-    let (values, scales) = packed.split_at(format.value_bytes(rows * columns));
-    format.decode(values, scales, &mut weights);
+    format.decode_all(&packed, &mut weights);
     let dot = |x: &[f32], row: &[f32]| x.iter().zip(row).map(|(x, weight)| x * weight).sum::<f32>();
     let expected = x
         .chunks(columns)

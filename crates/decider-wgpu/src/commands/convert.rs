@@ -4,21 +4,15 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use clap::ValueEnum;
-use decider_convert::StagedFolder;
+use decider_convert::{CalibrationSet, MAX_CALIBRATION_TOKENS, StagedFolder};
+use decider_core::{Json, Request};
 use decider_model::folder::{MANIFEST, Manifest};
 use indicatif::DecimalBytes;
 
-use super::Quant;
+use super::{Method, Quant};
 use crate::error::Error;
-use crate::models::Located;
-use crate::{models, terminal};
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Method {
-    /// Each weight to its nearest level.
-    Nearest,
-}
+use crate::models::{Conversion, Located};
+use crate::{models, rows, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,15 +24,31 @@ pub struct Args {
     /// The precision of the weights.
     #[arg(long, value_enum, default_value = "q8")]
     quant: Quant,
-    /// How weights are rounded.
-    #[arg(long, value_enum, default_value = "nearest")]
-    method: Method,
+    /// How weights are rounded [default: calibrated for q4, else nearest].
+    #[arg(long, value_enum)]
+    method: Option<Method>,
+    /// Requests to calibrate on, in place of the built-in ones: JSON Lines, or a JSON array.
+    #[arg(long, value_name = "FILE")]
+    calibration: Option<PathBuf>,
+    /// Do not record the model's answers, which `verify` replays, or compare them with published ones.
+    #[arg(long)]
+    no_evidence: bool,
     /// Replace a model that is already in DIR.
     #[arg(long)]
     force: bool,
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
+    let mut conversion = Conversion::new(Some(args.quant.into()), args.method.map(Into::into))?;
+    conversion.evidence = !args.no_evidence;
+    if let Some(path) = &args.calibration {
+        if conversion.calibration.is_none() {
+            return Err(Error::Usage(
+                "--calibration needs --quant q4, and no --method nearest".to_owned(),
+            ));
+        }
+        conversion.calibration = Some(CalibrationSet::Own(read_calibration(path)?));
+    }
     let Located::Checkpoint(source) = models::locate(&args.model)? else {
         return Err(Error::Usage(format!(
             "{} is converted already; name the checkpoint that it came from",
@@ -47,9 +57,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
     };
     let mut staged = StagedFolder::create(&args.out)?;
     check_destination(&args.out, args.force)?;
-    let manifest = match args.method {
-        Method::Nearest => source.convert(args.quant.into(), &mut staged)?,
-    };
+    let manifest = source.convert(&conversion, &mut staged)?;
     // Again, since a conversion takes minutes.
     check_destination(&args.out, args.force)?;
     staged.commit()?;
@@ -59,6 +67,29 @@ pub fn run(args: &Args) -> Result<(), Error> {
         manifest.name, manifest.quantization.format
     ));
     terminal::print(&args.out.display().to_string())
+}
+
+/// Any row that is not a request is an error: a calibration on the rest would pass for the whole.
+fn read_calibration(path: &Path) -> Result<Vec<Request>, Error> {
+    let mut rows = rows::Rows::open(path, &rows::InputArgs::default(), &[])?;
+    let mut requests = Vec::new();
+    for row in &mut rows {
+        let rows::Row { line, fields, fault } = row?;
+        let bad = |reason| Error::Usage(format!("{}, line {line}: {reason}", path.display()));
+        // A request has more than 16 tokens.
+        if requests.len() == MAX_CALIBRATION_TOKENS / 16 {
+            return Err(bad(format!("calibration takes at most {MAX_CALIBRATION_TOKENS} tokens")));
+        }
+        let request = match fault {
+            Some(fault) => Err(fault),
+            None => Request::from_value(Json::Object(fields)).map_err(|error| error.to_string()),
+        };
+        requests.push(request.map_err(|reason| {
+            bad(format!("not a request with a state and questions: {reason}"))
+        })?);
+    }
+    rows.assumptions().into_iter().for_each(terminal::notice);
+    Ok(requests)
 }
 
 /// Only an empty folder may be replaced, or with `force` one that holds a model and nothing else.

@@ -10,11 +10,12 @@ pub mod eval;
 pub mod models;
 pub mod serve;
 pub mod tune;
+pub mod verify;
 
 use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
-use decider_model::folder::LocalFolder;
+use decider_model::folder::{self, LocalFolder};
 use decider_model::{DeviceChoice, Engine, Error as EngineError, Format, LoadEvent, Options};
 use futures_lite::future::block_on;
 
@@ -40,6 +41,23 @@ impl From<Quant> for Format {
             Quant::F32 => Self::F32,
             Quant::Q8 => Self::Q8,
             Quant::Q4 => Self::Q4,
+        }
+    }
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Method {
+    /// Each weight to its nearest level. It is quick.
+    Nearest,
+    /// For q4: so that the model's outputs stay close on sample requests. It takes minutes.
+    Calibrated,
+}
+
+impl From<Method> for folder::Method {
+    fn from(method: Method) -> Self {
+        match method {
+            Method::Nearest => Self::Nearest,
+            Method::Calibrated => Self::Calibrated,
         }
     }
 }
@@ -77,6 +95,9 @@ pub struct ModelArgs {
     /// The precision that a checkpoint is converted to [default: q8].
     #[arg(long, value_enum)]
     pub quant: Option<Quant>,
+    /// How its weights are rounded [default: calibrated for q4, else nearest].
+    #[arg(long, value_enum)]
+    method: Option<Method>,
 }
 
 impl ModelArgs {
@@ -97,7 +118,11 @@ impl ModelArgs {
         if self.model.is_none() {
             terminal::notice(starter::NOTICE);
         }
-        prepare(self.name(), self.quant.map(Format::from))
+        self.folder()
+    }
+
+    fn folder(&self) -> Result<PathBuf, Error> {
+        prepare(self.name(), self.quant.map(Format::from), self.method.map(Into::into))
     }
 
     pub fn load_prepared(&self, folder: &Path, options: Options) -> Result<Engine, Error> {
@@ -106,8 +131,7 @@ impl ModelArgs {
                 if cache::discard(folder) =>
             {
                 terminal::notice(format!("The cached model cannot be used: {error}"));
-                Ok(self
-                    .load_folder(&prepare(self.name(), self.quant.map(Format::from))?, options)?)
+                Ok(self.load_folder(&self.folder()?, options)?)
             }
             loaded => Ok(loaded?),
         }

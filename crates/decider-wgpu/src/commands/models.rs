@@ -46,7 +46,10 @@ pub fn run(command: &Command) -> Result<(), Error> {
         }
         Command::List { .. } => {
             let row = |model: &Cached| {
-                let quant = model.quant.map_or("damaged", Format::name).to_owned();
+                let mut quant = model.quant.map_or("damaged", Format::name).to_owned();
+                if let Some(method) = model.method.filter(|_| model.quant == Some(Format::Q4)) {
+                    quant += &format!(", {method}");
+                }
                 let [bytes, downloads] = [model.bytes, model.download_bytes]
                     .map(|bytes| DecimalBytes(bytes).to_string());
                 vec![model.source.clone(), quant, bytes, downloads]

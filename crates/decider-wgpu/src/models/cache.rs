@@ -7,25 +7,30 @@ use std::{env, fs, io};
 use decider_convert::hub::is_id;
 use decider_convert::{Sink, StagedFolder};
 use decider_model::Format;
-use decider_model::folder::{MANIFEST, Manifest, VERSION, sha256};
+use decider_model::folder::{MANIFEST, Manifest, Method, VERSION, sha256};
 use futures_lite::future::block_on;
 
 use serde::Serialize;
 
-use super::{CheckpointSource, disk, hub};
+use super::{CheckpointSource, Conversion, disk, hub};
 use crate::error::Error;
 use crate::terminal;
 
 /// Says which state of its checkpoint a cached folder was made from.
 const STAMP: &str = "source.stamp";
 
+/// Raised when conversion comes to record more, so that cached folders are made again.
+const CONTENTS: u32 = 1;
+
 const KEY_LENGTH: usize = 12;
 
 /// The cached conversion of `source`, made or remade if need be.
-pub fn converted(source: &CheckpointSource, format: Format) -> Result<PathBuf, Error> {
-    let key = &sha256(source.identity().as_bytes())[..KEY_LENGTH];
+pub fn converted(source: &CheckpointSource, conversion: &Conversion) -> Result<PathBuf, Error> {
+    let Conversion { format, calibration, .. } = conversion;
+    let variant = if calibration.is_some() { " calibrated" } else { "" };
+    let key = &sha256((source.identity() + variant).as_bytes())[..KEY_LENGTH];
     let folder = root()?.join("models").join(format!("{}-{key}-{format}", source.name()));
-    let stamp = format!("{VERSION}\n{}\n{}", source.identity(), source.stamp()?);
+    let stamp = format!("{VERSION}.{CONTENTS}\n{}\n{}", source.identity(), source.stamp()?);
     let is_current = || fs::read_to_string(folder.join(STAMP)).is_ok_and(|found| found == stamp);
     if is_current() {
         return Ok(folder);
@@ -38,7 +43,7 @@ pub fn converted(source: &CheckpointSource, format: Format) -> Result<PathBuf, E
             source.name(),
             folder.display()
         ));
-        source.convert(format, &mut staged)?;
+        source.convert(conversion, &mut staged)?;
         block_on(staged.write(STAMP, stamp.as_bytes()))?;
         staged.commit()?;
     }
@@ -59,6 +64,7 @@ pub struct Cached {
     pub revision: Option<String>,
     /// `None` if the folder is damaged or unfinished.
     pub quant: Option<Format>,
+    pub method: Option<Method>,
     pub folder: PathBuf,
     pub bytes: u64,
     /// What its checkpoint and base take in the Hub cache.
@@ -110,7 +116,8 @@ impl Cached {
             source: source.map_or(folder_name.clone(), |(location, _)| location.to_owned()),
             name: manifest.as_ref().map_or(folder_name, |manifest| manifest.name.clone()),
             revision: manifest.as_ref().and_then(|manifest| manifest.checkpoint.revision.clone()),
-            quant: manifest.map(|manifest| manifest.quantization.format),
+            quant: manifest.as_ref().map(|manifest| manifest.quantization.format),
+            method: manifest.map(|manifest| manifest.quantization.method),
             bytes: disk::usage(&folder),
             download_bytes: downloads.iter().map(|folder| disk::usage(folder)).sum(),
             downloads,

@@ -1,6 +1,7 @@
 //! From the `MODEL` argument to a model folder.
 
 pub mod cache;
+mod conversion;
 mod disk;
 mod download;
 mod http;
@@ -12,8 +13,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use decider_model::Format;
-use decider_model::folder::{MANIFEST, Manifest};
+use decider_model::folder::{MANIFEST, Manifest, Method};
 
+pub use conversion::Conversion;
 pub use source::CheckpointSource;
 
 use crate::error::Error;
@@ -32,20 +34,29 @@ pub fn locate(model: &str) -> Result<Located, Error> {
 }
 
 /// The folder to load for `model`, converting it first if it is a checkpoint that is not cached.
-pub fn prepare(model: &str, format: Option<Format>) -> Result<PathBuf, Error> {
-    match (locate(model)?, format) {
-        (Located::Checkpoint(source), _) => cache::converted(&source, format.unwrap_or(Format::Q8)),
-        (Located::Converted(folder), None) => Ok(folder),
-        (Located::Converted(folder), Some(wanted)) => {
-            let path = folder.join(MANIFEST);
-            let bytes =
-                fs::read(&path).map_err(Error::io(format!("cannot read {}", path.display())))?;
-            match Manifest::parse(&bytes)?.quantization.format {
-                stored if stored == wanted => Ok(folder),
-                stored => Err(Error::Usage(format!(
-                    "{model} was converted to {stored}; for {wanted}, name its checkpoint"
-                ))),
-            }
+pub fn prepare(
+    model: &str,
+    format: Option<Format>,
+    method: Option<Method>,
+) -> Result<PathBuf, Error> {
+    let folder = match locate(model)? {
+        Located::Checkpoint(source) => {
+            return cache::converted(&source, &Conversion::new(format, method)?);
+        }
+        Located::Converted(folder) => folder,
+    };
+    if format.is_some() || method.is_some() {
+        let path = folder.join(MANIFEST);
+        let bytes =
+            fs::read(&path).map_err(Error::io(format!("cannot read {}", path.display())))?;
+        let stored = Manifest::parse(&bytes)?.quantization;
+        let (format, method) = (format.unwrap_or(stored.format), method.unwrap_or(stored.method));
+        if (format, method) != (stored.format, stored.method) {
+            return Err(Error::Usage(format!(
+                "{model} was converted to {}, {}; for anything else, name its checkpoint",
+                stored.format, stored.method
+            )));
         }
     }
+    Ok(folder)
 }

@@ -7,14 +7,13 @@ use decider_convert::{
     CHECKPOINT_FILES, Checkpoint, ConvertError, LocalRepository, Options, Repository, StagedFolder,
     hub,
 };
-use decider_model::Format;
 use decider_model::folder::{Manifest, Origin};
 use futures_lite::future::block_on;
 
+use super::conversion::{Conversion, show_evidence, show_progress};
 use super::hub::HubRepository;
 use super::{disk, starter};
 use crate::error::Error;
-use crate::terminal;
 
 enum Place {
     Folder(LocalRepository),
@@ -130,25 +129,36 @@ impl CheckpointSource {
         Ok(files.iter().filter_map(|path| describe(path)).collect())
     }
 
-    pub fn convert(&self, format: Format, sink: &mut StagedFolder) -> Result<Manifest, Error> {
+    pub fn convert(
+        &self,
+        conversion: &Conversion,
+        sink: &mut StagedFolder,
+    ) -> Result<Manifest, Error> {
+        let Conversion { format, ref calibration, evidence } = *conversion;
         // From the small files alone, so that nothing large is fetched in vain.
         let base = self.base(
             &block_on(decider_convert::base_origin(&self.place))
                 .map_err(|error| self.advised(error))?,
         )?;
         let estimate = block_on(decider_convert::estimate(&self.place, &base, format))?;
-        disk::require(sink.destination(), estimate.bytes, "free some, or use another folder")?;
+        let bytes = estimate.bytes + calibration.as_ref().map_or(0, |_| estimate.calibration_bytes);
+        disk::require(sink.destination(), bytes, "free some, or use another folder")?;
 
         let checkpoint = block_on(Checkpoint::open(&self.place))?;
         let mut options = Options::new(self.origin.clone(), format);
         options.base_revision = base.commit();
-        // Made at the first report, after the bars of any downloads.
-        let mut bar = None;
-        let mut report = |progress: decider_convert::Progress| {
-            bar.get_or_insert_with(|| terminal::progress_bar("Converting", progress.total, false))
-                .set_position(progress.done);
-        };
-        Ok(block_on(decider_convert::convert(checkpoint, &base, &options, sink, &mut report))?)
+        (options.calibration, options.evidence) = (calibration.clone(), evidence);
+        let manifest = block_on(decider_convert::convert(
+            checkpoint,
+            &base,
+            &options,
+            sink,
+            &mut show_progress(),
+        ))?;
+        if evidence {
+            show_evidence(&manifest);
+        }
+        Ok(manifest)
     }
 
     fn advised(&self, error: ConvertError) -> ConvertError {

@@ -56,7 +56,7 @@ pub enum Format {
     Lines,
 }
 
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Debug, Default)]
 pub struct InputArgs {
     /// The input's format [default: by its extension or its first lines].
     #[arg(long, value_enum)]

@@ -55,7 +55,13 @@ fn output_is_the_same_on_any_number_of_threads() {
     });
     assert_eq!(
         folders[0].keys().collect::<Vec<_>>(),
-        ["embedding-000.bpk", "manifest.json", "tokenizer.json", "weights-000.bpk"]
+        [
+            "embedding-000.bpk",
+            "embedding-001.bpk",
+            "manifest.json",
+            "tokenizer.json",
+            "weights-000.bpk"
+        ]
     );
     assert!(folders[0] == folders[1]);
 }

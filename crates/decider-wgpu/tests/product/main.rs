@@ -4,6 +4,7 @@
 mod ask;
 mod batch;
 mod bench;
+mod calibrated;
 mod convert;
 mod engine;
 mod eval;
@@ -20,3 +21,4 @@ mod serve;
 mod server;
 mod starter;
 mod tune;
+mod verify;

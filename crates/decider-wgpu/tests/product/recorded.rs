@@ -3,7 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::sandbox::fixtures;
+use crate::sandbox::{Sandbox, fixtures};
 
 /// The largest error of any probability, and the mean over questions of each one's largest.
 #[derive(Clone, Copy)]
@@ -55,6 +55,18 @@ pub fn replay(cases: &[Case], tolerance: Tolerance, mut post: impl FnMut(&str) -
     }
     let mean = all.iter().sum::<f64>() / all.len() as f64;
     assert!(mean <= tolerance.mean, "the mean error is {mean}");
+}
+
+impl Sandbox {
+    /// The mean error of `model`, on the CPU, over the cases that have answers.
+    pub fn mean_error(&self, model: &str, cases: &[Case]) -> f64 {
+        let server = self.serve(&[model, "--device", "cpu"]);
+        let answered = cases.iter().filter(|case| case.status == 200);
+        let all: Vec<f64> = answered
+            .flat_map(|case| errors(&server.post(&case.body).1["answers"], &case.answers))
+            .collect();
+        all.iter().sum::<f64>() / all.len() as f64
+    }
 }
 
 /// Each question's largest probability error. Names, order, types and legends must be equal.

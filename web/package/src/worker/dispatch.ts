@@ -1,6 +1,6 @@
 /** The worker's side of the protocol. */
 
-import instantiate, { Bench, type Engine } from "../../wasm/decider_wasm.js";
+import instantiate, { Bench, type Engine, type JobHost } from "../../wasm/decider_wasm.js";
 import { errorOf, messageOf, type Failure } from "../errors.js";
 import type { Call, Description, ToWorker } from "../protocol.js";
 import { watchAdapters } from "./adapter.js";
@@ -9,11 +9,12 @@ import { Loader, readManifest } from "./loader.js";
 import type { Platform, Storage } from "./platform.js";
 import { Queue, type Outcome } from "./queue.js";
 import { listCached } from "./shelf.js";
+import { verify } from "./verify.js";
 
 /** Returns the handler of the worker's messages. */
 export function dispatcher(platform: Platform): (message: ToWorker) => void {
   let started: Promise<unknown> | undefined;
-  let loaded: { engine: Engine; queue: Queue; onGpu: boolean } | undefined;
+  let loaded: { engine: Engine; queue: Queue; loader: Loader; onGpu: boolean } | undefined;
   let bench: Bench | undefined;
 
   watchAdapters((reason) => {
@@ -38,6 +39,7 @@ export function dispatcher(platform: Platform): (message: ToWorker) => void {
         const { model, device } = JSON.parse(engine.describe()) as Description;
         loaded = {
           engine,
+          loader,
           queue: new Queue(engine, settle, toFailure),
           onGpu: device.kind === "gpu",
         };
@@ -86,7 +88,12 @@ export function dispatcher(platform: Platform): (message: ToWorker) => void {
   return (message) => {
     if (message.type === "cancel") loaded?.queue.cancel(message.id);
     else if (loaded && "body" in message) loaded.queue.add(message);
-    else {
+    else if (loaded && message.type === "verify") {
+      const { engine, loader, queue } = loaded;
+      const work = async (host: JobHost) =>
+        JSON.stringify(await verify(engine, host, await loader.checkFiles()));
+      queue.add({ type: "alone", id: message.id, priority: 0, work });
+    } else {
       void perform(message)
         .then(
           (result) => ({ json: JSON.stringify(result) }),

@@ -4,7 +4,7 @@ import * as starter from "../../starter/index.js";
 import * as wasm from "../../wasm/decider_wasm.js";
 import { errorOf, invalidOption, messageOf, type Failure } from "../errors.js";
 import type { Settings } from "../protocol.js";
-import type { Inspection, ModelInfo, Notice, Progress, Quant } from "../types.js";
+import type { Check, Inspection, ModelInfo, Notice, Progress, Quant } from "../types.js";
 import { convert, estimate } from "./conversion.js";
 import { download, downloadUnsized } from "./download.js";
 import { fit, offered } from "./fit.js";
@@ -12,6 +12,7 @@ import { sha256 } from "./hash.js";
 import type { Bytes, Platform, Storage } from "./platform.js";
 import { openRepositories } from "./repositories.js";
 import { cachedBytes, Shelf, totalBytes, uncached, type StoredFile } from "./shelf.js";
+import { publishedMismatch } from "./verify.js";
 
 /** Files are at most 32 MiB, but for a tokenizer. A manifest that claims more is not believed. */
 const MAX_FILE_BYTES = 256 << 20;
@@ -41,6 +42,7 @@ export class Loader {
   readonly #storage: Storage | undefined;
   readonly #shelf: Shelf;
   readonly #quant: Quant;
+  #loaded: Folder | undefined;
 
   private constructor(
     platform: Platform,
@@ -134,12 +136,28 @@ export class Loader {
           this.#notify({ code: "repaired", message: `${message} (it is being converted again)` });
         }
       }
-      return this.#loadFolder(await this.#obtain());
+      const engine = await this.#loadFolder(await this.#obtain());
+      const mismatch = this.#settings.source.kind !== "folder" && (await publishedMismatch(engine));
+      if (mismatch) this.#notify({ code: "unverified", message: mismatch });
+      return engine;
     };
     const onWait = () => {
       this.#report({ phase: "wait", loaded: 0, total: 0 });
     };
     return this.#storage?.lock(this.#shelf.folder, work, onWait) ?? work();
+  }
+
+  /** Hashes the loaded model's stored files again. Undefined if it is not stored. */
+  async checkFiles(): Promise<Check | undefined> {
+    const { files = [] } = this.#loaded ?? {};
+    const sizes = await this.#shelf.sizes();
+    if (!this.#storage || !cachedBytes(files, sizes)) return undefined;
+    let bad = 0;
+    for (const file of files) if (!(await this.#shelf.readIntact(file))) bad++;
+    const detail = bad
+      ? `${bad} of ${files.length} are missing or damaged in storage; the next load replaces them`
+      : `all ${files.length} in storage match their SHA-256`;
+    return { name: "files", passed: !bad, detail };
   }
 
   /** The model as it last loaded, unless the caller wants it afresh. */
@@ -209,6 +227,7 @@ export class Loader {
       await this.#shelf.update({ manifest, manifest_sha256, quant });
     }
     await this.#shelf.settle(folder.files);
+    this.#loaded = folder;
     return engine;
   }
 

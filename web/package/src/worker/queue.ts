@@ -1,10 +1,13 @@
 /** Feeds waiting requests to the engine: by priority, and as many to a pass as fit. */
 
-import type { Engine } from "../../wasm/decider_wasm.js";
+import type { Engine, JobHost } from "../../wasm/decider_wasm.js";
 import type { Failure } from "../errors.js";
 import type { ToWorker } from "../protocol.js";
 
-type Item = ToWorker & { type: "systemOne" | "countTokens" };
+type Item =
+  | (ToWorker & { type: "systemOne" | "countTokens" })
+  /** Work that needs the engine to itself. `proceed` says whether it is still wanted. */
+  | { type: "alone"; id: number; priority: number; work(host: JobHost): Promise<string> };
 
 export type Outcome = { json: string } | { failure: Failure };
 
@@ -56,6 +59,7 @@ export class Queue {
     const job: Item[] = [];
     for (let item = this.#waiting[0]; item; item = this.#waiting[0]) {
       try {
+        if (item.type === "alone") return job.length ? job : this.#waiting.splice(0, 1);
         if (item.type === "countTokens")
           this.#settle(item.id, { json: this.#engine.countTokens(item.body) });
         else if (this.#engine.offer(item.body)) job.push(item);
@@ -70,9 +74,12 @@ export class Queue {
 
   async #run(job: Item[]): Promise<void> {
     const proceed = () => hearMessages().then(() => this.#running.length > 0);
-    const outcomes = await this.#engine.answer({ proceed }).then(
-      (json) => JSON.parse(json) as Outcome[],
-      (error: unknown) => job.map(() => ({ failure: this.#toFailure(error) })),
+    const answer = async (): Promise<Outcome[]> =>
+      job[0]?.type === "alone"
+        ? [{ json: await job[0].work({ proceed }) }]
+        : (JSON.parse(await this.#engine.answer({ proceed })) as Outcome[]);
+    const outcomes = await answer().catch((error: unknown) =>
+      job.map(() => ({ failure: this.#toFailure(error) })),
     );
     for (const [index, outcome] of outcomes.entries()) this.#settle(job[index]?.id ?? 0, outcome);
   }

@@ -103,6 +103,7 @@ export class Shelf {
 
   /** Ends a load. Removes all but `files`; or everything, if not all of them could be stored. */
   async settle(files: readonly StoredFile[]): Promise<void> {
+    this.#memory.clear();
     const wanted = new Set([ENTRY, ...files.map((file) => file.sha256)]);
     const sizes = await this.sizes();
     const whole = this.#writable || cachedBytes(files, sizes) === totalBytes(files);

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
 use super::*;
-use crate::models::CheckpointSource;
+use crate::models::{CheckpointSource, Conversion};
 use crate::server::{Access, Settings};
 
 #[test]
@@ -21,7 +21,12 @@ fn a_lost_device_is_replaced_and_the_request_is_answered() {
     let folder = scratch.path().join("model");
     let mut staged = StagedFolder::create(&folder).unwrap();
     let source = CheckpointSource::find(fixture.join("decider").to_str().unwrap()).unwrap();
-    source.convert(Format::F32, &mut staged).unwrap();
+    source
+        .convert(
+            &Conversion { format: Format::F32, calibration: None, evidence: false },
+            &mut staged,
+        )
+        .unwrap();
     staged.commit().unwrap();
     let mut load = || {
         let folder = LocalFolder::new(&folder);

@@ -1,8 +1,8 @@
-//! f32 matrix products, from the `gemm` crate, behind bounds checks.
+//! f32 matrix products, from the `gemm` crate, on one thread. They panic if a shape does not fit.
 
 /// A matrix inside a slice.
 #[derive(Clone, Copy)]
-pub(super) struct View<'a> {
+pub struct View<'a> {
     values: &'a [f32],
     shape: [usize; 2],
     strides: [usize; 2],
@@ -15,6 +15,7 @@ impl<'a> View<'a> {
         Self { values, shape, strides: [stride, 1] }
     }
 
+    /// The same values with rows and columns exchanged.
     pub fn transposed(mut self) -> Self {
         self.shape.reverse();
         self.strides.reverse();
@@ -27,7 +28,7 @@ fn fits(length: usize, [rows, columns]: [usize; 2], stride: usize) -> bool {
 }
 
 /// `out = left · right`, or `out += left · right`. The rows of `out` begin `stride` apart.
-pub(super) fn product(out: &mut [f32], stride: usize, accumulate: bool, left: View, right: View) {
+pub fn product(out: &mut [f32], stride: usize, accumulate: bool, left: View, right: View) {
     let ([rows, inner], columns) = (left.shape, right.shape[1]);
     assert!(inner == right.shape[0] && fits(out.len(), [rows, columns], stride));
     // SAFETY: each matrix was checked to lie inside its slice, and `out` is borrowed exclusively.

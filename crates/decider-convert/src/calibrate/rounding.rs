@@ -1,0 +1,188 @@
+//! Rounding a matrix to 4 bits so that its outputs, rather than its weights, stay close (GPTQ).
+//!
+//! With `H = Uᵀ D U`, a row's cost is `Σⱼ Dⱼ (eⱼ + Σᵢ₌ⱼ₊₁ Uⱼᵢ eᵢ)²`. Going from the last column to the
+//! first, each weight is aimed at what cancels the errors already made, and only its own remains.
+
+use decider_kernels::dense::{View, product};
+use decider_kernels::{BLOCK, Format, NotFinite};
+use decider_simd::{ROUNDER, parallel, vectorized};
+use half::f16;
+
+use super::moments::Factor;
+
+/// Rows that are rounded together, as the lanes of vectors.
+const LANES: usize = 64;
+/// Columns that are rounded between two matrix products.
+const PANEL: usize = 32;
+/// A column's input is divided by its factor, and on a GPU must stay well inside f16.
+const MAX_ACTIVATION: f32 = 4096.0;
+const MAX_FACTOR: f32 = 8.0;
+/// Levels that a block's largest weight may be put at. Beyond −8 and 7 it is clipped.
+const PEAK_LEVELS: [f32; 14] =
+    [-8.0, -7.0, -7.25, -7.5, -7.75, -8.25, -8.5, -8.8, -9.2, -9.7, 6.7, 7.0, 7.3, 7.7];
+
+#[inline(always)]
+fn level(x: f32) -> f32 {
+    (x.clamp(-8.0, 7.0) + ROUNDER) - ROUNDER
+}
+
+#[inline(always)]
+fn inverse(scale: f32) -> f32 {
+    if scale == 0.0 { 0.0 } else { scale.recip() }
+}
+
+/// The scale with the least squared error, each weight's counted by its `importance`.
+#[inline(always)]
+fn search(block: &[f32; BLOCK], importance: &[f32; BLOCK]) -> f32 {
+    let peak = block.iter().fold(0.0_f32, |peak, &x| if x.abs() > peak.abs() { x } else { peak });
+    let (mut least, mut best) = (f32::INFINITY, peak / PEAK_LEVELS[0]);
+    for scale in PEAK_LEVELS.map(|level| peak / level) {
+        let (step, mut sums) = (inverse(scale), [0.0; 8]);
+        for (xs, weights) in block.as_chunks::<8>().0.iter().zip(importance.as_chunks::<8>().0) {
+            for lane in 0..8 {
+                let error = xs[lane] - scale * level(xs[lane] * step);
+                sums[lane] += weights[lane] * error * error;
+            }
+        }
+        let cost: f32 = sums.iter().sum();
+        if cost < least {
+            (least, best) = (cost, scale);
+        }
+    }
+    f16::from_f32(best).to_f32()
+}
+
+/// One scale for each block of `weights`, whose rows are as long as `importance`.
+fn search_all(weights: &[f32], importance: &[f32]) -> Vec<f32> {
+    const BLOCKS_PER_TASK: usize = 4096;
+    let (blocks, importance) = (weights.as_chunks().0, importance.as_chunks().0);
+    let mut scales = vec![0.0; blocks.len()];
+    parallel::for_each(scales.chunks_mut(BLOCKS_PER_TASK).enumerate(), |(task, scales)| {
+        vectorized!({
+            for (index, scale) in (task * BLOCKS_PER_TASK..).zip(scales) {
+                *scale = search(&blocks[index], &importance[index % importance.len()]);
+            }
+        });
+    });
+    scales
+}
+
+/// Nearest rounding with searched scales, for the embedding, which has no inputs to go by.
+pub(crate) fn encode_searched(weights: &[f32]) -> Result<Vec<u8>, NotFinite> {
+    Format::Q4.encode_with(weights, &search_all(weights, &[1.0; BLOCK]))
+}
+
+/// Factors for the columns of `weights`. A block's weights share one step, and a larger factor
+/// gives a column a finer share of it; the cost is least at `(variance / mean square)^¼`.
+pub(super) fn column_factors(weights: &[f32], factor: &Factor) -> Vec<f32> {
+    let mut squares = vec![f32::MIN_POSITIVE; factor.variances.len()];
+    for row in weights.chunks_exact(squares.len()) {
+        squares.iter_mut().zip(row).for_each(|(sum, weight)| *sum += weight * weight);
+    }
+    let logs = factor.variances.iter().zip(squares).map(|(d, square)| (d.ln() - square.ln()) / 4.0);
+    let logs: Vec<f32> = logs.collect();
+    let mut sorted = logs.clone();
+    sorted.sort_by(f32::total_cmp);
+    let bounded = |(log, peak): (&f32, &f32)| {
+        let wanted = (log - sorted[logs.len() / 2]).exp();
+        wanted.max(peak / MAX_ACTIVATION).clamp(MAX_FACTOR.recip(), MAX_FACTOR)
+    };
+    logs.iter().zip(&factor.peaks).map(bounded).collect()
+}
+
+/// Packs `weights`, whose columns have been multiplied by `factors` since `factor` was made.
+pub(super) fn round(
+    mut weights: Vec<f32>,
+    factor: &Factor,
+    factors: &[f32],
+) -> Result<Vec<u8>, NotFinite> {
+    let width = factors.len();
+    let importance: Vec<f32> =
+        factor.variances.iter().zip(factors).map(|(d, by)| d / (by * by)).collect();
+    // Ahead of rounding, because columns are not rounded in the order of their blocks.
+    let scales = search_all(&weights, &importance);
+    let tasks = weights.chunks_mut(LANES * width).zip(scales.chunks(LANES * width / BLOCK));
+    parallel::for_each(tasks, |(rows, scales)| round_rows(rows, scales, factor, factors));
+    Format::Q4.encode_with(&weights, &scales)
+}
+
+/// Moves each of up to [`LANES`] rows onto its blocks' levels.
+fn round_rows(rows: &mut [f32], scales: &[f32], factor: &Factor, factors: &[f32]) {
+    let (Factor { order, upper, .. }, width) = (factor, factors.len());
+    let transposed = |values: &[f32], width: usize| {
+        let mut columns = vec![[0.0; LANES]; width];
+        for (lane, row) in values.chunks_exact(width).enumerate() {
+            columns.iter_mut().zip(row).for_each(|(column, &value)| column[lane] = value);
+        }
+        columns
+    };
+    let (mut columns, scales) = (transposed(rows, width), transposed(scales, width / BLOCK));
+    // By place, and before the factors, like `upper`.
+    let mut errors = vec![[0.0; LANES]; width];
+    for first in (0..width).step_by(PANEL).rev() {
+        let (end, mut owed) = (first + PANEL, [[0.0; LANES]; PANEL]);
+        if end < width {
+            let feedback = View::new(&upper[first * width + end..], [PANEL, width - end], width);
+            let made = View::new(errors[end..].as_flattened(), [width - end, LANES], LANES);
+            product(owed.as_flattened_mut(), LANES, false, feedback, made);
+        }
+        vectorized!({
+            for place in (first..end).rev() {
+                let mut owed = owed[place - first];
+                for later in place + 1..end {
+                    let share = upper[place * width + later];
+                    owed.iter_mut().zip(&errors[later]).for_each(|(sum, e)| *sum += share * e);
+                }
+                let column = order[place];
+                let (weights, scales) = (&mut columns[column], &scales[column / BLOCK]);
+                let (by, errors) = (factors[column], &mut errors[place]);
+                for lane in 0..LANES {
+                    let aim = weights[lane] + by * owed[lane];
+                    let rounded = scales[lane] * level(aim * inverse(scales[lane]));
+                    errors[lane] = (weights[lane] - rounded) / by;
+                    weights[lane] = rounded;
+                }
+            }
+        });
+    }
+    for (lane, row) in rows.chunks_exact_mut(width).enumerate() {
+        row.iter_mut().zip(&columns).for_each(|(value, column)| *value = column[lane]);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn decoded(bytes: &[u8], count: usize) -> Vec<f32> {
+        let mut values = vec![0.0; count];
+        Format::Q4.decode_all(bytes, &mut values);
+        values
+    }
+
+    #[test]
+    fn the_search_finds_a_scale_that_nearest_rounding_misses() {
+        // Whole numbers up to 7 are exact at a scale of ±1, but not at −7/8.
+        let weights: Vec<f32> = (0..32).map(|index| (index % 15 - 7) as f32).collect();
+        assert_eq!(decoded(&encode_searched(&weights).unwrap(), 32), weights);
+        assert_ne!(decoded(&Format::Q4.encode(&weights).unwrap(), 32), weights);
+    }
+
+    #[test]
+    fn equal_inputs_keep_the_sum_of_their_weights() {
+        // All 96 inputs are one signal, so every column owes all the errors made so far: U is ones.
+        let width = 96;
+        let factor = Factor {
+            order: (0..width).collect(),
+            upper: vec![1.0; width * width],
+            variances: vec![1.0; width],
+            peaks: Vec::new(),
+        };
+        let mut rows: Vec<f32> = [0.25, -1.375].iter().flat_map(|&w| vec![w; width]).collect();
+        round_rows(&mut rows, &[1.0; 6], &factor, &vec![1.0; width]);
+        // Nearest rounding would give 0 and −96.
+        let sums: Vec<f32> = rows.chunks(width).map(|row| row.iter().sum()).collect();
+        assert_eq!(sums, [24.0, -132.0]);
+        assert!(rows.iter().all(|weight| weight.fract() == 0.0));
+    }
+}

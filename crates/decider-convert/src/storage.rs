@@ -1,0 +1,81 @@
+//! How each tensor is stored: all alike when rounding to nearest, and one by one after calibration.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+
+use decider_kernels::Format;
+
+use crate::calibrate::Affine;
+use crate::recipe::{Kind, Recipe};
+use crate::records::{Piece, part_ranges};
+
+pub(crate) struct Storage {
+    pub format: Format,
+    /// The matrices that get 8 bits.
+    pub widened: BTreeSet<String>,
+    /// How many of the embedding's first rows do.
+    pub widened_rows: usize,
+    /// Matrices that calibration has rounded, whole.
+    pub rounded: BTreeMap<String, Vec<u8>>,
+    /// By tensor. The factors of neighbouring tensors cancel, so the model is the same.
+    pub scalings: BTreeMap<String, Scaling>,
+    /// With one, the embedding is stored standardized, and its 4-bit scales are searched for.
+    pub table: Option<Affine>,
+}
+
+/// Factors for a tensor's rows and for its last dimension. Either may be empty.
+#[derive(Default, Clone)]
+pub(crate) struct Scaling {
+    pub rows: Vec<f32>,
+    pub columns: Vec<f32>,
+}
+
+impl Scaling {
+    /// `values` are whole rows of `width`, from `first_row` on.
+    pub fn apply(&self, first_row: usize, width: usize, values: &mut [f32]) {
+        for (index, row) in values.chunks_exact_mut(width).enumerate() {
+            row.iter_mut().zip(&self.columns).for_each(|(value, factor)| *value *= factor);
+            if let Some(factor) = self.rows.get(first_row + index) {
+                row.iter_mut().for_each(|value| *value *= factor);
+            }
+        }
+    }
+}
+
+impl Storage {
+    pub fn nearest(format: Format) -> Self {
+        Self {
+            format,
+            widened: BTreeSet::new(),
+            widened_rows: 0,
+            rounded: BTreeMap::new(),
+            scalings: BTreeMap::new(),
+            table: None,
+        }
+    }
+
+    /// The pieces of a tensor of the torso.
+    pub fn pieces<'a>(&self, recipe: &'a Recipe) -> Vec<Piece<'a>> {
+        if let Kind::Floats { .. } = recipe.kind {
+            return vec![Piece::Rows(recipe, 0..1, Format::F32)];
+        }
+        let format = if self.widened.contains(&recipe.name) { Format::Q8 } else { self.format };
+        parts(recipe, 0..recipe.matrix_shape()[0], format).collect()
+    }
+
+    /// The pieces of the embedding table.
+    pub fn table_pieces<'a>(&self, table: &'a Recipe) -> impl Iterator<Item = Piece<'a>> {
+        let rest = self.widened_rows..table.matrix_shape()[0];
+        parts(table, 0..rest.start, Format::Q8).chain(parts(table, rest, self.format))
+    }
+
+    pub fn row_format(&self, token: usize) -> Format {
+        if token < self.widened_rows { Format::Q8 } else { self.format }
+    }
+}
+
+fn parts(recipe: &Recipe, rows: Range<usize>, format: Format) -> impl Iterator<Item = Piece<'_>> {
+    part_ranges(format, [rows.len(), recipe.matrix_shape()[1]]).map(move |part| {
+        Piece::Rows(recipe, rows.start + part.start..rows.start + part.end, format)
+    })
+}

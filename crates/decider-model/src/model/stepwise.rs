@@ -1,0 +1,184 @@
+//! The model one layer at a time, on the CPU kernels: for a converter, which never holds it whole.
+//!
+//! Activations are `[tokens, hidden]` on the host, in the order of [`Prompts::tokens`].
+
+use burn::tensor::{DType, Tensor, TensorData};
+use decider_core::Prompt;
+use decider_core::plan::{CacheLimits, Pass, QuestionReads, Schedule, StateCache, TokenTree};
+use decider_kernels::{Accelerator, Layout, Ops, RmsNorm, Rotary, Rows};
+
+use super::head::PointerHead;
+use super::{Pools, Weights as _, layer};
+use crate::folder::Records;
+use crate::{Error, ModelConfig, RunnerOptions};
+
+/// Prompts cut into passes.
+#[derive(Debug, Default)]
+pub struct Prompts {
+    passes: Vec<Pass>,
+    questions: Vec<QuestionReads>,
+    /// By read number: the row among all tokens.
+    read_rows: Vec<usize>,
+}
+
+impl Prompts {
+    /// Only as many share a tree as fill a pass, so that the tokens which all prompts begin with
+    /// recur, and keep their weight in statistics.
+    pub fn new<'a>(prompts: impl IntoIterator<Item = &'a Prompt>) -> Self {
+        let pass_tokens = RunnerOptions::default().pass_tokens;
+        let length = |prompt: &Prompt| prompt.usage().input_tokens;
+        let (mut all, mut prompts) = (Self::default(), prompts.into_iter().peekable());
+        let (mut cache, mut rows) = (StateCache::new(CacheLimits { states: 0, tokens: 0 }), 0);
+        while let Some(first) = prompts.next() {
+            let (mut batch, mut tokens) = (vec![first], length(first));
+            while let Some(next) =
+                prompts.next_if(|next| tokens + length(next) <= pass_tokens.get())
+            {
+                tokens += length(next);
+                batch.push(next);
+            }
+            let tree = TokenTree::new(batch.iter().flat_map(|prompt| &prompt.groups), &mut cache);
+            let first_read = all.read_rows.len();
+            all.read_rows.resize(first_read + tree.reads(), 0);
+            all.questions.extend(tree.questions().iter().map(|reads| QuestionReads {
+                options: reads.options.iter().map(|read| first_read + read).collect(),
+                answer: first_read + reads.answer,
+            }));
+            let mut schedule = Schedule::new(tree, pass_tokens);
+            while let Some(pass) = schedule.next_pass(&mut cache) {
+                for read in &pass.reads {
+                    all.read_rows[first_read + read.id] = rows + read.row as usize;
+                }
+                rows += pass.tokens.len();
+                all.passes.push(pass);
+            }
+        }
+        all
+    }
+
+    /// The token of each row.
+    pub fn tokens(&self) -> impl Iterator<Item = u32> {
+        self.passes.iter().flat_map(|pass| pass.tokens.iter().copied())
+    }
+}
+
+/// Tensors by their names in a model folder. A clone shares their memory.
+#[derive(Clone)]
+pub struct Weights(Records);
+
+impl Default for Weights {
+    fn default() -> Self {
+        Self(Records::new(Accelerator::cpu().device()))
+    }
+}
+
+impl Weights {
+    /// Adds a tensor, or replaces the one of its name.
+    pub fn set(&mut self, tensor: burn_pack::Tensor) -> Result<(), Error> {
+        self.0.remove(&tensor.name);
+        self.0.add_tensor(tensor).map_err(Error::InvalidModel)
+    }
+}
+
+/// What one pass was like inside a layer.
+pub struct Trace {
+    /// What each matrix was multiplied with: the mixer's two projections, then the MLP's.
+    pub inputs: [Vec<f32>; 4],
+    /// The residual stream after the mixer, and after the MLP.
+    pub residuals: [Vec<f32>; 2],
+    /// The rows that the readout needs.
+    pub reads: Vec<usize>,
+}
+
+/// One decoder layer.
+pub struct Layer {
+    layer: layer::Layer,
+    /// Of a model with this layer alone.
+    config: ModelConfig,
+}
+
+impl Layer {
+    /// Layer `index` of a model of `config`.
+    pub fn new(config: &ModelConfig, index: usize, mut weights: Weights) -> Result<Self, Error> {
+        Ok(Self {
+            layer: layer::Layer::new(index, config, &mut weights.0)?,
+            config: ModelConfig { layer_types: vec![config.layer_types[index]], ..config.clone() },
+        })
+    }
+
+    /// The residual stream after this layer. `observe` is called with each pass.
+    pub fn forward(
+        &self,
+        prompts: &Prompts,
+        hidden: &[f32],
+        mut observe: Option<&mut dyn FnMut(Trace)>,
+    ) -> Vec<f32> {
+        let Self { layer, config } = self;
+        let (ops, width) = (Accelerator::cpu(), config.hidden_size);
+        let rotary = Rotary::new(config.rotary_dim, config.rope_theta);
+        let (mut pools, mut output) = (Pools::default(), Vec::with_capacity(hidden.len()));
+        for pass in &prompts.passes {
+            let input = tensor(&hidden[output.len()..][..pass.tokens.len() * width], width);
+            let layout = Layout::new(pass, &rotary);
+            pools.reserve(&ops, config, pass);
+            let normed = ops.rms_norm(input.clone(), &layer.input_layernorm);
+            let mixed =
+                pools.with(0, |pool| layer.mix(&ops, normed.clone(), pool, &layout, Rows::All));
+            let middle = layer.add_mixed(&ops, mixed.clone(), input);
+            let gated = layer.gate(&ops, middle.normed.clone());
+            // The next layer takes its own norm, so any will do here.
+            let end =
+                layer.add_gated(&ops, gated.clone(), middle.hidden.clone(), &layer.input_layernorm);
+            output.extend(values(end.hidden.clone()));
+            if let Some(observe) = &mut observe {
+                observe(Trace {
+                    inputs: [normed, mixed, middle.normed, gated].map(values),
+                    residuals: [middle.hidden, end.hidden].map(values),
+                    reads: pass.reads.iter().map(|read| read.row as usize).collect(),
+                });
+            }
+        }
+        output
+    }
+}
+
+/// The final norm and the head.
+pub struct Readout {
+    norm: RmsNorm,
+    head: PointerHead,
+    width: usize,
+}
+
+impl Readout {
+    /// That of a model of `config`.
+    pub fn new(config: &ModelConfig, mut weights: Weights) -> Result<Self, Error> {
+        Ok(Self {
+            norm: weights.0.rms_norm("norm", config.hidden_size, config)?,
+            head: PointerHead::new(config, &mut weights.0)?,
+            width: config.hidden_size,
+        })
+    }
+
+    /// Each question's logits, from the residual stream after the last layer.
+    pub fn logits(&self, prompts: &Prompts, hidden: &[f32]) -> Vec<Vec<f32>> {
+        let (ops, width) = (Accelerator::cpu(), self.width);
+        let read: Vec<_> =
+            prompts.read_rows.iter().map(|row| &hidden[row * width..][..width]).collect();
+        let normed = ops.rms_norm(tensor(&read.concat(), width), &self.norm);
+        let features = values(self.head.features(&ops, normed));
+        let rows: Vec<_> = features.chunks_exact(features.len() / read.len()).collect();
+        let logits = |QuestionReads { options, answer }: &QuestionReads| {
+            options.iter().map(|&option| self.head.logit(rows[*answer], rows[option])).collect()
+        };
+        prompts.questions.iter().map(logits).collect()
+    }
+}
+
+fn tensor(values: &[f32], width: usize) -> Tensor<2> {
+    let data = TensorData::new(values.to_vec(), [values.len() / width, width]);
+    Tensor::from_data(data, (Accelerator::cpu().device(), DType::F32))
+}
+
+fn values(tensor: Tensor<2>) -> Vec<f32> {
+    tensor.into_data().try_to_vec().expect("the CPU kernels give f32")
+}

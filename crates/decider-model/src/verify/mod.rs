@@ -1,0 +1,220 @@
+//! Whether a converted model, on this device, gives the answers that it should.
+//!
+//! Two comparisons make a chain: the unquantized model, as the converter ran it, against figures
+//! published for a known release; and this device against the converter's run of the stored weights.
+
+mod agreement;
+mod release;
+
+use decider_core::{Answer, Request};
+use serde::{Deserialize, Serialize};
+
+pub use agreement::Agreement;
+pub use release::Release;
+
+use crate::folder::Manifest;
+use crate::{Engine, Error, Format};
+
+/// How far a device may be from the converter. Quantized products are rounded differently on each:
+/// to f16 tiles, or to 16-bit activations.
+const FLOAT_TOLERANCE: f64 = 0.002;
+const PACKED_TOLERANCE: f64 = 0.02;
+
+/// For each question of a request, the probability of each option. A yes/no's are no, then yes.
+pub type Probabilities = Vec<Vec<f64>>;
+
+/// A request with known answers.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Case {
+    /// In the wire format. As text, which keeps the order and the spelling that the prompt shows.
+    pub request: String,
+    /// Its `usage.input_tokens`.
+    pub input_tokens: usize,
+    /// From the unquantized model.
+    pub probabilities: Probabilities,
+    /// From the stored weights, if they are quantized.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quantized: Option<Probabilities>,
+}
+
+/// One thing that was checked.
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Check {
+    /// `files`, `device`, `replay` or `published`.
+    pub name: &'static str,
+    /// `None` if there was nothing to check against.
+    pub passed: Option<bool>,
+    /// What was found, for people.
+    pub detail: String,
+}
+
+impl Check {
+    fn new(name: &'static str, passed: impl Into<Option<bool>>, detail: impl Into<String>) -> Self {
+        Self { name, passed: passed.into(), detail: detail.into() }
+    }
+
+    /// Compares what some model `found` with `expected`, which `source` describes.
+    fn compare(
+        name: &'static str,
+        expected: &[Case],
+        found: &[Case],
+        tolerance: f64,
+        source: &str,
+    ) -> Self {
+        let miscounted = expected.iter().zip(found).find(|(a, b)| a.input_tokens != b.input_tokens);
+        if let Some((expected, found)) = miscounted {
+            let [expected, found] = [expected.input_tokens, found.input_tokens];
+            let detail = format!("a prompt has {found} tokens, and {expected} in {source}");
+            return Self::new(name, false, detail);
+        }
+        let Agreement { questions, largest_error, .. } = Agreement::between(expected, found);
+        let detail = format!(
+            "{questions} answers differ by at most {largest_error:.4} from {source}; {tolerance} is allowed"
+        );
+        Self::new(name, largest_error <= tolerance, detail)
+    }
+}
+
+/// The outcome of [`Engine::verify`].
+#[derive(Debug, Clone, PartialEq, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// Whether no check failed.
+    pub passed: bool,
+    /// The checks, in the order of [`Check::name`].
+    pub checks: Vec<Check>,
+    /// This device's answers against the unquantized model's: the price of quantizing, not a fault.
+    pub accuracy: Option<Agreement>,
+}
+
+impl Report {
+    /// For a model that could not be loaded, if its files or the device are the reason.
+    pub fn of_failure(error: &Error) -> Option<Self> {
+        let name = match error {
+            Error::Damaged { .. } | Error::Unreadable { .. } => "files",
+            Error::SelfCheck { .. } => "device",
+            _ => return None,
+        };
+        Some(Self {
+            passed: false,
+            checks: vec![Check::new(name, false, error.to_string())],
+            accuracy: None,
+        })
+    }
+}
+
+/// The probabilities of `answer`, in the order of the prompt.
+pub fn probabilities(answer: &Answer) -> Vec<f64> {
+    match answer {
+        Answer::Noul { noul } => vec![((1.0 - noul) * 1e4).round() / 1e4, *noul],
+        Answer::Choice { probabilities, .. } | Answer::Score { probabilities, .. } => {
+            probabilities.values().copied().collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
+/// The converter's answers from the stored weights, as the cases' own.
+fn as_stored(cases: &[Case]) -> Vec<Case> {
+    let stored = |case: &Case| Case {
+        probabilities: case.quantized.as_ref().unwrap_or(&case.probabilities).clone(),
+        ..case.clone()
+    };
+    cases.iter().map(stored).collect()
+}
+
+impl Manifest {
+    /// What quantizing did to the answers that the converter recorded, if it recorded any.
+    pub fn accuracy(&self) -> Option<Agreement> {
+        let quantized = self.evidence.iter().any(|case| case.quantized.is_some());
+        quantized.then(|| Agreement::between(&self.evidence, &as_stored(&self.evidence)))
+    }
+
+    /// The recorded answers against the published ones, if this is a known release and has them.
+    pub fn published_check(&self) -> Option<Check> {
+        let release = Release::of(self)?;
+        let recorded = |case: &Case| self.evidence.iter().find(|own| own.request == case.request);
+        let found: Option<Vec<Case>> = release.cases.iter().map(|c| recorded(c).cloned()).collect();
+        let found = found?;
+        let exact = release.check(&found, Format::F32);
+        // Otherwise weights that quantizing had ruined would pass, since a device only repeats them.
+        let mut stored = release.check(&as_stored(&found), self.quantization.format);
+        stored.detail.insert_str(0, "once quantized, ");
+        Some(if exact.passed == Some(true) && stored.passed != Some(true) { stored } else { exact })
+    }
+}
+
+impl Engine {
+    /// Replays the manifest's evidence on this device, and compares a known release with its
+    /// published figures. `proceed` is asked between passes whether to go on.
+    pub async fn verify(
+        &mut self,
+        mut proceed: impl AsyncFnMut() -> bool,
+    ) -> Result<Report, Error> {
+        let manifest = self.manifest().clone();
+        let format = manifest.quantization.format;
+        let files =
+            format!("all {} matched their SHA-256 when they were loaded", manifest.files().count());
+        let device = match self.gpu_rejected() {
+            Some(error) => Check::new("device", false, format!("{error}; the CPU was used")),
+            None => {
+                Check::new("device", true, format!("{} passed its self-check", self.device().name))
+            }
+        };
+
+        let found = self.replay(&manifest.evidence, &mut proceed).await?;
+        let tolerance = if format == Format::F32 { FLOAT_TOLERANCE } else { PACKED_TOLERANCE };
+        let replay = match &as_stored(&manifest.evidence)[..] {
+            [] => Check::new("replay", None, "no answers were recorded when it was converted"),
+            stored => Check::compare("replay", stored, &found, tolerance, "the converter's record"),
+        };
+
+        let published = match (manifest.published_check(), Release::of(&manifest)) {
+            (Some(check), _) => check,
+            (None, Some(release)) => {
+                release.check(&self.replay(&release.cases, &mut proceed).await?, format)
+            }
+            (None, None) => Check::new("published", None, "no figures are known for this model"),
+        };
+
+        let checks = vec![Check::new("files", true, files), device, replay, published];
+        Ok(Report {
+            passed: checks.iter().all(|check| check.passed != Some(false)),
+            checks,
+            accuracy: (!found.is_empty()).then(|| Agreement::between(&manifest.evidence, &found)),
+        })
+    }
+
+    /// `cases` as this engine answers them.
+    async fn replay(
+        &mut self,
+        cases: &[Case],
+        proceed: &mut impl AsyncFnMut() -> bool,
+    ) -> Result<Vec<Case>, Error> {
+        let invalid = |error| Error::InvalidModel(format!("a request of its evidence: {error}"));
+        let parse = |case: &Case| Request::from_json(case.request.as_bytes()).map_err(invalid);
+        let requests = cases.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+        let mut job = self.start(&requests);
+        while job.step().await? {
+            if !job.is_done() && !proceed().await {
+                return Err(Error::Cancelled);
+            }
+        }
+        let answered =
+            cases.iter().zip(job.finish().await?).map(|(case, response)| match response {
+                Ok(response) => Ok(Case {
+                    request: case.request.clone(),
+                    input_tokens: response.usage.input_tokens,
+                    probabilities: response.answers.values().map(probabilities).collect(),
+                    quantized: None,
+                }),
+                // No answer is a wrong answer, which is what the caller is looking for.
+                Err(Error::NonFinite { .. } | Error::Request(_)) => {
+                    Ok(Case { probabilities: Vec::new(), quantized: None, ..case.clone() })
+                }
+                Err(error) => Err(error),
+            });
+        answered.collect()
+    }
+}

@@ -1,0 +1,84 @@
+//! How a checkpoint is to be converted, and what the user is told while it is.
+
+use std::time::Duration;
+
+use decider_convert::{CalibrationSet, Progress, Stage};
+use decider_model::Format;
+use decider_model::folder::{Manifest, Method};
+use decider_model::verify::Release;
+use indicatif::{HumanDuration, ProgressBar};
+
+use crate::error::Error;
+use crate::terminal;
+
+/// A calibration that is shorter than this starts without a word.
+const LONG: Duration = Duration::from_secs(10);
+
+pub struct Conversion {
+    pub format: Format,
+    /// Without one, rounding is to nearest.
+    pub calibration: Option<CalibrationSet>,
+    pub evidence: bool,
+}
+
+impl Conversion {
+    /// By default `q8`; and `q4` is calibrated.
+    pub fn new(format: Option<Format>, method: Option<Method>) -> Result<Self, Error> {
+        let format = format.unwrap_or(Format::Q8);
+        if method == Some(Method::Calibrated) && format != Format::Q4 {
+            return Err(Error::Usage(format!("only q4 is calibrated, and --quant is {format}")));
+        }
+        let calibrated = format == Format::Q4 && method != Some(Method::Nearest);
+        Ok(Self {
+            format,
+            calibration: calibrated.then_some(CalibrationSet::BuiltIn),
+            evidence: true,
+        })
+    }
+}
+
+/// Shows a bar for each stage, from its first report on: after the bars of any downloads.
+pub fn show_progress() -> impl FnMut(Progress) {
+    let mut shown: Option<(Stage, ProgressBar)> = None;
+    move |Progress { stage, done, total }| {
+        shown.take_if(|(earlier, _)| *earlier != stage);
+        let begin = || {
+            let label = match stage {
+                Stage::Calibration { expected } => {
+                    if expected >= LONG {
+                        terminal::notice(format!(
+                            "Calibrating will take about {}. `--method nearest` skips it, and changes more answers.",
+                            HumanDuration(expected)
+                        ));
+                    }
+                    "Calibrating"
+                }
+                Stage::Evidence => "Recording answers",
+                _ => "Converting",
+            };
+            (stage, terminal::progress_bar(label, total, false))
+        };
+        shown.get_or_insert_with(begin).1.set_position(done);
+    }
+}
+
+/// Says what quantizing cost, and whether a known release gave its published answers.
+pub fn show_evidence(manifest: &Manifest) {
+    if let Some(accuracy) = manifest.accuracy() {
+        terminal::notice(accuracy);
+    }
+    match manifest.published_check() {
+        Some(check) if check.passed == Some(true) => {
+            terminal::notice(format!("As published: {}.", check.detail));
+        }
+        Some(check) => terminal::notice(format!(
+            "\nWARNING: THIS MODEL DOES NOT GIVE ITS PUBLISHED ANSWERS\n{}.\nDo not rely on it. Either its \
+             files are not the release's, or decider-wgpu computes it wrongly: please report that.\n",
+            check.detail
+        )),
+        None if Release::of(manifest).is_some() => terminal::notice(
+            "WARNING: this release's published requests do not fit its window, so it is unchecked.",
+        ),
+        None => {}
+    }
+}
