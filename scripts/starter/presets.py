@@ -45,7 +45,7 @@ class Source:
 
 
 def _chat(data: Path, marks: Sequence[str]) -> Rows:
-    """Abuse with one of `marks` from most of its raters, against turns that nobody found abusive."""
+    """Abuse with one of `marks` from most of its raters, against turns that none found abusive."""
     rows = []
     for row in unseen.conversations(data):
 
@@ -157,7 +157,9 @@ def measure(data: Path, ask: Ask) -> None:
     plain = _ordinary(data)
     ordinary = dict(zip(presets, scores(plain, *presets), strict=True))
     thresholds, instructed = {}, []
-    print("| Preset | Data | Positives | Negatives | Threshold | Precision | Recall | False alarms |")
+    print(
+        "| Preset | Data | Positives | Negatives | Threshold | Precision | Recall | False alarms |"
+    )
     print("| --- | --- | --- | --- | --- | --- | --- | --- |")
     for name, source in SOURCES.items():
         rows = source.rows(data)

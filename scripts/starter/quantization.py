@@ -26,7 +26,9 @@ def cases(data: Path) -> list[Case]:
     rng = Random(unseen.SEED)
     sets = (unseen.banking77, unseen.convabuse, unseen.youtube_spam, unseen.opposites)
     return [
-        Case(own.state, [*own.examples, *rng.sample(OTHERS, QUESTIONS_PER_STATE - len(own.examples))])
+        Case(
+            own.state, [*own.examples, *rng.sample(OTHERS, QUESTIONS_PER_STATE - len(own.examples))]
+        )
         for rows in sets
         for own in rows(data, STATES_PER_SET)
     ]

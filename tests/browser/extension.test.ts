@@ -437,7 +437,9 @@ describe("every waiting post is released, and the next request recovers,", () =>
         return JSON.parse((await reply)[0].message).result;
       };
       const { result } = await send("Runtime.evaluate", { expression: "Worker.prototype" });
-      const { objects } = await send("Runtime.queryObjects", { prototypeObjectId: result.objectId });
+      const { objects } = await send("Runtime.queryObjects", {
+        prototypeObjectId: result.objectId,
+      });
       const onWorkers = (code) =>
         send("Runtime.callFunctionOn", {
           objectId: objects.objectId,
@@ -457,7 +459,7 @@ describe("every waiting post is released, and the next request recovers,", () =>
     await judged(page);
     const kill = await deaths[name](await browser.context.newCDPSession(options));
     // Long enough to be in the engine still when it dies.
-    await page.evaluate((name) => say(`you stupid idiot, ${name}. `.repeat(30), "waiting"), name);
+    await page.evaluate((name) => say(`you stupid idiot, ${name}. `.repeat(60), "waiting"), name);
     await eventually(() => looks(page, "[data-waiting]")).toEqual(["veiled"]);
     await page.waitForTimeout(200);
     await kill();

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 
-use crate::recorded;
 use crate::sandbox::{LLAMA, QWEN, Sandbox};
 
 fn manifest(sandbox: &Sandbox) -> Value {
@@ -19,14 +18,15 @@ fn record_bytes(manifest: &Value) -> f64 {
     records.map(|record| record["size"].as_f64().unwrap()).sum()
 }
 
-/// Against the reference, so a column's factor that is not undone exactly would show.
+/// The unquantized answers owe nothing to calibration, so a factor that is not undone would show.
 #[test]
-fn it_is_the_default_for_q4_and_nearer_the_reference_than_nearest_rounding() {
+fn it_is_the_default_for_q4_and_keeps_unseen_answers_better_within_its_budget() {
     for model in [QWEN, LLAMA] {
         let sandbox = Sandbox::new();
         let [calibrated, nearest] = [&[][..], &["--method", "nearest"]].map(|flags| {
             convert(&sandbox, model, flags).succeeded();
-            (sandbox.mean_error("out", &recorded::cases(model)), manifest(&sandbox))
+            let report = sandbox.run(&["verify", "out", "--device", "cpu", "--json"]).json();
+            (report["accuracy"]["mean_error"].as_f64().unwrap(), manifest(&sandbox))
         });
         assert_eq!(calibrated.1["quantization"], json!({ "format": "q4", "method": "calibrated" }));
         assert_eq!(nearest.1["quantization"]["method"], "nearest");

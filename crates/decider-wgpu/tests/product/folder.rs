@@ -61,9 +61,11 @@ fn a_logit_that_overflows_is_an_error_on_both_devices() {
     for name in ["q.bias", "k.bias"] {
         set_tensor(&sandbox, "llama-micro/decider/head.safetensors", name, Some((&[24], 1e30)));
     }
+    sandbox.run(&["convert", LLAMA, "--out", "out"]).failed(1, &["not finite"]);
+    sandbox.run(&["convert", LLAMA, "--out", "out", "--no-evidence"]).succeeded();
     for device in ["cpu", "gpu"] {
         sandbox
-            .run(&["ask", LLAMA, "--device", device, "--state", "s", "--noul", "Is it?"])
+            .run(&["ask", "out", "--device", device, "--state", "s", "--noul", "Is it?"])
             .failed(1, &["not finite", "noul_0"]);
     }
 }
