@@ -8,6 +8,7 @@ import { hostOf, isOn, withSite } from "../../web/extension/src/core/sites.js";
 import { mutedMatcher, passagesOf } from "../../web/extension/src/core/text.js";
 import { fitThreshold } from "../../web/extension/src/core/thresholds.js";
 import { strictest, verdictsOf } from "../../web/extension/src/core/verdict.js";
+import { snippets } from "./docs.ts";
 
 const sigmoid = (x) => 1 / (1 + Math.exp(-x));
 const handling = { enabled: true, action: "blur", sensitivity: 0 };
@@ -102,6 +103,11 @@ describe("rule packs", () => {
     for (const bytes of [text, `\ufeff${text}`, Buffer.from(`\ufeff${text}`, "utf16le")]) {
       expect(withPack(defaultSettings(), await readPack(new Blob([bytes])))).toEqual(settings);
     }
+  });
+
+  test("the manual's example is one", async () => {
+    const example = new Blob([snippets("docs/extension.md", "## Rule packs", "json")]);
+    expect(withPack(defaultSettings(), await readPack(example)).mutedWords).toEqual(["giveaway"]);
   });
 
   test("importing keeps what is there, and is refused whole beyond the limit", async () => {

@@ -4,125 +4,41 @@
 mod layer;
 mod moments;
 mod rounding;
+mod samples;
 mod sensitivity;
 mod table;
 
 use std::time::Duration;
 
-use decider_core::{Prompt, Prompter, Window};
 use decider_kernels::Format;
 use decider_kernels::dense::{View, product};
 use decider_model::ModelConfig;
-use decider_model::stepwise::{Layer, Prompts};
+use decider_model::stepwise::Layer;
 use decider_simd::parallel;
 use web_time::Instant;
 
 use layer::Statistics;
 pub(crate) use rounding::encode_searched;
+pub(crate) use samples::Samples;
+pub use samples::{MAX_CALIBRATION_TOKENS, MIN_CALIBRATION_REQUESTS};
 use sensitivity::{Candidate, LAYERS_PER_STREAM, Probes};
 pub(crate) use table::Affine;
 
 use crate::merged::Merged;
 use crate::recipe::{self, Kind};
 use crate::storage::Storage;
-use crate::{CalibrationSet, ConvertError, Progress, Repository, Stage, prompts};
-
-/// The fewest requests that calibration takes.
-pub const MIN_CALIBRATION_REQUESTS: usize = 8;
-/// The most tokens that it takes. Time and memory grow with them.
-pub const MAX_CALIBRATION_TOKENS: usize = 65_536;
+use crate::{ConvertError, Progress, Repository, Stage};
 
 /// What 8-bit tensors may add. The first keeps a small model under 5.2 bits a weight, and the second
 /// keeps the 2B model under 1.15 GB.
 const EXTRA_BITS_PER_WEIGHT: f64 = 0.6;
 const MAX_EXTRA_BYTES: usize = 48_000_000;
-/// A probe token goes through the model some fifteen times, so a large model gets few: this many
-/// over its weights, which is 750 for the 2B model.
-const PROBE_WORK: u64 = 1_400_000_000_000;
-const MAX_PROBE_TOKENS: u64 = 2500;
-const MIN_PROBES: usize = 2;
-/// At most one request in so many is a probe.
-const PROBE_SPACING: usize = 4;
 /// Ends of the embedding's bands, as fractions of it. Tokenizers number common tokens first.
 const BANDS: [usize; 2] = [32, 8];
 
 /// The bytes that calibration may add to a model of so many `weights`.
 pub(crate) fn budget(weights: u64) -> usize {
     ((weights as f64 * EXTRA_BITS_PER_WEIGHT / 8.0) as usize).min(MAX_EXTRA_BYTES)
-}
-
-/// The prompts that the rounding is fitted to, and those that it is tried on.
-pub(crate) struct Samples {
-    fitted: Prompts,
-    probes: Prompts,
-}
-
-impl Samples {
-    pub fn new(
-        set: &CalibrationSet,
-        config: &ModelConfig,
-        prompter: &Prompter,
-        window: &Window,
-    ) -> Result<Self, ConvertError> {
-        let mut built_in;
-        let requests = match set {
-            CalibrationSet::Own(requests) => requests,
-            CalibrationSet::BuiltIn => {
-                built_in = prompts::built_in_calibration();
-                built_in.retain(|request| prompter.prompt(request, window).is_ok());
-                &built_in
-            }
-        };
-        if requests.len() < MIN_CALIBRATION_REQUESTS {
-            let (found, needed) = (requests.len(), MIN_CALIBRATION_REQUESTS);
-            return Err(ConvertError::Calibration(format!(
-                "it has {found} requests; {needed} are needed"
-            )));
-        }
-        let length = |prompt: &Prompt| prompt.usage().input_tokens;
-        let (mut prompts, mut tokens) = (Vec::new(), 0);
-        for (number, request) in (1..).zip(requests) {
-            let prompt = prompter
-                .prompt(request, window)
-                .map_err(|error| ConvertError::Calibration(format!("request {number}: {error}")))?;
-            tokens += length(&prompt);
-            if tokens > MAX_CALIBRATION_TOKENS {
-                return Err(ConvertError::Calibration(format!(
-                    "it may have {MAX_CALIBRATION_TOKENS} tokens, which its first {} requests fill",
-                    number - 1
-                )));
-            }
-            prompts.push(prompt);
-        }
-
-        let mut room = (PROBE_WORK / recipe::weights(config)).min(MAX_PROBE_TOKENS) as usize;
-        let spaced = (0..prompts.len()).step_by((tokens / room.max(1)).max(PROBE_SPACING));
-        let fits =
-            |&at: &usize| room.checked_sub(length(&prompts[at])).map(|left| room = left).is_some();
-        let mut chosen: Vec<usize> = spaced.filter(fits).collect();
-        if chosen.len() < MIN_PROBES {
-            chosen = (0..prompts.len()).collect();
-            chosen.sort_by_key(|&at| length(&prompts[at]));
-            chosen.truncate(MIN_PROBES);
-        }
-        let side = |probing: bool| {
-            let own = prompts.iter().enumerate().filter(|(at, _)| chosen.contains(at) == probing);
-            Prompts::new(own.map(|(_, prompt)| prompt))
-        };
-        Ok(Self { fitted: side(false), probes: side(true) })
-    }
-
-    /// Floating-point operations in calibrating layer `index`.
-    fn work(&self, config: &ModelConfig, index: usize) -> u64 {
-        let [fitted, probes] = [&self.fitted, &self.probes].map(|set| set.tokens().count() as u64);
-        let streams = (1 + BANDS.len() + index.div_ceil(LAYERS_PER_STREAM) + 4) as u64;
-        let work = |[rows, columns]: [u64; 2]| {
-            let forward = 2 * rows * columns * (fitted + streams * probes);
-            forward + columns * columns * (fitted + columns / 3 + rows)
-        };
-        let recipes = recipe::layer(config, index);
-        layer::matrices(&recipes).iter().map(|one| work(one.matrix_shape().map(|n| n as u64))).sum()
-    }
 }
 
 pub(crate) async fn calibrate(
@@ -132,7 +48,7 @@ pub(crate) async fn calibrate(
 ) -> Result<Storage, ConvertError> {
     let config = &model.config;
     let (width, layers) = (config.hidden_size, 0..config.layer_types.len());
-    let work: Vec<u64> = layers.clone().map(|index| samples.work(config, index)).collect();
+    let work: Vec<u64> = layers.clone().map(|index| work(&samples, config, index)).collect();
     let total = work.iter().sum();
     let stage = Stage::Calibration { expected: expected_time(total) };
     let mut report = |done| report(Progress { stage, done, total });
@@ -187,11 +103,24 @@ pub(crate) async fn calibrate(
     Ok(storage)
 }
 
+/// Floating-point operations in calibrating layer `index`.
+fn work(samples: &Samples, config: &ModelConfig, index: usize) -> u64 {
+    let [fitted, probes] =
+        [&samples.fitted, &samples.probes].map(|set| set.tokens().count() as u64);
+    let streams = (1 + BANDS.len() + index.div_ceil(LAYERS_PER_STREAM) + 4) as u64;
+    let work = |[rows, columns]: [u64; 2]| {
+        let forward = 2 * rows * columns * (fitted + streams * probes);
+        forward + columns * columns * (fitted + columns / 3 + rows)
+    };
+    let recipes = recipe::layer(config, index);
+    layer::matrices(&recipes).iter().map(|one| work(one.matrix_shape().map(|n| n as u64))).sum()
+}
+
 /// From this machine's speed at a product of the usual shape.
 fn expected_time(operations: u64) -> Duration {
     const SIDE: usize = 512;
     /// Calibration's time over that of its products alone, measured on the 2B model.
-    const OVERHEAD: f64 = 1.5;
+    const OVERHEAD: f64 = 1.3;
     let (matrix, tasks) = (vec![0.5; SIDE * SIDE], 8 * parallel::threads());
     let started = Instant::now();
     parallel::for_each(0..tasks, |_| {
