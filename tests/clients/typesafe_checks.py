@@ -16,9 +16,11 @@ assert long.raw_http_response.request.headers["content-encoding"] == "zstd"
 assert long.answers["one"].probabilities == {"only": 1}
 assert list(long.answers["rubric"].legend.values()) == [{"level": "calm"}, ["furious"]]
 
+# A whole GIF of one pixel.
+PIXEL = b"GIF89a\1\0\1\0\x80\0\0\0\0\0\xff\xff\xff,\0\0\0\0\1\0\1\0\0\2\2D\1\0;"
 for state, asked, words in [
     ("s", sdk.Score(instructions="How?", criteria=list("abcdefghijk")), "1 to 10 levels"),
-    ([sdk.Image(b"\x89PNG\r\n\x1a\n" + bytes(32))], team, "text only"),
+    ([sdk.Image(PIXEL)], team, "text only"),
 ]:
     try:
         client.system_one(state=state, questions={"q": asked})

@@ -1,7 +1,6 @@
-//! The base model's text decoder, read by rows.
+//! The base model's text decoder and vision tower, read in pieces.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 
 use half::{bf16, f16};
 use serde::Deserialize;
@@ -14,6 +13,8 @@ const INDEX: &str = "model.safetensors.index.json";
 const SINGLE_FILE: &str = "model.safetensors";
 /// Where the decoder's tensors are in a multimodal model, and in a text-only one.
 const PREFIXES: [&str; 2] = ["model.language_model.", "model."];
+/// Qwen3.5's tower is beside the decoder.
+const TOWER: &str = "visual.";
 
 /// The type that the reference loads the base in. Its answers come from weights rounded to it.
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -24,35 +25,58 @@ pub(crate) enum Precision {
     Float32,
 }
 
+impl Precision {
+    #[inline]
+    pub fn round(self, value: f32) -> f32 {
+        match self {
+            Self::Bfloat16 => bf16::from_f32(value).to_f32(),
+            Self::Float16 => f16::from_f32(value).to_f32(),
+            Self::Float32 => value,
+        }
+    }
+}
+
 pub(crate) struct Base<'a, R> {
     repository: &'a R,
-    precision: Precision,
+    pub precision: Precision,
     prefix: &'static str,
     /// By name without the prefix.
     tensors: BTreeMap<String, Stored>,
 }
 
 impl<'a, R: Repository> Base<'a, R> {
-    pub async fn open(repository: &'a R, precision: Precision) -> Result<Self, ConvertError> {
+    /// A tower is left out unless `with_tower`.
+    pub async fn open(
+        repository: &'a R,
+        precision: Precision,
+        with_tower: bool,
+    ) -> Result<Self, ConvertError> {
         let mut all = BTreeMap::new();
         for file in weight_files(repository).await? {
             all.extend(tensor_file::list(repository, &file).await?);
         }
         let is_used = |prefix: &&str| all.keys().any(|name| name.starts_with(prefix));
         let prefix = PREFIXES.into_iter().find(is_used).unwrap_or("");
-        let tensors = all
-            .into_iter()
-            .filter_map(|(name, stored)| Some((name.strip_prefix(prefix)?.to_owned(), stored)));
+        let tensors = all.into_iter().filter_map(|(name, stored)| {
+            let tower =
+                name.strip_prefix("model.").filter(|name| with_tower && name.starts_with(TOWER));
+            Some((name.strip_prefix(prefix).or(tower)?.to_owned(), stored))
+        });
         Ok(Self { repository, precision, prefix, tensors: tensors.collect() })
     }
 
-    /// Checks that the decoder's tensors are exactly `expected`.
-    pub fn check(&self, expected: &BTreeMap<&str, &[usize]>) -> Result<(), ConvertError> {
+    /// Checks that the decoder's tensors are exactly `expected`, and any of the `dead` ones.
+    pub fn check(
+        &self,
+        expected: &BTreeMap<&str, &[usize]>,
+        dead: &BTreeSet<String>,
+    ) -> Result<(), ConvertError> {
         for (name, shape) in expected {
             tensor_file::expect_shape(&self.full_name(name), &self.find(name)?.shape, shape)?;
         }
         let is_extra = |name: &&String| {
             !expected.contains_key(name.as_str())
+                && !dead.contains(*name)
                 && !name.ends_with("rotary_emb.inv_freq")
                 && *name != "lm_head.weight"
         };
@@ -62,23 +86,19 @@ impl<'a, R: Repository> Base<'a, R> {
             .map_or(Ok(()), |name| Err(ConvertError::UnmatchedTensor(self.full_name(name))))
     }
 
-    /// `rows` along the first dimension of a checked tensor.
-    pub async fn read(&self, name: &str, rows: Range<usize>) -> Result<Vec<f32>, ConvertError> {
+    /// `count` values of a checked tensor, from number `first` on.
+    pub async fn read(
+        &self,
+        name: &str,
+        first: u64,
+        count: usize,
+    ) -> Result<Vec<f32>, ConvertError> {
         let stored = self.find(name)?;
-        let row_bytes = stored.shape[1..].iter().product::<usize>() * stored.dtype.bitsize() / 8;
-        let offset = stored.offset.saturating_add(rows.start as u64 * row_bytes as u64);
-        let bytes =
-            self.repository.read_range(&stored.file, offset, rows.len() * row_bytes).await?;
+        let size = stored.dtype.bitsize() / 8;
+        let offset = stored.offset.saturating_add(first * size as u64);
+        let bytes = self.repository.read_range(&stored.file, offset, count * size).await?;
         let mut values = tensor_file::widen(&stored.file, name, stored.dtype, &bytes)?;
-        match self.precision {
-            Precision::Bfloat16 => {
-                values.iter_mut().for_each(|value| *value = bf16::from_f32(*value).to_f32())
-            }
-            Precision::Float16 => {
-                values.iter_mut().for_each(|value| *value = f16::from_f32(*value).to_f32())
-            }
-            Precision::Float32 => {}
-        }
+        values.iter_mut().for_each(|value| *value = self.precision.round(*value));
         if !values.iter().fold(true, |finite, value| finite & value.is_finite()) {
             return Err(ConvertError::NotFinite(self.full_name(name)));
         }
@@ -90,7 +110,7 @@ impl<'a, R: Repository> Base<'a, R> {
     }
 
     fn full_name(&self, name: &str) -> String {
-        format!("{}{name}", self.prefix)
+        format!("{}{name}", if name.starts_with(TOWER) { "model." } else { self.prefix })
     }
 }
 

@@ -1,11 +1,11 @@
 //! The size of a conversion, before anything large is read.
 
+use decider_core::limits::MAX_OPTIONS;
 use decider_kernels::Format;
 use decider_model::ModelConfig;
 
-use crate::checkpoint::open_config;
-use crate::recipe::{self, Kind};
-use crate::repository::require;
+use crate::checkpoint::Description;
+use crate::recipe::{self, Kind, Recipe};
 use crate::{ConvertError, Repository, base_config, calibrate};
 
 /// Sizes that follow from a model's configuration. The tokenizer is not counted.
@@ -18,7 +18,13 @@ pub struct Estimate {
     pub bytes: u64,
     /// The embedding table's share of those bytes.
     pub embedding_bytes: u64,
-    /// The most that calibration adds to them.
+    /// The share of the per-layer table, which stays on disk.
+    pub row_bytes: u64,
+    /// The vision tower's share.
+    pub vision_bytes: u64,
+    /// Whether `q4` can be calibrated for this model.
+    pub calibrates: bool,
+    /// The most that calibration adds to the bytes.
     pub calibration_bytes: u64,
 }
 
@@ -27,26 +33,35 @@ pub async fn estimate(
     checkpoint: &impl Repository,
     base: &impl Repository,
     format: Format,
+    vision: bool,
 ) -> Result<Estimate, ConvertError> {
-    let pointer_dim = open_config(checkpoint).await?.1.pointer_dim;
-    let config = base_config::parse(&require(base, base_config::FILE).await?, pointer_dim)?;
+    let config = base_config::read(base, &Description::read(checkpoint).await?, vision).await?;
     Ok(Estimate::of(&config, format))
 }
 
 impl Estimate {
+    /// The bytes that are in memory while it answers about text.
+    pub fn resident_bytes(&self) -> u64 {
+        self.bytes - self.row_bytes - self.vision_bytes
+    }
+
     fn of(config: &ModelConfig, format: Format) -> Self {
-        let bytes = |recipe: &recipe::Recipe| match recipe.kind {
-            Kind::Floats { .. } => 4 * recipe.values(),
-            _ => recipe.matrix_shape()[0] as u64 * format.bytes(recipe.matrix_shape()[1]) as u64,
+        let bytes = |recipe: Recipe| match (&recipe.kind, recipe.matrix_shape()) {
+            (Kind::Floats { .. }, _) => 4 * recipe.values(),
+            (_, [rows, columns]) => rows as u64 * recipe.format(format).bytes(columns) as u64,
         };
-        let (table, torso) = (recipe::embedding(config), recipe::torso(config));
-        let head = 8 * (config.pointer_dim * (config.hidden_size + 1) + config.hidden_size) as u64;
-        let weights = recipe::weights(config);
+        let head = match config.pointer_dim {
+            0 => MAX_OPTIONS * config.hidden_size,
+            dim => 2 * (dim * (config.hidden_size + 1) + config.hidden_size),
+        };
         Self {
-            weights,
-            calibration_bytes: calibrate::budget(weights) as u64,
-            bytes: bytes(&table) + torso.iter().map(bytes).sum::<u64>() + head,
-            embedding_bytes: bytes(&table),
+            weights: recipe::all(config).map(|recipe| recipe.values()).sum(),
+            bytes: recipe::all(config).map(bytes).sum::<u64>() + 4 * head as u64,
+            embedding_bytes: bytes(recipe::embedding(config)),
+            row_bytes: recipe::per_layer_embedding(config).map_or(0, bytes),
+            vision_bytes: recipe::tower(config).into_iter().map(bytes).sum(),
+            calibrates: calibrate::calibrates(config),
+            calibration_bytes: calibrate::budget(recipe::weights(config)) as u64,
         }
     }
 }

@@ -70,14 +70,16 @@ impl<'a> Trial<'a> {
         storage: &Storage,
         step: &mut impl FnMut(),
     ) -> Result<Vec<Probabilities>, ConvertError> {
-        let (config, prompts) =
-            (&model.config, Prompts::new(self.cases.iter().map(|case| &case.2)));
+        let config = &model.config;
+        let prompts = Prompts::new(self.cases.iter().map(|case| &case.2), config.dialect.mask());
         let format_of = |token| storage.row_format(token);
         let mut hidden = model.embed(prompts.tokens(), storage, format_of).await?;
+        let mut carried = model.carried(&prompts, &hidden, storage).await?;
         for index in 0..config.layer_types.len() {
             step();
             let weights = model.weights(&recipe::layer(config, index), storage).await?;
-            hidden = Layer::new(config, index, weights)?.forward(&prompts, &hidden, None);
+            hidden =
+                Layer::new(config, index, weights)?.forward(&prompts, &hidden, &mut carried, None);
         }
         let logits = model.readout().await?.logits(&prompts, &hidden);
         if !logits.iter().flatten().all(|logit| logit.is_finite()) {

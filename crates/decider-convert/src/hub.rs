@@ -4,7 +4,7 @@
 pub const ENDPOINT: &str = "https://huggingface.co";
 
 /// Releases at the commits that were examined. `@main` asks for the newest instead.
-const PINNED: [(&str, &str); 7] = [
+const PINNED: [(&str, &str); 8] = [
     ("2B-hobson-v19", "bb282d786bc251fd4e3068de3ada9ddbb38127cd"),
     ("2B-hobson-v21", "2b52a6235c1b8306bbfa30b00b9d4b74b63a39f5"),
     ("2B-qwen3.5-v1-2610", "216d1ccb46a9e9b036eb9187b248db98480f77d4"),
@@ -12,6 +12,7 @@ const PINNED: [(&str, &str); 7] = [
     ("E4B-gemma4-v1-2610", "1344d44397c457f3be34b8ff15c593b41248c6bf"),
     ("12B-gemma4-v1-2610", "1202634aec54c890c3e11b8747db62195f116006"),
     ("26B-A4B-gemma4-v1-2610", "3ca5dfe2d5aa758ae162b6249729181f1d13ed65"),
+    ("E2B-gemma4-v2-2611", "a5f32ea1bffe2e91c25c0c641d444e8115e28212"),
 ];
 const RELEASES: &str = "StrandsAgents/strands-decider-";
 

@@ -13,6 +13,7 @@ mod convert;
 mod error;
 mod estimate;
 mod evidence;
+mod head;
 pub mod hub;
 #[cfg(not(target_arch = "wasm32"))]
 mod local;
@@ -23,6 +24,7 @@ mod records;
 mod repository;
 mod storage;
 mod tensor_file;
+mod writer;
 
 pub use calibrate::{MAX_CALIBRATION_TOKENS, MIN_CALIBRATION_REQUESTS};
 pub use checkpoint::{CHECKPOINT_FILES, Checkpoint, base_origin};

@@ -124,7 +124,8 @@ impl StagedFolder {
         moved.map_err(at(&self.destination))
     }
 
-    fn partial(&self) -> PathBuf {
+    /// Where its files are until then.
+    pub fn partial(&self) -> PathBuf {
         sibling(&self.destination, "partial")
     }
 }

@@ -7,7 +7,7 @@ use burn_pack::Tensor;
 use decider_kernels::Format;
 use decider_model::ModelConfig;
 use decider_model::folder::part_name;
-use decider_model::stepwise::{Readout, Weights};
+use decider_model::stepwise::{Carried, Prompts, Readout, Weights};
 
 use crate::adapter::Update;
 use crate::base::Base;
@@ -78,28 +78,51 @@ impl<R: Repository> Merged<'_, R> {
         storage: &Storage,
         format_of: impl Fn(usize) -> Format,
     ) -> Result<Vec<f32>, ConvertError> {
-        let (table, mut hidden) = (recipe::embedding(&self.config), Vec::new());
+        self.look_up(&recipe::embedding(&self.config), tokens, storage, format_of).await
+    }
+
+    /// What the layers need beside the `embedded` tokens of `prompts`.
+    pub async fn carried(
+        &self,
+        prompts: &Prompts,
+        embedded: &[f32],
+        storage: &Storage,
+    ) -> Result<Carried, ConvertError> {
+        let Some(table) = recipe::per_layer_embedding(&self.config) else {
+            return Ok(Carried::default());
+        };
+        let rows = self.look_up(&table, prompts.tokens(), storage, |_| storage.format).await?;
+        let weights = self.weights(&recipe::per_layer_input(&self.config), storage).await?;
+        Ok(Carried::new(&self.config, weights, prompts, embedded, &rows)?)
+    }
+
+    async fn look_up(
+        &self,
+        table: &Recipe,
+        tokens: impl Iterator<Item = u32>,
+        storage: &Storage,
+        format_of: impl Fn(usize) -> Format,
+    ) -> Result<Vec<f32>, ConvertError> {
+        let mut hidden = Vec::new();
         for token in tokens.map(|token| token as usize) {
-            let (mut row, format) =
-                (self.matrix(&table, token..token + 1).await?, format_of(token));
-            format.decode_all(&encode(&table, format, storage, &mut row)?, &mut row);
-            storage.table.iter().for_each(|affine| affine.restore(&mut row));
+            let (mut row, format) = (self.matrix(table, token..token + 1).await?, format_of(token));
+            format.decode_all(&encode(table, format, storage, &mut row)?, &mut row);
+            storage.affine(table).inspect(|affine| affine.restore(&mut row));
             hidden.extend(row);
         }
         Ok(hidden)
     }
 
     async fn floats(&self, recipe: &Recipe, offset: f32) -> Result<Vec<f32>, ConvertError> {
-        let mut values = Vec::new();
+        let (mut values, factor) = (Vec::new(), recipe.factor.value(self.base.precision));
         for source in &recipe.sources {
-            values.extend(
-                self.rows(source, 0..source.shape[0]).await?.iter().map(|value| value + offset),
-            );
+            let own = self.rows(source, 0..source.rows()).await?;
+            values.extend(own.iter().map(|value| (value + offset) * factor));
         }
         Ok(values)
     }
 
-    /// Some rows of a matrix, unscaled.
+    /// Some rows of a matrix, before calibration's scaling.
     pub async fn matrix(
         &self,
         recipe: &Recipe,
@@ -107,34 +130,54 @@ impl<R: Repository> Merged<'_, R> {
     ) -> Result<Vec<f32>, ConvertError> {
         let columns = recipe.matrix_shape()[1];
         let mut values = Vec::with_capacity(rows.len() * columns);
-        if let (Kind::Interleaved, [even, odd]) = (&recipe.kind, recipe.sources.as_slice()) {
-            let pairs = rows.start / 2..rows.end / 2;
-            let (even, odd) = (self.rows(even, pairs.clone()).await?, self.rows(odd, pairs).await?);
+        let mut interleave = |even: Vec<f32>, odd: Vec<f32>| {
             for (even, odd) in even.chunks_exact(columns).zip(odd.chunks_exact(columns)) {
                 values.extend_from_slice(even);
                 values.extend_from_slice(odd);
             }
-        } else {
-            let mut first = 0;
-            for source in &recipe.sources {
-                let within = |row: usize| row.saturating_sub(first).min(source.shape[0]);
-                let own = within(rows.start)..within(rows.end);
-                if !own.is_empty() {
-                    values.extend(self.rows(source, own).await?);
+        };
+        let pairs = rows.start / 2..rows.end / 2;
+        match (&recipe.kind, recipe.sources.as_slice()) {
+            (Kind::Interleaved, [even, odd]) => {
+                interleave(self.rows(even, pairs.clone()).await?, self.rows(odd, pairs).await?);
+            }
+            (&Kind::InterleavedHalves { half }, [source]) => {
+                for run in pairs.start / half..pairs.end.div_ceil(half) {
+                    let own = overlap(&pairs, run * half, half);
+                    let from = |first: usize| self.rows(source, first + own.start..first + own.end);
+                    interleave(from(2 * run * half).await?, from((2 * run + 1) * half).await?);
                 }
-                first += source.shape[0];
+            }
+            (_, sources) => {
+                let mut first = 0;
+                for source in sources {
+                    let own = overlap(&rows, first, source.rows());
+                    if !own.is_empty() {
+                        values.extend(self.rows(source, own).await?);
+                    }
+                    first += source.rows();
+                }
             }
         }
+        let factor = recipe.factor.value(self.base.precision);
+        values.iter_mut().for_each(|value| *value *= factor);
         Ok(values)
     }
 
     async fn rows(&self, source: &Source, rows: Range<usize>) -> Result<Vec<f32>, ConvertError> {
-        let mut values = self.base.read(&source.name, rows.clone()).await?;
+        let first = rows.start as u64 * source.columns as u64;
+        let mut values = self.base.read(&source.name, first, rows.len() * source.columns).await?;
         if let Some(update) = self.updates.get(&source.name) {
             update.apply(rows.start, &mut values);
         }
         Ok(values)
     }
+}
+
+/// Those of the `count` rows from `first` on that are among `rows`, numbered from `first`.
+fn overlap(rows: &Range<usize>, first: usize, count: usize) -> Range<usize> {
+    let within = |row: usize| row.saturating_sub(first).min(count);
+    within(rows.start)..within(rows.end)
 }
 
 fn encode(
@@ -143,7 +186,7 @@ fn encode(
     storage: &Storage,
     values: &mut [f32],
 ) -> Result<Vec<u8>, ConvertError> {
-    let affine = storage.table.as_ref().filter(|_| recipe.name == recipe::EMBEDDING);
+    let affine = storage.affine(recipe);
     affine.inspect(|affine| affine.standardize(values));
     let searched = affine.is_some() && format == Format::Q4;
     let encoded = if searched { encode_searched(values) } else { format.encode(values) };

@@ -6,7 +6,7 @@ use std::ops::Range;
 use decider_kernels::Format;
 
 use crate::calibrate::Affine;
-use crate::recipe::{Kind, Recipe};
+use crate::recipe::{EMBEDDING, Kind, Recipe};
 use crate::records::{Piece, part_ranges};
 
 pub(crate) struct Storage {
@@ -60,13 +60,18 @@ impl Storage {
             return vec![Piece::Rows(recipe, 0..1, Format::F32)];
         }
         let format = if self.widened.contains(&recipe.name) { Format::Q8 } else { self.format };
-        parts(recipe, 0..recipe.matrix_shape()[0], format).collect()
+        parts(recipe, 0..recipe.matrix_shape()[0], recipe.format(format)).collect()
     }
 
-    /// The pieces of the embedding table.
+    /// The pieces of an embedding table.
     pub fn table_pieces<'a>(&self, table: &'a Recipe) -> impl Iterator<Item = Piece<'a>> {
         let rest = self.widened_rows..table.matrix_shape()[0];
         parts(table, 0..rest.start, Format::Q8).chain(parts(table, rest, self.format))
+    }
+
+    /// What `recipe` is standardized by, if it is.
+    pub fn affine(&self, recipe: &Recipe) -> Option<&Affine> {
+        self.table.as_ref().filter(|_| recipe.name == EMBEDDING)
     }
 
     pub fn row_format(&self, token: usize) -> Format {

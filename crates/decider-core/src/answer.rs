@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use crate::{Answer, Json, Question, QuestionKind, render};
+use crate::prompt::render;
+use crate::{Answer, Json, Question, QuestionKind};
 
 /// The constants that a checkpoint fitted to make its probabilities honest.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -47,8 +48,7 @@ impl Calibration {
             Question::Noul { .. } => Answer::Noul { noul: round(p[1]) },
             Question::Choice { criteria, .. } => {
                 let names: Vec<String> = criteria.keys().cloned().collect();
-                // The first of equals wins.
-                let best = (0..p.len()).fold(0, |best, i| if p[i] > p[best] { i } else { best });
+                let best = most_probable(&p);
                 Answer::Choice {
                     choice: names[best].clone(),
                     probabilities: keyed(names),
@@ -82,6 +82,12 @@ impl Calibration {
         }
         ((widest - deviation) / (widest - least)).clamp(0.0, 1.0)
     }
+}
+
+/// The index of the largest of `probabilities`. The first of equals wins.
+pub fn most_probable(probabilities: &[f64]) -> usize {
+    (0..probabilities.len())
+        .fold(0, |best, at| if probabilities[at] > probabilities[best] { at } else { best })
 }
 
 /// The top probability, rescaled so that chance is 0 for any number of options.

@@ -5,20 +5,23 @@
 //! ```
 
 mod answer;
+mod dialect;
 mod error;
+mod image;
 pub mod json;
 pub mod limits;
 mod many;
 pub mod plan;
 mod prompt;
-mod render;
 mod request;
 mod response;
 
-pub use answer::Calibration;
+pub use answer::{Calibration, most_probable};
+pub use dialect::{Dialect, Template, option_codes};
 pub use error::{RequestError, TokenizerError};
+pub use image::{Bitmap, Image, ImageError, ImageSettings, Picture, PlacedImage};
 pub use json::Json;
 pub use many::ManyStates;
 pub use prompt::{Prompt, PromptGroup, Prompter, QuestionTokens, Window};
-pub use request::{Question, QuestionKind, Request};
+pub use request::{Parts, Question, QuestionKind, Request};
 pub use response::{Answer, Response, Truncated, Usage};

@@ -14,3 +14,13 @@ pub const MAX_OPTIONS: usize = 255;
 pub const MAX_LEVELS: usize = 10;
 /// States in one request for many.
 pub const MAX_STATES: usize = 1024;
+/// Images in one request.
+pub const MAX_IMAGES: usize = 4;
+/// Bytes of one image file.
+pub const MAX_IMAGE_BYTES: usize = 16 << 20;
+/// Pixels of one image, by its header.
+pub const MAX_IMAGE_PIXELS: usize = 4096 * 4096;
+/// An image's longer side over its shorter.
+pub const MAX_IMAGE_ASPECT: usize = 200;
+/// A larger image is scaled down until its longer side has this many pixels.
+pub const IMAGE_LONG_SIDE: usize = 448;

@@ -1,16 +1,15 @@
 //! One set of questions about many states.
 
-use indexmap::IndexMap;
-
 use crate::limits::{MAX_REQUEST_BYTES, MAX_STATES};
 use crate::request::{content, count, mismatch, object, parse};
-use crate::{Json, Question, Request, RequestError};
+use crate::{Json, Request, RequestError};
 
 /// A request with `states` in place of `state`. It yields the request for each in turn.
 #[derive(Debug, Clone)]
 pub struct ManyStates {
     states: std::vec::IntoIter<Json>,
-    questions: IndexMap<String, Question>,
+    /// All but the state.
+    common: Request,
 }
 
 impl ManyStates {
@@ -38,14 +37,18 @@ impl ManyStates {
                 "must be left out where there are states",
             ));
         }
-        let Request { questions, .. } = Request::from_value(Json::Object(fields))?;
-        Ok(Self { states: states.into_iter(), questions })
+        let common = Request::from_value(Json::Object(fields))?;
+        if !common.images.is_empty() {
+            let reason = "they belong to one state, so send a request for each";
+            return Err(RequestError::invalid(&["images"], reason));
+        }
+        Ok(Self { states: states.into_iter(), common })
     }
 }
 
 impl From<Request> for ManyStates {
-    fn from(Request { state, questions }: Request) -> Self {
-        Self { states: vec![state].into_iter(), questions }
+    fn from(mut common: Request) -> Self {
+        Self { states: vec![std::mem::take(&mut common.state)].into_iter(), common }
     }
 }
 
@@ -53,7 +56,7 @@ impl Iterator for ManyStates {
     type Item = Request;
 
     fn next(&mut self) -> Option<Request> {
-        self.states.next().map(|state| Request { state, questions: self.questions.clone() })
+        self.states.next().map(|state| Request { state, ..self.common.clone() })
     }
 
     fn size_hint(&self) -> (usize, Option<usize>) {

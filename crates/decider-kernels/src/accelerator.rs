@@ -48,20 +48,30 @@ impl Accelerator {
     /// Opens the device that `choice` stands for. `Auto` fails only if a hardware GPU is there
     /// and does not open, so that the caller can say why it turns to the CPU.
     pub async fn open(choice: DeviceChoice) -> Result<Self, DeviceError> {
+        Self::open_for(choice, 0).await
+    }
+
+    /// Like [`open`](Self::open), but a GPU takes tensors of up to `tensor_bytes` as far as its
+    /// adapter allows, where that is beyond WebGPU's default.
+    pub async fn open_for(choice: DeviceChoice, tensor_bytes: u64) -> Result<Self, DeviceError> {
         if choice == DeviceChoice::Cpu {
             return Ok(Self::cpu());
         }
         let instance = adapter::instance();
         match (choice, adapter::preferred(&instance).await) {
-            (DeviceChoice::Gpu, adapter) => Self::gpu(instance, adapter?).await,
+            (DeviceChoice::Gpu, adapter) => Self::gpu(instance, adapter?, tensor_bytes).await,
             (_, Ok(adapter)) if !DeviceInfo::of(&adapter).software => {
-                Self::gpu(instance, adapter).await
+                Self::gpu(instance, adapter, tensor_bytes).await
             }
             _ => Ok(Self::cpu()),
         }
     }
 
-    async fn gpu(instance: wgpu::Instance, adapter: wgpu::Adapter) -> Result<Self, DeviceError> {
+    async fn gpu(
+        instance: wgpu::Instance,
+        adapter: wgpu::Adapter,
+        tensor_bytes: u64,
+    ) -> Result<Self, DeviceError> {
         let info = DeviceInfo::of(&adapter);
         let unavailable = |reason: &dyn std::fmt::Display| {
             DeviceError::Unavailable(format!("{}: {reason}", info.name))
@@ -73,10 +83,16 @@ impl Accelerator {
         {
             return Err(unavailable(&"it lacks timestamp-query"));
         }
+        // WebGPU's defaults unless the model needs more, so that what runs on one adapter runs on all.
+        let (mut limits, most) = (wgpu::Limits::default(), adapter.limits());
+        // A power of two, which every alignment divides, and one that byte offsets in 32 bits reach.
+        let allowed = most.max_storage_buffer_binding_size.min(most.max_buffer_size).min(1 << 31);
+        let wanted = tensor_bytes.next_power_of_two().min(1 << allowed.max(1).ilog2());
+        limits.max_storage_buffer_binding_size = limits.max_storage_buffer_binding_size.max(wanted);
+        limits.max_buffer_size = limits.max_buffer_size.max(wanted);
         let descriptor = wgpu::DeviceDescriptor {
             required_features: adapter.features() & wgpu::Features::TIMESTAMP_QUERY,
-            // WebGPU's defaults, so that what runs on one adapter runs on all.
-            required_limits: wgpu::Limits::default(),
+            required_limits: limits,
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         };
@@ -142,6 +158,11 @@ impl Accelerator {
     /// What the device is.
     pub fn info(&self) -> &DeviceInfo {
         &self.info
+    }
+
+    /// The most bytes that one tensor may have on a GPU. On the CPU, `None`.
+    pub fn max_tensor_bytes(&self) -> Option<u64> {
+        self.wgpu.as_ref().map(|device| device.limits().max_storage_buffer_binding_size)
     }
 
     /// The GPU's counters. On the CPU they stay at zero.

@@ -28,6 +28,9 @@ pub struct DeviceInfo {
     pub software: bool,
     /// Whether the GPU's shaders have 16-bit floats.
     pub shader_f16: bool,
+    /// The bytes of a graphics card's own memory, where its driver tells.
+    #[serde(skip)]
+    pub memory_bytes: Option<u64>,
 }
 
 impl std::fmt::Display for DeviceKind {
@@ -46,6 +49,7 @@ impl DeviceInfo {
             backend: decider_simd::InstructionSet::detect().name().to_owned(),
             software: false,
             shader_f16: false,
+            memory_bytes: None,
         }
     }
 
@@ -69,8 +73,29 @@ impl DeviceInfo {
             backend: info.backend.to_string(),
             software: info.device_type == wgpu::DeviceType::Cpu,
             shader_f16: adapter.features().contains(wgpu::Features::SHADER_F16),
+            memory_bytes: own_memory(adapter)
+                .filter(|_| info.device_type == wgpu::DeviceType::DiscreteGpu),
         }
     }
+}
+
+/// The largest heap on the device. wgpu itself does not say.
+#[cfg(any(target_os = "linux", target_os = "windows"))]
+fn own_memory(adapter: &wgpu::Adapter) -> Option<u64> {
+    const DEVICE_LOCAL: u32 = 1;
+    // SAFETY: the handles are borrowed from an adapter that outlives the call, which only reads.
+    let memory = unsafe {
+        let vulkan = adapter.as_hal::<wgpu::hal::api::Vulkan>()?;
+        let instance = vulkan.shared_instance().raw_instance();
+        instance.get_physical_device_memory_properties(vulkan.raw_physical_device())
+    };
+    let heaps = memory.memory_heaps.iter().take(memory.memory_heap_count as usize);
+    heaps.filter(|heap| heap.flags.as_raw() & DEVICE_LOCAL != 0).map(|heap| heap.size).max()
+}
+
+#[cfg(not(any(target_os = "linux", target_os = "windows")))]
+fn own_memory(_: &wgpu::Adapter) -> Option<u64> {
+    None
 }
 
 /// OpenGL is left out: wgpu would fall back to it in silence, and it lacks WebGPU's guarantees.

@@ -6,7 +6,8 @@ use burn::tensor::{DType, Tensor};
 
 use crate::context::Context;
 use crate::{
-    Accelerator, AttentionCore, DeltaNetCore, LayerNorm, Layout, Matrix, Ops, RmsNorm, Rows, gpu,
+    Accelerator, Activation, AttentionCore, BranchNorm, DeltaNetCore, Experts, LayerNorm, Layout,
+    Matrix, Ops, Pointwise, RmsNorm, Rows, gpu,
 };
 
 pub(crate) const ON_ANOTHER_DEVICE: &str = "weights and activations are on the same device";
@@ -15,14 +16,14 @@ pub(crate) const ON_ANOTHER_DEVICE: &str = "weights and activations are on the s
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Epilogue {
     Store,
-    /// Two neighbouring columns become one: `silu(even) · odd`.
-    SwiGlu,
+    /// Two neighbouring columns become one: `activation(even) · odd`.
+    Glu(Activation),
 }
 
 impl Epilogue {
     /// Output columns for so many rows of a weight.
     pub fn outputs(self, rows: usize) -> usize {
-        if self == Self::SwiGlu { rows / 2 } else { rows }
+        if self == Self::Store { rows } else { rows / 2 }
     }
 }
 
@@ -40,9 +41,19 @@ pub(crate) trait Kernels: Backend {
         on: &Context,
     ) -> FloatTensor<Self>;
 
+    fn pointwise(x: FloatTensor<Self>, steps: &Pointwise, on: &Context) -> FloatTensor<Self>;
+
+    fn experts(
+        x: FloatTensor<Self>,
+        logits: FloatTensor<Self>,
+        experts: &Experts,
+        on: &Context,
+    ) -> FloatTensor<Self>;
+
     fn add_projection(
         x: FloatTensor<Self>,
         weight: &Matrix,
+        branch: Option<&BranchNorm>,
         residual: FloatTensor<Self>,
         norm: &RmsNorm,
         on: &Context,
@@ -97,20 +108,31 @@ impl Ops for Accelerator {
         Tensor::from_dispatch(self.context().run("linear", op))
     }
 
-    fn swiglu(&self, x: Tensor<2>, weight: &Matrix) -> Tensor<2> {
-        let op = |on| Dispatch::linear(x.into_dispatch(), weight, Epilogue::SwiGlu, on);
-        Tensor::from_dispatch(self.context().run("swiglu", op))
+    fn glu(&self, x: Tensor<2>, weight: &Matrix, activation: Activation) -> Tensor<2> {
+        let op = |on| Dispatch::linear(x.into_dispatch(), weight, Epilogue::Glu(activation), on);
+        Tensor::from_dispatch(self.context().run("glu", op))
+    }
+
+    fn pointwise(&self, x: Tensor<2>, steps: &Pointwise) -> Tensor<2> {
+        let op = |on| Dispatch::pointwise(x.into_dispatch(), steps, on);
+        Tensor::from_dispatch(self.context().run("pointwise", op))
+    }
+
+    fn experts(&self, x: Tensor<2>, logits: Tensor<2>, experts: &Experts) -> Tensor<2> {
+        let op = |on| Dispatch::experts(x.into_dispatch(), logits.into_dispatch(), experts, on);
+        Tensor::from_dispatch(self.context().run("experts", op))
     }
 
     fn add_projection(
         &self,
         x: Tensor<2>,
         weight: &Matrix,
+        branch: Option<&BranchNorm>,
         residual: Tensor<2>,
         norm: &RmsNorm,
     ) -> (Tensor<2>, Tensor<2>) {
         let (x, residual) = (x.into_dispatch(), residual.into_dispatch());
-        let op = |on| Dispatch::add_projection(x, weight, residual, norm, on);
+        let op = |on| Dispatch::add_projection(x, weight, branch, residual, norm, on);
         pair(self.context().run("add_projection", op))
     }
 

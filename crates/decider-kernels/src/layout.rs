@@ -9,7 +9,8 @@ use crate::gpu;
 /// Rotary position embedding over the first `dim` columns of a head, paired half with half.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rotary {
-    frequencies: Vec<f32>,
+    /// By pair: its frequency, and the axis of the position that it follows.
+    pairs: Vec<(f32, usize)>,
 }
 
 impl Rotary {
@@ -17,7 +18,28 @@ impl Rotary {
     pub fn new(dim: usize, theta: f64) -> Self {
         // In f32, as the models were trained: late positions magnify the rounding.
         let frequency = |pair: usize| (theta as f32).powf((2 * pair) as f32 / dim as f32).recip();
-        Self { frequencies: (0..dim / 2).map(frequency).collect() }
+        Self { pairs: (0..dim / 2).map(|pair| (frequency(pair), 0)).collect() }
+    }
+
+    /// The same, but only the fastest pairs turn: `columns` in all.
+    pub fn proportional(mut self, columns: usize) -> Self {
+        self.pairs[columns / 2..].fill((0.0, 0));
+        self
+    }
+
+    /// The same, with the pairs dealt to the three axes in turn while their `sections` last.
+    pub fn interleaved(mut self, sections: [usize; 3]) -> Self {
+        for (pair, (_, axis)) in self.pairs.iter_mut().enumerate() {
+            *axis = if pair / 3 < sections[pair % 3] { pair % 3 } else { 0 };
+        }
+        self
+    }
+
+    /// For a grid: half of the pairs follow the second axis and half the third, on one schedule.
+    pub fn axial(dim: usize, theta: f64) -> Self {
+        let half = Self::new(dim / 2, theta).pairs;
+        let along = |axis: usize| half.iter().map(move |&(frequency, _)| (frequency, axis));
+        Self { pairs: along(1).chain(along(2)).collect() }
     }
 }
 
@@ -44,10 +66,15 @@ pub struct Layout<'a> {
 impl<'a> Layout<'a> {
     /// The layout of `pass`.
     pub fn new(pass: &'a Pass, rotary: &Rotary) -> Self {
-        let rotary_dim = 2 * rotary.frequencies.len();
+        Self::at(pass, rotary, pass.coordinates())
+    }
+
+    /// The same with each token at the given position.
+    pub fn at(pass: &'a Pass, rotary: &Rotary, positions: impl Iterator<Item = [u32; 3]>) -> Self {
+        let rotary_dim = 2 * rotary.pairs.len();
         let mut rotation = Vec::with_capacity(pass.tokens.len() * rotary_dim);
-        for position in pass.positions() {
-            let angles = rotary.frequencies.iter().map(|frequency| position as f32 * frequency);
+        for at in positions {
+            let angles = rotary.pairs.iter().map(|&(frequency, axis)| at[axis] as f32 * frequency);
             rotation.extend(angles.clone().map(f32::cos).chain(angles.map(f32::sin)));
         }
         Self { pass, rotary_dim, rotation, tables: OnceLock::new() }

@@ -16,6 +16,7 @@ mod gpu;
 mod layout;
 mod ops;
 mod plain;
+mod pointwise;
 mod weights;
 
 pub use accelerator::{Accelerator, DeviceChoice};
@@ -27,7 +28,8 @@ pub use format::{Format, NotFinite};
 pub use layout::{Layout, Rotary, Rows};
 pub use ops::Ops;
 pub use plain::Plain;
+pub use pointwise::{Activation, Operand, Pointwise};
 pub use weights::{
-    AttentionCore, AttentionShape, DeltaNetCore, DeltaNetShape, LayerNorm, Matrix, MatrixPart,
-    RmsNorm, parameter,
+    AttentionCore, AttentionShape, BranchNorm, DeltaNetCore, DeltaNetShape, Experts, LayerNorm,
+    Matrix, MatrixPart, RmsNorm, parameter,
 };

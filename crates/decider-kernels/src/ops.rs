@@ -2,7 +2,10 @@
 
 use burn::tensor::Tensor;
 
-use crate::{AttentionCore, DeltaNetCore, LayerNorm, Layout, Matrix, RmsNorm, Rows};
+use crate::{
+    Activation, AttentionCore, BranchNorm, DeltaNetCore, Experts, LayerNorm, Layout, Matrix,
+    Pointwise, RmsNorm, Rows,
+};
 
 /// Activations are `[tokens, width]` in f32. A *pool* is `[capacity, width]`, holds what outlives a
 /// pass at the places that the pass names, and is laid out as its implementation likes. Give an
@@ -17,21 +20,29 @@ pub trait Ops {
     /// `x · Wᵀ`.
     fn linear(&self, x: Tensor<2>, weight: &Matrix) -> Tensor<2>;
 
-    /// `silu(gate) · up`, where `x · Wᵀ` alternates gate and up columns.
-    fn swiglu(&self, x: Tensor<2>, weight: &Matrix) -> Tensor<2>;
+    /// `activation(gate) · up`, where `x · Wᵀ` alternates gate and up columns.
+    fn glu(&self, x: Tensor<2>, weight: &Matrix, activation: Activation) -> Tensor<2>;
 
-    /// Ends a branch and prepares the next: `sum = residual + x · Wᵀ`. Returns `(sum, norm(sum))`.
+    /// `steps` on each value of `x`.
+    fn pointwise(&self, x: Tensor<2>, steps: &Pointwise) -> Tensor<2>;
+
+    /// For each token, the sum of the experts with its largest `logits`, weighted by their softmax.
+    fn experts(&self, x: Tensor<2>, logits: Tensor<2>, experts: &Experts) -> Tensor<2>;
+
+    /// Ends a branch and prepares the next: `sum = residual + x · Wᵀ`, or as `branch` says.
+    /// Returns `(sum, norm(sum))`.
     fn add_projection(
         &self,
         x: Tensor<2>,
         weight: &Matrix,
+        branch: Option<&BranchNorm>,
         residual: Tensor<2>,
         norm: &RmsNorm,
     ) -> (Tensor<2>, Tensor<2>);
 
-    /// Causal attention along each token's path, from the fused projection of queries, keys and
+    /// Attention along each token's path, from the fused projection of queries, keys and
     /// values. Returns `[rows, heads · head_dim]`, and the pool `[key rows, 2 · kv_width]` with the
-    /// keys and values of all of the pass's tokens added.
+    /// keys and values of all of the pass's tokens added, if the layer has its own.
     fn attention(
         &self,
         projected: Tensor<2>,

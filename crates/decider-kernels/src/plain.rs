@@ -3,12 +3,13 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use burn::tensor::activation::{sigmoid, silu, softmax, softplus};
+use burn::tensor::activation::{gelu, sigmoid, silu, softmax, softplus};
 use burn::tensor::{Bytes, Device, Int, Tensor, TensorData};
-use decider_core::plan::{CONV_HISTORY, History, StatePlace};
+use decider_core::plan::{CONV_HISTORY, History, Pass, Span, StatePlace};
 
 use crate::{
-    AttentionCore, DeltaNetCore, LayerNorm, Layout, Matrix, MatrixPart, Ops, RmsNorm, Rows,
+    Activation, AttentionCore, BranchNorm, DeltaNetCore, Experts, LayerNorm, Layout, Matrix,
+    MatrixPart, Operand, Ops, Pointwise, RmsNorm, Rows,
 };
 
 /// [`Ops`] with no custom kernel, on the CPU. It unpacks every weight at every use, so it is for
@@ -28,23 +29,54 @@ impl Ops for Plain {
     }
 
     fn linear(&self, x: Tensor<2>, weight: &Matrix) -> Tensor<2> {
-        x.matmul(Tensor::cat(weight.parts.iter().map(unpack).collect(), 0).transpose())
+        x.matmul(unpack(weight).transpose())
     }
 
-    fn swiglu(&self, x: Tensor<2>, weight: &Matrix) -> Tensor<2> {
-        let [tokens, width] = [x.dims()[0], weight.rows() / 2];
-        let pairs = self.linear(x, weight).reshape([tokens, width, 2]);
-        (silu(pairs.clone().narrow(2, 0, 1)) * pairs.narrow(2, 1, 1)).reshape([tokens, width])
+    fn glu(&self, x: Tensor<2>, weight: &Matrix, activation: Activation) -> Tensor<2> {
+        gated(self.linear(x, weight), activation)
+    }
+
+    fn pointwise(&self, x: Tensor<2>, steps: &Pointwise) -> Tensor<2> {
+        let width = x.dims()[1];
+        let biased = steps.bias.map_or(x.clone(), |bias| x + bias.val().unsqueeze());
+        let activated = activate(biased, steps.activation);
+        let combined = match steps.operand.clone() {
+            Operand::None => activated,
+            Operand::Plus(other) => activated + other,
+            Operand::Times(other, first) => activated * other.narrow(1, first, width),
+        };
+        combined * steps.scale
+    }
+
+    /// Every expert takes every token, and most get a weight of zero.
+    fn experts(&self, x: Tensor<2>, logits: Tensor<2>, experts: &Experts) -> Tensor<2> {
+        let least = logits.clone().sort_descending(1).narrow(1, experts.top_k - 1, 1);
+        let unchosen = (logits.clone() - least).lower_elem(0.0);
+        let weights = softmax(logits.mask_fill(unchosen, f32::NEG_INFINITY), 1)
+            * experts.per_expert_scale.val().unsqueeze();
+        let [gate_up, down] = [&experts.gate_up_proj, &experts.down_proj]
+            .map(|matrix| unpack(matrix).chunk(experts.count(), 0));
+        let mut sum = x.zeros_like();
+        for (expert, (gate_up, down)) in gate_up.into_iter().zip(down).enumerate() {
+            let inner = gated(x.clone().matmul(gate_up.transpose()), Activation::GeluTanh);
+            sum = sum + inner.matmul(down.transpose()) * weights.clone().narrow(1, expert, 1);
+        }
+        sum
     }
 
     fn add_projection(
         &self,
         x: Tensor<2>,
         weight: &Matrix,
+        branch: Option<&BranchNorm>,
         residual: Tensor<2>,
         norm: &RmsNorm,
     ) -> (Tensor<2>, Tensor<2>) {
-        let sum = residual + self.linear(x, weight);
+        let projected = self.linear(x, weight);
+        let sum = match branch {
+            Some(BranchNorm { norm, scale }) => (residual + rms_norm(projected, norm)) * *scale,
+            None => residual + projected,
+        };
         (sum.clone(), rms_norm(sum, norm))
     }
 
@@ -62,19 +94,28 @@ impl Ops for Plain {
         // [tokens, heads, query_stride]
         let queries = by_head(projected.clone().narrow(1, 0, query_width), shape.heads);
         let mut q = queries.clone().narrow(2, 0, dim);
-        let mut k = by_head(projected.clone().narrow(1, query_width, kv_width), shape.kv_heads);
-        let v = projected.narrow(1, query_width + kv_width, kv_width);
-        if let Some((q_norm, k_norm)) = &core.qk_norm {
-            (q, k) = (rms_norm(q, q_norm), rms_norm(k, k_norm));
+        if let Some((q_norm, _)) = &core.qk_norm {
+            q = rms_norm(q, q_norm);
         }
-        let q = rotate(q, layout) / (dim as f32).sqrt();
-        let entries = Tensor::cat(vec![rotate(k, layout).reshape([tokens, kv_width]), v], 1);
+        let q = rotate(q, layout) * shape.scale;
+        if shape.has_keys {
+            let [mut k, mut v] = [query_width, query_width + kv_width]
+                .map(|first| by_head(projected.clone().narrow(1, first, kv_width), shape.kv_heads));
+            if let Some((_, k_norm)) = &core.qk_norm {
+                k = rms_norm(k, k_norm);
+                v = if shape.norms_values { unit_rms(v, k_norm.eps) } else { v };
+            }
+            let entries =
+                Tensor::cat(vec![rotate(k, layout), v], 1).reshape([tokens, 2 * kv_width]);
+            for span in &layout.pass.spans {
+                let own = entries.clone().narrow(0, span.rows.start as usize, span.rows.len());
+                pool = assign(pool, span.first_key() as usize, 0, own);
+            }
+        }
 
         let mut outputs = Vec::new();
         for span in &layout.pass.spans {
             let (start, count) = (span.rows.start as usize, span.rows.len());
-            pool =
-                assign(pool, span.first_key() as usize, 0, entries.clone().narrow(0, start, count));
             let path = select(pool.clone(), span.keys.iter().flat_map(Range::clone));
             // [heads, keys, dim]
             let [k, v] = [0, kv_width].map(|first| {
@@ -82,7 +123,7 @@ impl Ops for Plain {
                 repeat_heads(heads, shape.heads).swap_dims(0, 1)
             });
             let scores = q.clone().narrow(0, start, count).swap_dims(0, 1).matmul(k.transpose());
-            let weights = softmax(scores + causal_mask(span.position as usize, count), 2);
+            let weights = softmax(scores + mask(layout.pass, span, shape.window), 2);
             outputs.push(weights.matmul(v).swap_dims(0, 1));
         }
         let mut out = Tensor::cat(outputs, 0);
@@ -167,8 +208,12 @@ impl Ops for Plain {
     }
 }
 
+fn unpack(weight: &Matrix) -> Tensor<2> {
+    Tensor::cat(weight.parts.iter().map(unpack_part).collect(), 0)
+}
+
 /// Leaves the unpacking to burn, which also shows that the stored bytes are burn's format.
-fn unpack(part: &MatrixPart) -> Tensor<2> {
+fn unpack_part(part: &MatrixPart) -> Tensor<2> {
     let words = part.words.val().into_data().into_bytes();
     let bytes =
         Bytes::from_bytes_vec(words[..part.format.bytes(part.rows * part.columns)].to_vec());
@@ -181,7 +226,32 @@ fn unpack(part: &MatrixPart) -> Tensor<2> {
 }
 
 fn rms_norm<const D: usize>(x: Tensor<D>, norm: &RmsNorm) -> Tensor<D> {
-    x.clone() / (x.square().mean_dim(D - 1) + norm.eps).sqrt() * norm.weight.val().unsqueeze()
+    unit_rms(x, norm.eps) * norm.weight.val().unsqueeze()
+}
+
+fn unit_rms<const D: usize>(x: Tensor<D>, eps: f32) -> Tensor<D> {
+    x.clone() / (x.square().mean_dim(D - 1) + eps).sqrt()
+}
+
+fn activate(x: Tensor<2>, activation: Activation) -> Tensor<2> {
+    match activation {
+        Activation::Identity => x,
+        Activation::Silu => silu(x),
+        Activation::GeluTanh => {
+            let inner = (x.clone() + x.clone().square() * x.clone() * 0.044_715) * 0.797_884_6;
+            x * (inner.tanh() + 1.0) * 0.5
+        }
+        Activation::Gelu => gelu(x),
+    }
+}
+
+/// `activation(even columns) · odd columns`.
+fn gated(projected: Tensor<2>, activation: Activation) -> Tensor<2> {
+    let [tokens, width] = projected.dims();
+    let pairs = projected.reshape([tokens, width / 2, 2]);
+    let [gate, up] =
+        [0, 1].map(|side| pairs.clone().narrow(2, side, 1).reshape([tokens, width / 2]));
+    activate(gate, activation) * up
 }
 
 /// `x` is `[tokens, heads, head_dim]`.
@@ -196,12 +266,15 @@ fn rotate(x: Tensor<3>, layout: &Layout) -> Tensor<3> {
     Tensor::cat(pieces, 2)
 }
 
-/// `[1, count, keys]`, for `count` queries that follow `earlier` tokens.
-fn causal_mask(earlier: usize, count: usize) -> Tensor<3> {
-    let keys = earlier + count;
-    let bias = |i: usize| if i % keys <= earlier + i / keys { 0.0 } else { f32::NEG_INFINITY };
-    let mask: Vec<f32> = (0..count * keys).map(bias).collect();
-    Tensor::from_data(TensorData::new(mask, [1, count, keys]), &Device::flex())
+/// `[1, queries, keys]`: zero where a query of `span` sees a key of its path.
+fn mask(pass: &Pass, span: &Span, window: Option<usize>) -> Tensor<3> {
+    let (queries, keys) = (span.rows.len(), span.keys.iter().map(|keys| keys.len()).sum());
+    let row = |position: u32| {
+        let visible = pass.visible(span, position, window);
+        (0..keys).map(move |key| if visible.contains(&key) { 0.0 } else { f32::NEG_INFINITY })
+    };
+    let mask: Vec<f32> = (span.position..).take(queries).flat_map(row).collect();
+    Tensor::from_data(TensorData::new(mask, [1, queries, keys]), &Device::flex())
 }
 
 /// `[tokens, 4, conv_width]`: each token's predecessors on its path, then itself.

@@ -78,6 +78,13 @@ impl Matrix {
     pub fn rows(&self) -> usize {
         self.parts.iter().map(|part| part.rows).sum()
     }
+
+    /// Each part after its first row.
+    pub(crate) fn placed_parts(&self) -> impl Iterator<Item = (usize, &MatrixPart)> {
+        self.parts
+            .iter()
+            .scan(0, |row, part| Some((std::mem::replace(row, *row + part.rows), part)))
+    }
 }
 
 /// `x / rms(x) · weight`, over the last dimension.
@@ -87,6 +94,39 @@ pub struct RmsNorm {
     pub weight: Param<Tensor<1>>,
     /// Added to the mean square.
     pub eps: f32,
+}
+
+/// Gemma's end of a branch: `sum = (residual + norm(branch)) · scale`.
+#[derive(Module, Debug)]
+pub struct BranchNorm {
+    /// Of the branch.
+    pub norm: RmsNorm,
+    /// Of the sum.
+    pub scale: f32,
+}
+
+/// MLPs with a tanh GELU gate, of which each token uses a few.
+#[derive(Module, Debug)]
+pub struct Experts {
+    /// `[experts · 2 · intermediate, hidden]`: gate and up rows alternate.
+    pub gate_up_proj: Matrix,
+    /// `[experts · hidden, intermediate]`.
+    pub down_proj: Matrix,
+    /// `[experts]`: a factor on each one's output.
+    pub per_expert_scale: Param<Tensor<1>>,
+    /// How many a token uses.
+    pub top_k: usize,
+}
+
+impl Experts {
+    pub(crate) fn count(&self) -> usize {
+        self.per_expert_scale.val().dims()[0]
+    }
+
+    /// One expert's rows in each of the two matrices.
+    pub(crate) fn rows(&self) -> [usize; 2] {
+        [&self.gate_up_proj, &self.down_proj].map(|matrix| matrix.rows() / self.count())
+    }
 }
 
 /// `(x − mean(x)) / std(x) · weight + bias`, over the last dimension.
@@ -101,7 +141,8 @@ pub struct LayerNorm {
 }
 
 /// The sizes of a softmax attention layer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub struct AttentionShape {
     /// Query heads.
     pub heads: usize,
@@ -111,9 +152,31 @@ pub struct AttentionShape {
     pub head_dim: usize,
     /// Whether each query head is followed by as many gates, whose sigmoid scales its output.
     pub gated: bool,
+    /// The factor on scores.
+    pub scale: f32,
+    /// Under a causal mask, how many tokens a query sees, itself included. `None` is all.
+    pub window: Option<usize>,
+    /// If not, the layer projects queries alone, and reads the pool that an earlier layer filled.
+    pub has_keys: bool,
+    /// Whether each value head gets an RMS norm without weights. It needs `qk_norm`.
+    pub norms_values: bool,
 }
 
 impl AttentionShape {
+    /// Plain attention, scaled by `1 / √head_dim`.
+    pub fn new(heads: usize, kv_heads: usize, head_dim: usize) -> Self {
+        Self {
+            heads,
+            kv_heads,
+            head_dim,
+            gated: false,
+            scale: (head_dim as f32).sqrt().recip(),
+            window: None,
+            has_keys: true,
+            norms_values: false,
+        }
+    }
+
     /// Columns that one query head takes in the projection.
     pub fn query_stride(&self) -> usize {
         self.head_dim * if self.gated { 2 } else { 1 }
@@ -126,7 +189,7 @@ impl AttentionShape {
 
     /// Columns of the projection: queries, keys, values.
     pub fn projection_width(&self) -> usize {
-        self.heads * self.query_stride() + 2 * self.kv_width()
+        self.heads * self.query_stride() + if self.has_keys { 2 * self.kv_width() } else { 0 }
     }
 
     /// Whether the kernels can run these sizes.
@@ -137,7 +200,7 @@ impl AttentionShape {
                 self.heads, self.kv_heads
             ));
         }
-        check_head_width("attention", self.head_dim, 256)
+        check_head_width("attention", self.head_dim, 512)
     }
 }
 

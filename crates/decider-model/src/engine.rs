@@ -1,46 +1,18 @@
 //! From a model folder to answers.
 
 use std::collections::BTreeSet;
-use std::num::NonZeroUsize;
 
-use bytes::Bytes;
 use decider_core::{
-    Prompt, PromptGroup, Prompter, QuestionTokens, Request, RequestError, Response, Window,
+    Dialect, Prompt, PromptGroup, Prompter, QuestionTokens, Request, RequestError, Response, Window,
 };
-use decider_kernels::{Accelerator, DeviceChoice, DeviceError, DeviceInfo, DeviceKind};
+use decider_kernels::{Accelerator, DeviceChoice, DeviceError, DeviceInfo};
 
-use crate::folder::{EMBEDDING_AFFINE, FileEntry, MANIFEST, Manifest, Method, Records, Source};
-use crate::model::{Embedding, Weights};
-use crate::{Error, Format, Model, Runner, RunnerOptions, Work, runner, self_check};
-
-/// How an engine treats requests.
-#[derive(Debug, Clone, PartialEq, Eq, Default)]
-#[non_exhaustive]
-pub struct Options {
-    /// The name in responses. By default, the manifest's.
-    pub model_name: Option<String>,
-    /// Refuse a prompt that does not fit the window, instead of cutting it.
-    pub strict_window: bool,
-    /// A long state is cut to fit the longest question in each group of this many. By default 32.
-    pub max_batch: Option<NonZeroUsize>,
-    /// Pass size and cache size.
-    pub runner: RunnerOptions,
-}
-
-/// What loading reports on its way.
-#[derive(Debug, Clone, PartialEq)]
-#[non_exhaustive]
-pub enum LoadEvent {
-    /// Another file was read and verified.
-    Read {
-        /// Bytes so far.
-        loaded: u64,
-        /// Bytes in all.
-        total: u64,
-    },
-    /// The device was left to choose, its GPU could not be used, and the CPU takes over.
-    GpuRejected(Error),
-}
+use crate::folder::{EMBEDDING_AFFINE, MANIFEST, Manifest, Method, Reader, Source};
+use crate::model::Weights;
+use crate::vision::Vision;
+use crate::{
+    Architecture, Error, Format, Job, LoadEvent, Model, Options, Runner, capacity, self_check,
+};
 
 /// A request that is tokenized and fits the window of the engine that prepared it.
 #[derive(Debug, Clone, PartialEq)]
@@ -53,6 +25,11 @@ impl Prepared {
     /// Its `usage.input_tokens`.
     pub fn tokens(&self) -> usize {
         self.prompt.usage().input_tokens
+    }
+
+    /// Whether it needs the vision tower.
+    pub fn has_images(&self) -> bool {
+        !self.request.images.is_empty()
     }
 }
 
@@ -76,8 +53,9 @@ impl Engine {
     ) -> Result<Self, Error> {
         let manifest = Manifest::parse(&source.read(MANIFEST).await?)?;
         let on_device = async {
-            Self::load_on(source, &manifest, Accelerator::open(device).await?, &options, report)
-                .await
+            let pool = capacity::pool_bytes(&manifest.config, manifest.max_length, options.runner);
+            let accelerator = Accelerator::open_for(device, pool).await?;
+            Self::load_on(source, &manifest, accelerator, &options, report).await
         };
         match on_device.await {
             Err(error @ (Error::Device(_) | Error::SelfCheck { .. }))
@@ -100,59 +78,49 @@ impl Engine {
         report: &mut impl FnMut(LoadEvent),
     ) -> Result<Self, Error> {
         let config = &manifest.config;
-        if accelerator.info().kind == DeviceKind::Gpu {
-            runner::check_gpu_pools(config, manifest.max_length, options.runner)?;
-        }
-        // Before the weights, so that a bad device costs no download.
+        // Gemma's activations are known to pass the range of f16.
+        let is_gemma = config.architecture == Architecture::Gemma4;
+        let accelerator = if is_gemma { accelerator.without_f16() } else { accelerator };
+        // All before the weights, so that a bad device costs no download.
+        let window = fitting_window(manifest, &accelerator, options)?;
+        capacity::check_memory(accelerator.info(), &manifest.records)?;
         let mut formats = BTreeSet::from([manifest.quantization.format, Format::F32]);
         formats.extend((manifest.quantization.method == Method::Calibrated).then_some(Format::Q8));
         self_check::run(&accelerator, config, &formats).await?;
 
-        let total =
-            manifest.files().fold(0_u64, |total, entry| total.saturating_add(entry.size as u64));
-        let mut loaded = 0;
-        let mut read = async |entry: &FileEntry| -> Result<Bytes, Error> {
-            let bytes = source.read_listed(entry).await?;
-            loaded += entry.size as u64;
-            report(LoadEvent::Read { loaded, total });
-            Ok(bytes)
+        let mut reader = Reader::new(source, manifest.text_files(), report);
+        let prompter = config
+            .prompter(&reader.read(&manifest.tokenizer).await?, manifest.forced_bos.as_deref())
+            .map_err(|error| Error::InvalidModel(error.to_string()))?;
+        let mut embedding = reader.table(&manifest.embedding, config.hidden_size).await?;
+        let per_layer = match &manifest.per_layer_embedding {
+            Some(table) => Some(reader.table_on_disk(table, config.per_layer_width()).await?),
+            None => None,
         };
-
-        let prompter =
-            Prompter::new(&read(&manifest.tokenizer).await?, manifest.forced_bos.as_deref())
-                .map_err(|error| Error::InvalidModel(error.to_string()))?;
-        let mut embedding = Embedding::new(config.hidden_size);
-        for part in &manifest.embedding.parts {
-            let format = part.format.unwrap_or(manifest.embedding.format);
-            embedding.push(part.rows, format, read(&part.record).await?.slice(part.offset..));
-        }
-        let mut records = Records::new(accelerator.device());
-        for entry in &manifest.records {
-            let record = read(entry).await?;
-            // Waiting for each upload keeps one record in host memory at a time.
-            let uploaded = accelerator.complete(|| records.add(&entry.file, record)).await;
-            uploaded.map_err(|error| with_size(error, manifest))??;
-        }
+        let mut records = reader.records(&manifest.records, &accelerator).await?;
         if manifest.embedding.standardized {
             embedding.affine = Some(records.floats(EMBEDDING_AFFINE, &[2, config.hidden_size])?);
         }
-        let model = accelerator.complete(|| Model::new(config, embedding, &mut records)).await??;
-        let used = records.finish()?;
+        let model = accelerator.complete(|| Model::new(config, embedding, per_layer, &mut records));
+        let (model, used) = (model.await??, records.finish()?);
         if !used.is_subset(&formats) {
             self_check::run(&accelerator, config, &used).await?;
         }
 
-        let mut window = Window::new(manifest.max_length);
-        window.strict = options.strict_window;
-        window.max_batch = options.max_batch.unwrap_or(window.max_batch);
-        Ok(Self {
+        let mut engine = Self {
             name: options.model_name.clone().unwrap_or_else(|| manifest.name.clone()),
             manifest: manifest.clone(),
             prompter,
             window,
             runner: Runner::new(model, accelerator, options.runner),
             gpu_rejected: None,
-        })
+        };
+        if options.vision {
+            engine.load_vision(source, report).await?;
+        } else {
+            engine.runner.vision = Vision::hold(source, &manifest.vision_records);
+        }
+        Ok(engine)
     }
 
     /// The name that responses give.
@@ -170,6 +138,47 @@ impl Engine {
         self.runner.accelerator().info()
     }
 
+    /// The most tokens of a prompt: the manifest's `max_length`, unless a GPU has room for fewer.
+    pub fn max_length(&self) -> usize {
+        self.window.max_length
+    }
+
+    /// Whether images can be answered with no call to [`load_vision`](Self::load_vision).
+    pub fn sees(&self) -> bool {
+        self.runner.vision.is_available().is_ok()
+    }
+
+    /// Loads the vision tower of the folder that the engine came from, unless it is loaded.
+    pub async fn load_vision(
+        &mut self,
+        source: &impl Source,
+        report: &mut impl FnMut(LoadEvent),
+    ) -> Result<(), Error> {
+        self.check_takes_images()?;
+        if !matches!(self.runner.vision, Vision::Loaded(..)) {
+            let (config, files) = (&self.manifest.config, &self.manifest.vision_records);
+            let reader = Reader::new(source, files, report);
+            self.runner.vision =
+                Vision::load(reader, files, config, self.runner.accelerator()).await?;
+        }
+        Ok(())
+    }
+
+    fn check_takes_images(&self) -> Result<(), RequestError> {
+        let config = &self.manifest.config;
+        let reason = match (config.vision, config.architecture) {
+            (Some(_), _) => return Ok(()),
+            (None, Architecture::Qwen3_5) => {
+                "this model was converted without a vision tower, so it reads text only"
+            }
+            (None, Architecture::Gemma4) => {
+                "images are not supported for Gemma 4 models, which read text only here"
+            }
+            (None, _) => "this model reads text only",
+        };
+        Err(RequestError::Invalid { path: vec!["images".to_owned()], reason: reason.to_owned() })
+    }
+
     /// Why the CPU answers although the device was left to choose and there is a GPU.
     pub fn gpu_rejected(&self) -> Option<&Error> {
         self.gpu_rejected.as_ref()
@@ -182,6 +191,9 @@ impl Engine {
 
     /// `request` as the token ids that the model would read.
     pub fn prompt(&self, request: &Request) -> Result<Prompt, RequestError> {
+        if !request.images.is_empty() {
+            self.check_takes_images()?;
+        }
         self.prompter.prompt(request, &self.window)
     }
 
@@ -205,7 +217,7 @@ impl Engine {
     pub async fn warm_up(&mut self) -> Result<(), Error> {
         if !self.device().software {
             let question = QuestionTokens { ids: vec![0; 64], options: vec![0] };
-            let group = PromptGroup { state: vec![0], questions: vec![question] };
+            let group = PromptGroup::new(vec![0], vec![question]);
             self.runner.start([&group]).finish().await?;
         }
         Ok(())
@@ -238,53 +250,34 @@ impl Engine {
         requests: Vec<&'a Request>,
         prompts: Vec<Result<Prompt, RequestError>>,
     ) -> Job<'a> {
-        let work = self.runner.start(prompts.iter().flatten().flat_map(|prompt| &prompt.groups));
-        Job { name: &self.name, manifest: &self.manifest, requests, prompts, work }
-    }
-}
-
-/// A failed upload is most often for want of memory, so it says how much the weights take.
-fn with_size(error: DeviceError, manifest: &Manifest) -> DeviceError {
-    let DeviceError::Failed(reason) = error else { return error };
-    let bytes = manifest.records.iter().map(|entry| entry.size as u64).fold(0, u64::saturating_add);
-    DeviceError::Failed(format!("{reason} (the weights need {bytes} bytes of its memory)"))
-}
-
-/// Requests on their way through the model. Dropping it cancels the passes that remain.
-pub struct Job<'a> {
-    name: &'a str,
-    manifest: &'a Manifest,
-    requests: Vec<&'a Request>,
-    prompts: Vec<Result<Prompt, RequestError>>,
-    work: Work<'a>,
-}
-
-impl Job<'_> {
-    /// Runs the next pass. Returns `false` when none was left.
-    pub async fn step(&mut self) -> Result<bool, Error> {
-        self.work.step().await
-    }
-
-    /// Whether no pass is left.
-    pub fn is_done(&self) -> bool {
-        self.work.is_done()
-    }
-
-    /// Runs the remaining passes. The outer error fails the whole job; an inner one, one request.
-    pub async fn finish(self) -> Result<Vec<Result<Response, Error>>, Error> {
-        let mut logits = self.work.finish().await?.into_iter();
-        let respond = |(request, prompt): (&Request, Result<Prompt, RequestError>)| {
-            let prompt = prompt?;
-            let own: Vec<_> = logits.by_ref().take(request.questions.len()).collect();
-            let answers = request.questions.iter().zip(own).map(|((name, question), logits)| {
-                if !logits.iter().all(|logit| logit.is_finite()) {
-                    return Err(Error::NonFinite { question: name.clone() });
-                }
-                Ok((name.clone(), self.manifest.calibration.answer(question, &logits)))
-            });
-            let answers = answers.collect::<Result<_, _>>()?;
-            Ok(Response::new(self.name.to_owned(), answers, prompt.usage(), prompt.truncated))
+        let runnable = |prompt: Result<Prompt, RequestError>| match prompt? {
+            prompt if prompt.groups.iter().all(|group| group.images.is_empty()) => Ok(prompt),
+            prompt => self.runner.vision.is_available().map(|()| prompt),
         };
-        Ok(self.requests.into_iter().zip(self.prompts).map(respond).collect())
+        let prompts: Vec<_> = prompts.into_iter().map(runnable).collect();
+        let work = self.runner.start(prompts.iter().flatten().flat_map(|prompt| &prompt.groups));
+        Job { name: &self.name, calibration: &self.manifest.calibration, requests, prompts, work }
     }
+}
+
+/// The window that the device has room for. Version 1 cuts prompts to fit, so there a smaller one
+/// would change answers.
+fn fitting_window(
+    manifest: &Manifest,
+    accelerator: &Accelerator,
+    options: &Options,
+) -> Result<Window, DeviceError> {
+    let (config, wanted) = (&manifest.config, manifest.max_length);
+    let limit = accelerator.max_tensor_bytes().unwrap_or(u64::MAX);
+    let most = capacity::window_within(config, limit, options.runner);
+    if most < wanted && (config.dialect == Dialect::Pointer || most == 0) {
+        let bytes = capacity::pool_bytes(config, wanted, options.runner);
+        return Err(DeviceError::Unavailable(format!(
+            "a layer's keys need {bytes} bytes at the full window, and the limit is {limit}"
+        )));
+    }
+    let mut window = Window::new(wanted.min(most));
+    window.strict = options.strict_window;
+    window.max_batch = options.max_batch.unwrap_or(window.max_batch);
+    Ok(window)
 }

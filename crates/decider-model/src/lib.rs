@@ -13,18 +13,26 @@
 //! ```
 
 pub mod bench;
+mod capacity;
 mod config;
 mod engine;
 mod error;
 pub mod folder;
+mod job;
 mod model;
+mod options;
 mod runner;
 mod self_check;
 pub mod verify;
+mod vision;
 
-pub use config::{Architecture, LayerType, LinearAttentionConfig, ModelConfig};
+pub use config::{
+    Architecture, Gemma4Config, LayerType, LinearAttentionConfig, ModelConfig, VisionConfig,
+};
 pub use decider_kernels::{DeviceChoice, DeviceInfo, DeviceKind, Format};
-pub use engine::{Engine, Job, LoadEvent, Options, Prepared};
+pub use engine::{Engine, Prepared};
 pub use error::Error;
+pub use job::Job;
 pub use model::{Model, stepwise};
+pub use options::{LoadEvent, Options};
 pub use runner::{Counters, Runner, RunnerOptions, Work};

@@ -1,21 +1,17 @@
 //! From token ids to logits, pass by pass.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
-use decider_core::PromptGroup;
-use decider_core::plan::{CacheLimits, Pass, Schedule, StateCache, TokenTree};
-use decider_kernels::{Accelerator, DeviceError, Ops};
+use decider_core::plan::{Schedule, StateCache, TokenTree};
+use decider_core::{Picture, PromptGroup};
+use decider_kernels::{Accelerator, Ops};
 
-use crate::model::Pools;
-use crate::{Error, LayerType, Model, ModelConfig};
-
-/// A layer's pool is one GPU binding, which WebGPU's default limits end here.
-const MAX_POOL_BYTES: usize = 128 << 20;
-/// What the cache may take of it.
-const CACHE_BYTES_PER_POOL: usize = 32 << 20;
-/// More states than this would make looking them up cost as much as it saves.
-const MAX_CACHED_STATES: usize = 256;
+use crate::capacity::cache_limits;
+use crate::model::{Flight, Pools};
+use crate::vision::{Appearance, Vision, appearances};
+use crate::{Error, Model};
 
 /// How work is cut up and what is kept between requests.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -72,6 +68,7 @@ pub struct Runner {
     cache: StateCache,
     pass_tokens: NonZeroUsize,
     counters: Counters,
+    pub(crate) vision: Vision,
 }
 
 impl Runner {
@@ -85,6 +82,7 @@ impl Runner {
             pools: Pools::default(),
             pass_tokens: options.pass_tokens,
             counters: Counters::default(),
+            vision: Vision::default(),
         }
     }
 
@@ -128,25 +126,10 @@ impl Runner {
 
     /// Plans the questions of `groups`, which come from a [`Prompter`](decider_core::Prompter).
     pub fn start<'g>(&mut self, groups: impl IntoIterator<Item = &'g PromptGroup>) -> Work<'_> {
-        let tree = TokenTree::new(groups, &mut self.cache);
+        let tree = TokenTree::new(groups, self.model.config().dialect.mask(), &mut self.cache);
         let features = vec![None; tree.reads()];
-        Work { schedule: Schedule::new(tree, self.pass_tokens), features, runner: self }
-    }
-
-    /// The head's features for the reads of `pass`.
-    async fn run(&mut self, pass: &Pass) -> Result<Vec<f32>, Error> {
-        let Self { model, accelerator, ops, pools, .. } = self;
-        let before = accelerator.activity();
-        let embedded = model.embed(pass)?;
-        let features =
-            accelerator.compute(|| model.forward(ops.as_ref(), pass, embedded, pools)).await?;
-        let after = accelerator.activity();
-        self.counters.tokens += pass.tokens.len() as u64;
-        self.counters.passes += 1;
-        self.counters.waits += after.waits - before.waits;
-        self.counters.dispatches += after.dispatches - before.dispatches;
-        self.counters.host_time += after.host_time - before.host_time;
-        Ok(features)
+        let schedule = Schedule::new(tree, self.pass_tokens);
+        Work { schedule, flight: None, pictures: Vec::new(), features, runner: self }
     }
 }
 
@@ -154,25 +137,65 @@ impl Runner {
 pub struct Work<'a> {
     runner: &'a mut Runner,
     schedule: Schedule,
+    /// A pass that has steps left.
+    flight: Option<Flight>,
+    /// Those of the latest pass, each with the embeddings of its tokens.
+    pictures: Vec<(Arc<Picture>, Vec<f32>)>,
     /// By read number.
     features: Vec<Option<Vec<f32>>>,
 }
 
 impl Work<'_> {
-    /// Runs the next pass. Returns `false` when none was left.
+    /// Runs the next pass, or a part of one: a picture, or a layer of a long bidirectional run.
+    /// Returns `false` when nothing was left.
     pub async fn step(&mut self) -> Result<bool, Error> {
-        let Some(pass) = self.schedule.next_pass(&mut self.runner.cache) else { return Ok(false) };
-        let features = self.runner.run(&pass).await.inspect_err(|_| self.schedule.abandon())?;
-        let width = 2 * self.runner.model.config().pointer_dim;
-        for (read, row) in pass.reads.iter().zip(features.chunks_exact(width)) {
-            self.features[read.id] = Some(row.to_vec());
-        }
+        let Runner { model, cache, pass_tokens, accelerator, .. } = &mut *self.runner;
+        let begin = || Some(Flight::new(self.schedule.next_pass(cache)?, pass_tokens.get(), model));
+        let Some(mut flight) = self.flight.take().or_else(begin) else { return Ok(false) };
+        let before = accelerator.activity();
+        self.advance(&mut flight).await.inspect_err(|_| self.schedule.abandon())?;
+        self.flight = Some(flight).filter(|flight| !flight.is_done());
+        let (counters, after) = (&mut self.runner.counters, self.runner.accelerator.activity());
+        counters.waits += after.waits - before.waits;
+        counters.dispatches += after.dispatches - before.dispatches;
+        counters.host_time += after.host_time - before.host_time;
         Ok(true)
     }
 
-    /// Whether no pass is left.
+    async fn advance(&mut self, flight: &mut Flight) -> Result<(), Error> {
+        let Runner { model, accelerator, ops, pools, counters, vision, .. } = &mut *self.runner;
+        let (pass, mut embedded) = (flight.slice(), None);
+        if flight.is_entering() {
+            self.pictures.retain(|(own, _)| appearances(pass).any(|shown| shown.picture == own));
+            let (mut rows, width) = (model.embed(pass)?, model.config().hidden_size);
+            for Appearance { picture, tokens, row } in appearances(pass) {
+                let Some((_, all)) = self.pictures.iter().find(|(own, _)| own == picture) else {
+                    let encoded = vision.encode(picture, model.config(), accelerator).await?;
+                    self.pictures.push((Arc::clone(picture), encoded));
+                    return Ok(());
+                };
+                let own = &all[tokens.start * width..tokens.end * width];
+                rows.tokens[row * width..][..own.len()].copy_from_slice(own);
+            }
+            counters.tokens += pass.tokens.len() as u64;
+            counters.passes += 1;
+            embedded = Some(rows);
+        }
+        let reads = pass.reads.clone();
+        let features = accelerator.compute(|| flight.step(model, ops.as_ref(), embedded, pools));
+        let features = features.await?;
+        if !features.is_empty() {
+            for (read, row) in reads.iter().zip(features.chunks_exact(features.len() / reads.len()))
+            {
+                self.features[read.id] = Some(row.to_vec());
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether no step is left.
     pub fn is_done(&self) -> bool {
-        self.schedule.is_done()
+        self.flight.is_none() && self.schedule.is_done()
     }
 
     /// Runs the remaining passes. Returns each question's logits, in the order of the groups.
@@ -183,46 +206,10 @@ impl Work<'_> {
         questions
             .map(|reads| {
                 let answer = row(reads.answer)?;
-                reads
-                    .options
-                    .iter()
-                    .map(|&option| Ok(self.runner.model.logit(answer, row(option)?)))
-                    .collect()
+                let logit =
+                    |(number, &read)| Ok(self.runner.model.logit(answer, number, row(read)?));
+                reads.options.iter().enumerate().map(logit).collect()
             })
             .collect()
     }
-}
-
-/// Whether a GPU can hold the key rows of a full window, with a pass and the cache beside them.
-pub(crate) fn check_gpu_pools(
-    config: &ModelConfig,
-    max_length: usize,
-    options: RunnerOptions,
-) -> Result<(), DeviceError> {
-    let cached = cache_limits(config, options.cache_bytes).tokens;
-    let rows = max_length
-        .saturating_add(options.pass_tokens.get())
-        .saturating_add(cached)
-        .saturating_add(Pools::ROW_STEP);
-    let bytes = rows.saturating_mul(4 * config.pool_width(LayerType::FullAttention));
-    if bytes > MAX_POOL_BYTES && config.layer_types.contains(&LayerType::FullAttention) {
-        let reason = format!(
-            "a layer's keys need {bytes} bytes at the full window, and the limit is {MAX_POOL_BYTES}"
-        );
-        return Err(DeviceError::Unavailable(reason));
-    }
-    Ok(())
-}
-
-/// Shares `bytes` evenly between key rows and state slots, where the model has both.
-fn cache_limits(config: &ModelConfig, bytes: usize) -> CacheLimits {
-    let kinds = [LayerType::FullAttention, LayerType::LinearAttention];
-    let layers = |kind| config.layer_types.iter().filter(|&&layer| layer == kind).count();
-    let share = bytes / kinds.iter().filter(|&&kind| layers(kind) > 0).count();
-    let [tokens, states] = kinds.map(|kind| match layers(kind) {
-        0 if bytes > 0 => usize::MAX,
-        0 => 0,
-        layers => (share / layers).min(CACHE_BYTES_PER_POOL) / (4 * config.pool_width(kind)),
-    });
-    CacheLimits { states: states.min(MAX_CACHED_STATES), tokens }
 }

@@ -113,7 +113,7 @@ pub fn hub_revision(id: &str, revision: Option<String>) -> Result<String, Failur
     Err(Failure::new("invalid_model", format!("{id}@{revision} is not a model on the Hub")))
 }
 
-/// The `repository` and `revision` of a checkpoint's base model.
+/// The `repository` and `revision` of a checkpoint's base model, or `null` if it holds its own.
 #[wasm_bindgen(js_name = baseOrigin)]
 pub async fn base_origin(checkpoint: RepositoryHost) -> Result<String, Failure> {
     Ok(json!(decider_convert::base_origin(&checkpoint).await?).to_string())
@@ -125,9 +125,11 @@ pub async fn estimate(
     checkpoint: RepositoryHost,
     base: RepositoryHost,
     quant: String,
+    vision: bool,
 ) -> Result<String, Failure> {
-    let mut sizes =
-        json!(decider_convert::estimate(&checkpoint, &base, option("quant", &quant)?).await?);
+    let mut sizes = json!(
+        decider_convert::estimate(&checkpoint, &base, option("quant", &quant)?, vision).await?
+    );
     sizes["files"] = json!(decider_convert::CHECKPOINT_FILES);
     Ok(sizes.to_string())
 }
@@ -138,11 +140,13 @@ pub async fn convert(
     checkpoint: RepositoryHost,
     base: RepositoryHost,
     quant: String,
+    vision: bool,
     sink: SinkHost,
 ) -> Result<String, Failure> {
     let origin = Origin { repository: checkpoint.id(), revision: checkpoint.commit() };
     let mut options = Options::new(origin, option("quant", &quant)?);
-    options.base_revision = base.commit();
+    options.base_revision = base.commit().filter(|_| base.id() != checkpoint.id());
+    options.vision = vision;
     let mut records = Records { host: &sink, manifest: String::new() };
     let mut report = |Progress { done, total, .. }| sink.progress(done as f64 / total as f64);
     let opened = Checkpoint::open(&checkpoint).await?;

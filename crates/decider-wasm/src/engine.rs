@@ -1,24 +1,18 @@
 //! Loading a model and asking it.
 
 use bytes::Bytes;
-use decider_core::Request;
-use decider_model::folder::{FileEntry, Source};
-use decider_model::{Error, LoadEvent, Options, Prepared};
+use decider_core::{Parts, Request};
+use decider_model::{LoadEvent, Options, Prepared};
 use js_sys::Uint8Array;
 use serde::Serialize;
 use serde_json::json;
 use wasm_bindgen::prelude::*;
 
-use crate::failure::{Failure, message, option};
+use crate::failure::{Failure, option};
+use crate::source::{Hosted, LoadHost};
 
 #[wasm_bindgen(typescript_custom_section)]
-const HOSTS: &str = r#"
-export interface LoadHost {
-  /** The file, verified; or nothing if every copy of it is damaged. */
-  read(file: string, size: number, sha256: string): Promise<Uint8Array | undefined>;
-  locate(file: string): string;
-  gpuRejected(reason: string): void;
-}
+const HOST: &str = r#"
 export interface JobHost {
   proceed(): Promise<boolean>;
 }
@@ -26,51 +20,34 @@ export interface JobHost {
 
 #[wasm_bindgen]
 extern "C" {
-    /// What loading needs from the worker.
-    #[wasm_bindgen(typescript_type = "LoadHost")]
-    pub type LoadHost;
-    #[wasm_bindgen(method, catch)]
-    async fn read(
-        this: &LoadHost,
-        file: &str,
-        size: usize,
-        sha256: &str,
-    ) -> Result<JsValue, JsValue>;
-    #[wasm_bindgen(method)]
-    fn locate(this: &LoadHost, file: &str) -> String;
-    #[wasm_bindgen(method, js_name = gpuRejected)]
-    fn gpu_rejected(this: &LoadHost, reason: &str);
-
     /// Asked between passes whether to go on.
     #[wasm_bindgen(typescript_type = "JobHost")]
     pub type JobHost;
-    #[wasm_bindgen(method)]
-    async fn proceed(this: &JobHost) -> JsValue;
+    #[wasm_bindgen(method, js_name = proceed)]
+    async fn ask(this: &JobHost) -> JsValue;
+
+    /// The files beside a request's JSON, by name.
+    #[wasm_bindgen(extends = js_sys::Map, typescript_type = "ReadonlyMap<string, Uint8Array>")]
+    pub type PartMap;
 }
 
-struct Hosted<'a> {
-    manifest: Bytes,
-    host: &'a LoadHost,
+impl JobHost {
+    async fn proceed(&self) -> bool {
+        self.ask().await.is_truthy()
+    }
 }
 
-impl Source for Hosted<'_> {
-    /// The manifest is the one file that is not listed.
-    async fn read(&self, _: &str) -> Result<Bytes, Error> {
-        Ok(self.manifest.clone())
-    }
+fn request(body: &str, files: &PartMap) -> Result<Request, Failure> {
+    let mut parts = Parts::new();
+    files.for_each(&mut |file, name| {
+        parts.insert(name.as_string().unwrap_or_default(), Uint8Array::from(file).to_vec().into());
+    });
+    Ok(Request::from_parts(body.as_bytes(), &parts)?)
+}
 
-    /// The host's SHA-256 is native code, and several times faster than ours.
-    async fn read_listed(&self, entry: &FileEntry) -> Result<Bytes, Error> {
-        let file = self.host.locate(&entry.file);
-        match self.host.read(&entry.file, entry.size, &entry.sha256).await {
-            Err(error) => Err(Error::Unreadable { file, reason: message(&error) }),
-            Ok(bytes) if bytes.is_undefined() => Err(Error::Damaged {
-                file,
-                reason: "its size or SHA-256 is not the one in the manifest".to_owned(),
-            }),
-            Ok(bytes) => Ok(Uint8Array::from(bytes).to_vec().into()),
-        }
-    }
+/// The folder of an engine that has its manifest already.
+fn folder(host: &LoadHost) -> Hosted<'_> {
+    Hosted { manifest: Bytes::new(), host }
 }
 
 /// A loaded model. Make one call at a time.
@@ -104,14 +81,15 @@ impl Engine {
 
     /// The model and its device.
     pub fn describe(&self) -> String {
-        let model = crate::model(self.inner.manifest());
+        let mut model = crate::model(self.inner.manifest());
+        model["maxLength"] = json!(self.inner.max_length());
         json!({ "model": model, "device": crate::device(self.inner.device()) }).to_string()
     }
 
     /// The `input_tokens` and `truncated` that the response to `body` would have.
     #[wasm_bindgen(js_name = countTokens)]
-    pub fn count_tokens(&self, body: &str) -> Result<String, Failure> {
-        let prompt = self.inner.prompt(&Request::from_json(body.as_bytes())?)?;
+    pub fn count_tokens(&self, body: &str, parts: &PartMap) -> Result<String, Failure> {
+        let prompt = self.inner.prompt(&request(body, parts)?)?;
         let mut count = json!({ "input_tokens": prompt.usage().input_tokens });
         if let Some(truncated) = prompt.truncated {
             count["truncated"] = json!(truncated);
@@ -120,14 +98,38 @@ impl Engine {
     }
 
     /// The report of `decider-wgpu verify --json`.
-    pub async fn verify(&mut self, host: JobHost) -> Result<String, Failure> {
-        let report = self.inner.verify(async || host.proceed().await.is_truthy()).await?;
+    pub async fn verify(&mut self, host: JobHost, files: LoadHost) -> Result<String, Failure> {
+        let report = self.inner.verify(&folder(&files), async || host.proceed().await).await?;
         Ok(json!(report).to_string())
     }
 
+    /// Fails if a version 2 checkpoint does not give a sample of its own goldens.
+    #[wasm_bindgen(js_name = verifySample)]
+    pub async fn verify_sample(&mut self, host: JobHost, files: LoadHost) -> Result<(), Failure> {
+        self.inner.verify_sample(&folder(&files), async || host.proceed().await).await?;
+        Ok(())
+    }
+
+    /// Loads the vision tower, unless it is loaded.
+    #[wasm_bindgen(js_name = loadVision)]
+    pub async fn load_vision(&mut self, files: LoadHost) -> Result<(), Failure> {
+        Ok(self.inner.load_vision(&folder(&files), &mut drop).await?)
+    }
+
+    /// Whether something that was offered has to wait for `loadVision`.
+    #[wasm_bindgen(js_name = lacksVision)]
+    pub fn lacks_vision(&self) -> bool {
+        !self.inner.sees() && self.offered.iter().any(Prepared::has_images)
+    }
+
+    /// Forgets all that was offered.
+    pub fn withdraw(&mut self) {
+        self.offered.clear();
+    }
+
     /// Adds a request to the next job, unless it should wait for one of its own.
-    pub fn offer(&mut self, body: &str) -> Result<bool, Failure> {
-        let prepared = self.inner.prepare(Request::from_json(body.as_bytes())?)?;
+    pub fn offer(&mut self, body: &str, parts: &PartMap) -> Result<bool, Failure> {
+        let prepared = self.inner.prepare(request(body, parts)?)?;
         let taken = self.offered.is_empty()
             || self.inner.fits_one_pass(self.offered.iter().chain([&prepared]));
         self.offered.extend(taken.then_some(prepared));
@@ -143,13 +145,8 @@ impl Engine {
             Failure(Failure),
         }
         let offered = std::mem::take(&mut self.offered);
-        let mut job = self.inner.start_prepared(&offered);
-        while job.step().await? {
-            if !job.is_done() && !host.proceed().await.is_truthy() {
-                return Err(Error::Cancelled.into());
-            }
-        }
-        let outcomes = job.finish().await?.into_iter().map(|response| {
+        let job = self.inner.start_prepared(&offered).finish_while(async || host.proceed().await);
+        let outcomes = job.await?.into_iter().map(|response| {
             match response.map(|response| serde_json::to_string(&response)) {
                 Ok(Ok(json)) => Outcome::Json(json),
                 Ok(Err(error)) => Outcome::Failure(Failure::new("internal", error)),

@@ -5,8 +5,9 @@ mod bench;
 mod convert;
 mod engine;
 mod failure;
+mod source;
 
-use decider_model::folder::{self, Manifest};
+use decider_model::folder::{self, EmbeddingEntry, Manifest, total_size};
 use decider_model::{DeviceChoice, DeviceInfo};
 use serde_json::{Value, json};
 use wasm_bindgen::prelude::*;
@@ -44,14 +45,20 @@ pub fn sha256(bytes: &[u8]) -> String {
     folder::sha256(bytes)
 }
 
-/// Checks a manifest, and returns the model's description, its files and its embedding's size.
+/// Checks a manifest, and returns the model's description, its files and its tables' sizes.
 #[wasm_bindgen(js_name = readManifest)]
 pub fn read_manifest(text: &str) -> Result<String, Failure> {
     let manifest = Manifest::parse(text.as_bytes())?;
-    let embedding: f64 = manifest.embedding.parts.iter().map(|part| part.record.size as f64).sum();
-    let files: Vec<_> = manifest.files().collect();
-    Ok(json!({ "model": model(&manifest), "files": files, "embeddingBytes": embedding })
-        .to_string())
+    let rows = manifest.per_layer_embedding.iter().flat_map(EmbeddingEntry::files);
+    let folder = json!({
+        "model": model(&manifest),
+        "files": manifest.text_files().collect::<Vec<_>>(),
+        "visionFiles": manifest.vision_records,
+        "goldens": manifest.goldens,
+        "embeddingBytes": total_size(manifest.embedding.files()),
+        "rowBytes": total_size(rows),
+    });
+    Ok(folder.to_string())
 }
 
 /// The device that `choice` would try, or `null` if it wants a GPU and there is none.
@@ -72,6 +79,7 @@ fn model(manifest: &Manifest) -> Value {
         "quant": manifest.quantization.format,
         "releaseDate": manifest.release_date(),
         "maxLength": manifest.max_length,
+        "vision": manifest.config.vision.is_some(),
     })
 }
 

@@ -13,6 +13,8 @@ pub enum Error {
     Engine(#[from] decider_model::Error),
     #[error(transparent)]
     Convert(#[from] ConvertError),
+    #[error("{0}")]
+    TooLarge(String),
     #[error("{bad} of {rows} rows were bad")]
     BadRows { bad: u64, rows: u64 },
     #[error("no rule has a threshold for acting, so there is no policy")]

@@ -13,14 +13,14 @@ use std::time::Duration;
 use decider_kernels::Format;
 use decider_kernels::dense::{View, product};
 use decider_model::ModelConfig;
-use decider_model::stepwise::Layer;
+use decider_model::stepwise::{Carried, Layer};
 use decider_simd::parallel;
 use web_time::Instant;
 
 use layer::Statistics;
 pub(crate) use rounding::encode_searched;
-pub(crate) use samples::Samples;
 pub use samples::{MAX_CALIBRATION_TOKENS, MIN_CALIBRATION_REQUESTS};
+pub(crate) use samples::{Samples, calibrates};
 use sensitivity::{Candidate, LAYERS_PER_STREAM, Probes};
 pub(crate) use table::Affine;
 
@@ -81,7 +81,12 @@ pub(crate) async fn calibrate(
         }
         let unrounded = Layer::new(config, index, weights.clone())?;
         let mut statistics = Statistics::new(&matrices);
-        hidden = unrounded.forward(&fitted, &hidden, Some(&mut |pass| statistics.add(pass, width)));
+        hidden = unrounded.forward(
+            &fitted,
+            &hidden,
+            &mut Carried::default(),
+            Some(&mut |pass| statistics.add(pass, width)),
+        );
         if !hidden.iter().all(|value| value.is_finite()) {
             return Err(ConvertError::Overflow);
         }

@@ -1,10 +1,10 @@
 //! From calibration requests to prompts.
 
 use decider_core::{Prompt, Prompter, Window};
-use decider_model::ModelConfig;
 use decider_model::stepwise::Prompts;
+use decider_model::{Architecture, ModelConfig};
 
-use crate::{CalibrationSet, ConvertError, prompts, recipe};
+use crate::{CalibrationSet, ConvertError, base_config, prompts, recipe};
 
 /// The fewest requests that calibration takes.
 pub const MIN_CALIBRATION_REQUESTS: usize = 8;
@@ -19,6 +19,11 @@ const MIN_PROBES: usize = 2;
 /// At most one request in so many is a probe.
 const PROBE_SPACING: usize = 4;
 
+/// Whether calibration knows the layers of a model of `config`.
+pub(crate) fn calibrates(config: &ModelConfig) -> bool {
+    config.architecture != Architecture::Gemma4
+}
+
 /// The prompts that the rounding is fitted to, and those that it is tried on.
 pub(crate) struct Samples {
     pub(super) fitted: Prompts,
@@ -32,6 +37,10 @@ impl Samples {
         prompter: &Prompter,
         window: &Window,
     ) -> Result<Self, ConvertError> {
+        if !calibrates(config) {
+            let feature = "calibrated rounding of Gemma 4";
+            return Err(ConvertError::unsupported(base_config::FILE, feature));
+        }
         let mut built_in;
         let requests = match set {
             CalibrationSet::Own(requests) => requests,
@@ -50,6 +59,9 @@ impl Samples {
         let length = |prompt: &Prompt| prompt.usage().input_tokens;
         let (mut prompts, mut tokens) = (Vec::new(), 0);
         for (number, request) in (1..).zip(requests) {
+            if !request.images.is_empty() {
+                return Err(ConvertError::Calibration(format!("request {number} has an image")));
+            }
             let prompt = prompter
                 .prompt(request, window)
                 .map_err(|error| ConvertError::Calibration(format!("request {number}: {error}")))?;
@@ -75,7 +87,7 @@ impl Samples {
         }
         let side = |probing: bool| {
             let own = prompts.iter().enumerate().filter(|(at, _)| chosen.contains(at) == probing);
-            Prompts::new(own.map(|(_, prompt)| prompt))
+            Prompts::new(own.map(|(_, prompt)| prompt), config.dialect.mask())
         };
         Ok(Self { fitted: side(false), probes: side(true) })
     }

@@ -4,7 +4,7 @@
 //! the logits. The damage is then shared among their matrices by the error that each makes at once.
 
 use decider_kernels::Format;
-use decider_model::stepwise::{Layer, Prompts, Readout};
+use decider_model::stepwise::{Carried, Layer, Prompts, Readout};
 
 use super::layer::energy;
 use crate::storage::Storage;
@@ -50,15 +50,17 @@ impl Probes {
     /// Takes every stream through `layer`, which is number `index`, and follows the errors of its
     /// `variants`, in each of which one matrix is rounded.
     pub fn advance(&mut self, index: usize, layer: &Layer, variants: Vec<(Sized, Layer)>) {
-        let exact = layer.forward(&self.prompts, &self.hidden, None);
+        let exact = layer.forward(&self.prompts, &self.hidden, &mut Carried::default(), None);
         for stream in &mut self.disturbed {
-            stream.hidden = layer.forward(&self.prompts, &stream.hidden, None);
+            stream.hidden =
+                layer.forward(&self.prompts, &stream.hidden, &mut Carried::default(), None);
         }
         let shared = self.disturbed.pop_if(|_| !index.is_multiple_of(LAYERS_PER_STREAM));
         let mut stream =
             shared.unwrap_or_else(|| Disturbed { hidden: exact.clone(), causes: Vec::new() });
         for (candidate, variant) in variants {
-            let mut error = variant.forward(&self.prompts, &self.hidden, None);
+            let mut error =
+                variant.forward(&self.prompts, &self.hidden, &mut Carried::default(), None);
             error.iter_mut().zip(&exact).for_each(|(value, exact)| *value -= exact);
             stream.hidden.iter_mut().zip(&error).for_each(|(value, error)| *value += error);
             let rows = error.chunks_exact(self.width).zip(exact.chunks_exact(self.width));

@@ -35,6 +35,16 @@ pub enum Json {
 #[derive(Debug, Clone, PartialEq)]
 pub struct Number(String);
 
+impl Number {
+    pub(crate) fn is_finite(&self) -> bool {
+        !matches!(self.0.as_str(), "NaN" | "Infinity" | "-Infinity")
+    }
+
+    pub(crate) fn digits(&self) -> usize {
+        self.0.bytes().filter(u8::is_ascii_digit).count()
+    }
+}
+
 impl Json {
     /// Reads one JSON document.
     pub fn parse(bytes: &[u8]) -> Result<Self, JsonError> {
@@ -96,7 +106,7 @@ impl Serialize for Json {
             Self::Null => serializer.serialize_unit(),
             Self::Bool(value) => serializer.serialize_bool(*value),
             // Strict JSON has no NaN or Infinity.
-            Self::Number(Number(text)) if text.ends_with(['N', 'y']) => serializer.serialize_unit(),
+            Self::Number(number) if !number.is_finite() => serializer.serialize_unit(),
             Self::Number(Number(text)) => {
                 RawValue::from_string(text.clone()).map_err(S::Error::custom)?.serialize(serializer)
             }

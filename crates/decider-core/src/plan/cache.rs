@@ -2,8 +2,28 @@
 
 use std::ops::Range;
 
+use crate::PromptGroup;
+
 /// A shorter state is cheaper to compute again than to keep.
 const MIN_TOKENS: usize = 16;
+
+/// What tells one state from another. All images have the same placeholders, so their hashes count.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub(super) struct StateKey {
+    ids: Vec<u32>,
+    images: Vec<[u8; 32]>,
+}
+
+impl StateKey {
+    pub fn of(group: &PromptGroup) -> Self {
+        let images = group.images.iter().map(|image| image.picture.hash()).collect();
+        Self { ids: group.state.clone(), images }
+    }
+
+    pub fn len(&self) -> usize {
+        self.ids.len()
+    }
+}
 
 /// What the pools hold of a computed path: enough to continue it.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -21,12 +41,12 @@ pub struct CacheLimits {
     pub tokens: usize,
 }
 
-/// Computed states by their token ids. The least recently used go first.
+/// Computed states. The least recently used go first.
 #[derive(Debug, Default)]
 pub struct StateCache {
     limits: CacheLimits,
     /// Oldest first.
-    entries: Vec<(Vec<u32>, Anchor)>,
+    entries: Vec<(StateKey, Anchor)>,
 }
 
 impl StateCache {
@@ -49,7 +69,7 @@ impl StateCache {
     }
 
     /// Looks `state` up and marks it as just used.
-    pub(super) fn touch(&mut self, state: &[u32]) -> Option<Anchor> {
+    pub(super) fn touch(&mut self, state: &StateKey) -> Option<Anchor> {
         let index = self.entries.iter().position(|(held, _)| held == state)?;
         self.entries[index..].rotate_left(1);
         self.entries.last().map(|(_, anchor)| anchor.clone())
@@ -80,7 +100,7 @@ impl StateCache {
         admitted
     }
 
-    pub(super) fn insert(&mut self, state: Vec<u32>, anchor: Anchor) {
+    pub(super) fn insert(&mut self, state: StateKey, anchor: Anchor) {
         self.entries.push((state, anchor));
     }
 

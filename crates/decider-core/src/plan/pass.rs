@@ -1,9 +1,22 @@
 //! One forward pass: which tokens it holds and how they depend on each other.
 
 use std::ops::Range;
+use std::sync::Arc;
+
+use crate::PlacedImage;
 
 /// Earlier tokens that the short convolution of a recurrent layer reads.
 pub const CONV_HISTORY: usize = 3;
+
+/// Which tokens of its path a token attends to.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Mask {
+    /// Itself and those before it.
+    #[default]
+    Causal,
+    /// A state sees all of itself, and a question all of its state and of itself. No window applies.
+    PrefixBidirectional,
+}
 
 /// Token runs laid end to end, with no padding. A span comes after the one that it continues.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
@@ -16,6 +29,8 @@ pub struct Pass {
     pub spans: Vec<Span>,
     /// The rows whose final hidden state is wanted, in ascending order.
     pub reads: Vec<Read>,
+    /// How much of a span's keys each of its tokens sees.
+    pub mask: Mask,
 }
 
 /// Consecutive tokens of one path.
@@ -25,8 +40,10 @@ pub struct Span {
     pub rows: Range<u32>,
     /// The position of its first token along the path.
     pub position: u32,
-    /// Key rows of the whole path in order, ending with the span's own, which are consecutive.
+    /// Key rows of the path in order, as far as any of its tokens sees. Its own are consecutive.
     pub keys: Vec<Range<u32>>,
+    /// The images on the path.
+    pub images: Arc<[PlacedImage]>,
     /// Where its recurrent state starts from.
     pub load: StatePlace,
     /// Where its final recurrent state goes.
@@ -74,14 +91,107 @@ pub struct Read {
 impl Span {
     /// The key row of the span's first token.
     pub fn first_key(&self) -> u32 {
-        self.keys.last().map_or(0, |own| own.end - self.rows.len() as u32)
+        self.keys.iter().cloned().flatten().nth(self.position as usize).unwrap_or(0)
+    }
+
+    /// The rotary position of the path's token at `position`: in time, down and across. An image's
+    /// tokens share one time and spread over its grid, and the text goes on from its longer side.
+    fn coordinates(&self, position: u32) -> [u32; 3] {
+        let mut skipped = 0;
+        for PlacedImage { start, picture } in self.images.iter() {
+            let Some(index) = position.checked_sub(*start) else { break };
+            let ([rows, columns], first) = (picture.grid(), start - skipped);
+            if index < picture.tokens() {
+                return [first, first + index / columns, first + index % columns];
+            }
+            skipped += picture.tokens() - rows.max(columns);
+        }
+        [position - skipped; 3]
+    }
+
+    /// Some of its `rows` as a span of another pass, where they begin at row `first`.
+    fn part(&self, rows: Range<u32>, first: u32) -> Self {
+        Self {
+            rows: first..first + rows.len() as u32,
+            position: self.position + rows.start - self.rows.start,
+            load: StatePlace::Nowhere,
+            store: StatePlace::Nowhere,
+            ..self.clone()
+        }
     }
 }
 
 impl Pass {
-    /// Each token's position along its own path.
-    pub fn positions(&self) -> impl Iterator<Item = u32> {
-        self.spans.iter().flat_map(|span| (span.position..).take(span.rows.len()))
+    /// So many tokens that all see each other, and nothing else: the patches of an image.
+    pub fn unordered(tokens: usize) -> Self {
+        let rows = 0..tokens as u32;
+        let span = Span {
+            keys: vec![rows.clone()],
+            rows,
+            position: 0,
+            images: Arc::default(),
+            load: StatePlace::Nowhere,
+            store: StatePlace::Nowhere,
+        };
+        Self {
+            tokens: vec![0; tokens],
+            history: vec![[History::Zero; CONV_HISTORY]; tokens],
+            spans: vec![span],
+            reads: Vec::new(),
+            mask: Mask::PrefixBidirectional,
+        }
+    }
+
+    /// Each token's rotary position on three axes. They are equal where there is no image.
+    pub fn coordinates(&self) -> impl Iterator<Item = [u32; 3]> {
+        self.spans.iter().flat_map(|span| {
+            (span.position..).take(span.rows.len()).map(|position| span.coordinates(position))
+        })
+    }
+
+    /// The positions that `span`'s token at `position` attends to, in a layer with a sliding `window`.
+    pub fn visible(&self, span: &Span, position: u32, window: Option<usize>) -> Range<usize> {
+        let end = position as usize + 1;
+        match self.mask {
+            Mask::Causal => window.map_or(0, |window| end.saturating_sub(window))..end,
+            Mask::PrefixBidirectional => 0..span.keys.iter().map(|keys| keys.len()).sum(),
+        }
+    }
+
+    /// The pass in pieces of at most `tokens`, for layers without recurrent state. In each layer
+    /// all pieces must store their keys before any attends.
+    pub fn slices(self, tokens: usize) -> Vec<Self> {
+        let end = self.tokens.len();
+        if end <= tokens {
+            return vec![self];
+        }
+        let slice = |first: usize| self.select(Some(first as u32..end.min(first + tokens) as u32));
+        (0..end).step_by(tokens).map(slice).collect()
+    }
+
+    /// The rows that are read, alone, for layers that store nothing.
+    pub fn reads_only(&self) -> Self {
+        self.select(self.reads.iter().map(|read| read.row..read.row + 1))
+    }
+
+    fn select(&self, stretches: impl IntoIterator<Item = Range<u32>>) -> Self {
+        let mut part = Self { mask: self.mask, ..Self::default() };
+        for wanted in stretches {
+            for span in &self.spans {
+                let rows = span.rows.start.max(wanted.start)..span.rows.end.min(wanted.end);
+                if rows.is_empty() {
+                    continue;
+                }
+                let first = part.tokens.len() as u32;
+                let reads = self.reads.iter().filter(|read| rows.contains(&read.row));
+                part.reads
+                    .extend(reads.map(|read| Read { row: first + read.row - rows.start, ..*read }));
+                part.tokens.extend(&self.tokens[rows.start as usize..rows.end as usize]);
+                part.spans.push(span.part(rows, first));
+            }
+        }
+        part.history = vec![[History::Zero; CONV_HISTORY]; part.tokens.len()];
+        part
     }
 
     /// Key rows that the pools must have.

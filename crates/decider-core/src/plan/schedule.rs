@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
 use std::ops::Range;
 
-use super::cache::Anchor;
+use super::cache::{Anchor, StateKey};
 use super::tree::Parent;
-use super::{CONV_HISTORY, History, Pass, Read, Span, StateCache, StatePlace, TokenTree};
+use super::{CONV_HISTORY, History, Mask, Pass, Read, Span, StateCache, StatePlace, TokenTree};
 
 /// Walks a [`TokenTree`] depth first, a bounded number of tokens at a time.
 ///
@@ -22,11 +22,11 @@ pub struct Schedule {
     /// By run: where earlier passes left the runs that are still to be continued.
     anchors: BTreeMap<usize, Anchor>,
     /// States of the latest pass that go into the cache once it has been computed.
-    to_cache: Vec<(Vec<u32>, Anchor)>,
+    to_cache: Vec<(StateKey, Anchor)>,
 }
 
 impl Schedule {
-    /// A schedule whose passes hold at most `max_tokens`.
+    /// A schedule whose passes hold at most `max_tokens`, or one longer run that cannot be cut.
     pub fn new(tree: TokenTree, max_tokens: NonZeroUsize) -> Self {
         let max_tokens = max_tokens.get();
         Self { tree, max_tokens, run: 0, offset: 0, anchors: BTreeMap::new(), to_cache: Vec::new() }
@@ -56,8 +56,9 @@ impl Schedule {
         let free_slots = gaps(held().map(|anchor| anchor.slot..anchor.slot + 1));
 
         let mut draft = Draft::default();
-        while !self.is_done() && draft.pass.tokens.len() < self.max_tokens {
-            self.add_span(&mut draft, &mut free_rows);
+        draft.pass.mask = self.tree.mask;
+        while let room @ 1.. = self.room(draft.pass.tokens.len()) {
+            self.add_span(&mut draft, &mut free_rows, room);
         }
         self.anchor_open_runs(&mut draft, free_slots.into_iter().rev().flatten());
         Some(draft.connect())
@@ -69,8 +70,19 @@ impl Schedule {
         self.to_cache.clear();
     }
 
-    /// Appends as much of the current run as fits the pass and the lowest gap in the key rows.
-    fn add_span(&mut self, draft: &mut Draft, free_rows: &mut Vec<Range<u32>>) {
+    /// How many tokens of the current run may join a pass that has `held`.
+    fn room(&self, held: usize) -> usize {
+        let Some(run) = self.tree.runs.get(self.run) else { return 0 };
+        let (left, room) = (run.tokens.len() - self.offset, self.max_tokens.saturating_sub(held));
+        match self.tree.mask {
+            Mask::Causal => left.min(room),
+            Mask::PrefixBidirectional if left <= room || held == 0 || self.offset > 0 => left,
+            Mask::PrefixBidirectional => 0,
+        }
+    }
+
+    /// Appends `wanted` tokens of the current run, or as many as fit the lowest gap in the key rows.
+    fn add_span(&mut self, draft: &mut Draft, free_rows: &mut Vec<Range<u32>>, wanted: usize) {
         let run = &self.tree.runs[self.run];
         let continued = match &run.parent {
             _ if self.offset > 0 => Some(self.run),
@@ -95,8 +107,6 @@ impl Schedule {
             (None, None) => (Vec::new(), [History::Zero; CONV_HISTORY], StatePlace::Nowhere),
         };
 
-        let wanted =
-            (run.tokens.len() - self.offset).min(self.max_tokens - draft.pass.tokens.len());
         let own = take(free_rows, wanted as u32);
         let offsets = self.offset..self.offset + own.len();
         let first_row = draft.pass.tokens.len() as u32;
@@ -113,8 +123,15 @@ impl Schedule {
             _ => keys.push(own),
         }
         let rows = first_row..draft.pass.tokens.len() as u32;
+        if self.tree.mask == Mask::PrefixBidirectional {
+            // The run's earlier spans, in other gaps, see these keys too.
+            let run_start = first_row - self.offset as u32;
+            let earlier = draft.pass.spans.iter_mut().filter(|span| span.rows.start >= run_start);
+            earlier.for_each(|span| span.keys.clone_from(&keys));
+        }
+        let (images, store) = (run.images.clone(), StatePlace::Nowhere);
         draft.last_span.insert(self.run, draft.pass.spans.len());
-        draft.pass.spans.push(Span { rows, position, keys, load, store: StatePlace::Nowhere });
+        draft.pass.spans.push(Span { rows, position, keys, images, load, store });
         draft.sources.push(source);
         draft.tails.push(history);
 

@@ -1,20 +1,25 @@
 //! Merges prompts that begin alike into a tree of runs.
 
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 
-use super::StateCache;
-use super::cache::Anchor;
-use crate::{PromptGroup, QuestionTokens};
+use super::cache::{Anchor, StateKey};
+use super::{Mask, StateCache};
+use crate::{PlacedImage, PromptGroup, QuestionTokens};
 
 /// Levels of runs that states may form among themselves, and questions likewise. Each fork on a
 /// path holds a recurrent state, so depth is memory; below these levels nothing more is shared.
 const STATE_LEVELS: usize = 3;
 const QUESTION_LEVELS: usize = 4;
+/// With one level, only paths that are equal throughout are merged.
+const WHOLE: usize = 1;
 
 /// Token runs in depth-first order.
 #[derive(Debug)]
 pub struct TokenTree {
     pub(super) runs: Vec<Run>,
+    pub(super) mask: Mask,
     questions: Vec<QuestionReads>,
     reads: usize,
 }
@@ -32,11 +37,13 @@ pub struct QuestionReads {
 pub(super) struct Run {
     pub parent: Parent,
     pub tokens: Vec<u32>,
+    /// Those of its state.
+    pub images: Arc<[PlacedImage]>,
     pub last_child: Option<usize>,
     /// Read numbers by offset in `tokens`.
     pub reads: IndexMap<usize, usize>,
     /// The state that ends with this run, if it is to be cached.
-    pub keep: Option<Vec<u32>>,
+    pub keep: Option<StateKey>,
 }
 
 #[derive(Debug, Clone)]
@@ -54,42 +61,47 @@ impl TokenTree {
     /// there for new ones. Every state and question has at least one token.
     pub fn new<'a>(
         groups: impl IntoIterator<Item = &'a PromptGroup>,
+        mask: Mask,
         cache: &mut StateCache,
     ) -> Self {
-        let mut by_state: IndexMap<&[u32], Questions> = IndexMap::new();
+        let mut by_state: IndexMap<StateKey, (&PromptGroup, Questions)> = IndexMap::new();
         let mut count = 0;
         for group in groups {
-            by_state.entry(&group.state).or_default().extend((count..).zip(&group.questions));
+            let entry = by_state.entry(StateKey::of(group)).or_insert((group, Vec::new()));
+            entry.1.extend((count..).zip(&group.questions));
             count += group.questions.len();
         }
         let questions = vec![QuestionReads::default(); count];
-        let mut tree = Self { runs: Vec::new(), questions, reads: 0 };
+        let mut tree = Self { runs: Vec::new(), mask, questions, reads: 0 };
 
         let (mut fresh, mut in_use) = (Vec::new(), 0);
-        for (state, questions) in by_state {
-            match cache.touch(state) {
-                Some(anchor) => {
-                    in_use += 1;
-                    tree.add_questions(Parent::Cached(anchor), questions);
-                }
-                None => fresh.push((state, questions)),
+        for (key, (group, questions)) in by_state {
+            let Some(anchor) = cache.touch(&key) else {
+                fresh.push((key, group, questions));
+                continue;
+            };
+            in_use += 1;
+            let first = tree.runs.len();
+            tree.add_questions(Parent::Cached(anchor), questions);
+            tree.show_images(first, group);
+        }
+        let admitted = cache.admit(fresh.iter().map(|(key, ..)| key.len()), in_use);
+        let mut ended = |tree: &mut Self, run: usize, _, (keep, questions)| {
+            tree.runs[run].keep = keep;
+            tree.add_questions(Parent::Run(run), questions);
+        };
+        let mut mergeable = Vec::new();
+        for ((key, group, questions), admitted) in fresh.into_iter().zip(admitted) {
+            let path = (group.state.as_slice(), (admitted.then_some(key), questions));
+            if mask == Mask::Causal && group.images.is_empty() {
+                mergeable.push(path);
+            } else {
+                let first = tree.runs.len();
+                tree.grow(Parent::None, vec![path], 0, WHOLE, &mut ended);
+                tree.show_images(first, group);
             }
         }
-        let admitted = cache.admit(fresh.iter().map(|(state, _)| state.len()), in_use);
-        let states = fresh
-            .into_iter()
-            .zip(admitted)
-            .map(|((ids, questions), keep)| (ids, (questions, keep)));
-        tree.grow(
-            Parent::None,
-            states.collect(),
-            0,
-            STATE_LEVELS,
-            &mut |tree, run, ids, (questions, keep)| {
-                tree.runs[run].keep = keep.then(|| ids.to_vec());
-                tree.add_questions(Parent::Run(run), questions);
-            },
-        );
+        tree.grow(Parent::None, mergeable, 0, STATE_LEVELS, &mut ended);
         tree
     }
 
@@ -108,9 +120,16 @@ impl TokenTree {
         self.runs.iter().map(|run| run.tokens.len()).sum()
     }
 
+    /// Gives the runs from `first` on the images of `group`.
+    fn show_images(&mut self, first: usize, group: &PromptGroup) {
+        let images: Arc<[PlacedImage]> = group.images.as_slice().into();
+        self.runs[first..].iter_mut().for_each(|run| run.images = Arc::clone(&images));
+    }
+
     fn add_questions(&mut self, parent: Parent, questions: Questions) {
         let paths = questions.into_iter().map(|entry| (entry.1.ids.as_slice(), entry)).collect();
-        self.grow(parent, paths, 0, QUESTION_LEVELS, &mut |tree, run, ids, (number, question)| {
+        let levels = if self.mask == Mask::Causal { QUESTION_LEVELS } else { WHOLE };
+        self.grow(parent, paths, 0, levels, &mut |tree, run, ids, (number, question)| {
             tree.questions[number] = QuestionReads {
                 options: question
                     .options
@@ -164,6 +183,7 @@ impl TokenTree {
         self.runs.push(Run {
             parent,
             tokens,
+            images: Arc::default(),
             last_child: None,
             reads: IndexMap::new(),
             keep: None,

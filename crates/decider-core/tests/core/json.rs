@@ -8,10 +8,8 @@ fn respell(text: &str) -> String {
 
 #[test]
 fn floats_are_spelled_as_python_spells_them() {
-    let lines = crate::fixture("floats.jsonl");
-    assert!(lines.lines().count() > 500);
-    for line in lines.lines() {
-        let (digits, python): (String, String) = serde_json::from_str(line).unwrap();
+    for line in crate::lines("floats.jsonl", 500) {
+        let (digits, python): (String, String) = serde_json::from_value(line).unwrap();
         assert_eq!(respell(&digits), python, "for {digits}");
     }
 }

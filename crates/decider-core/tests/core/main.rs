@@ -1,16 +1,40 @@
 //! The core against the reference's recordings and against hand calculation.
 
 mod answers;
+mod assets;
+mod images;
 mod json;
 mod plan;
 mod prompts;
 mod requests;
 
+use decider_core::{Image, ImageSettings};
 use proptest::test_runner::{Config, RngSeed};
+use serde_json::Value;
 
-fn fixture(path: &str) -> String {
-    std::fs::read_to_string(format!("{}/../../tests/fixtures/{path}", env!("CARGO_MANIFEST_DIR")))
-        .unwrap()
+fn fixture(path: &str) -> Vec<u8> {
+    std::fs::read(format!("{}/../../tests/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+/// The lines of a fixture, of which there are over `least`.
+fn lines(path: &str, least: usize) -> Vec<Value> {
+    let file = fixture(path);
+    let values = serde_json::Deserializer::from_slice(&file).into_iter();
+    let lines: Vec<Value> = values.map(Result::unwrap).collect();
+    assert!(lines.len() > least, "{path}");
+    lines
+}
+
+fn image(name: &str) -> Image {
+    Image::new(fixture(&format!("images/{name}"))).unwrap()
+}
+
+/// Those of vision-micro, but for `min_pixels`.
+fn image_settings(min_pixels: usize) -> ImageSettings {
+    let mut config: Value =
+        serde_json::from_slice(&fixture("vision-micro/base/config.json")).unwrap();
+    (config["token_side"], config["min_pixels"]) = (32.into(), min_pixels.into());
+    serde_json::from_value(config).unwrap()
 }
 
 fn seeded(cases: u32) -> Config {

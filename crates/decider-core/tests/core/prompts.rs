@@ -1,13 +1,29 @@
-use decider_core::{Json, Prompt, Prompter, Question, Request, RequestError, Window};
+use decider_core::{
+    Dialect, Json, Prompt, Prompter, Question, Request, RequestError, Template, Window,
+    option_codes,
+};
 use serde_json::{Value, json};
+
+use crate::{fixture, image, image_settings, lines};
 
 const WINDOW: usize = 768;
 
 fn prompter(model: &str) -> Prompter {
-    // Only the Llama forces a BOS token.
-    let bos = (model == "llama-micro").then_some("<|endoftext|>");
-    Prompter::new(crate::fixture(&format!("{model}/decider/tokenizer.json")).as_bytes(), bos)
-        .unwrap()
+    let bos = match model {
+        "llama-micro" => Some("<|endoftext|>"),
+        _ => model.starts_with("gemma").then_some("<bos>"),
+    };
+    let prompter =
+        Prompter::new(&fixture(&format!("{model}/decider/tokenizer.json")), bos).unwrap();
+    prompter.with_images((model == "vision-micro").then(|| image_settings(4096)))
+}
+
+fn codes(prompt: Template) -> Dialect {
+    Dialect::Codes { prompt, final_logit_softcapping: 30.0 }
+}
+
+fn about(state: impl Into<Json>, question: Question) -> Request {
+    Request::new(state, [("q".to_owned(), question)])
 }
 
 fn groups(prompt: &Prompt) -> Value {
@@ -19,30 +35,128 @@ fn groups(prompt: &Prompt) -> Value {
     prompt.groups.iter().map(group).collect()
 }
 
-#[test]
-fn token_ids_and_option_positions_are_the_references() {
-    for model in ["qwen-micro", "llama-micro"] {
-        let (prompter, lines) =
-            (prompter(model), crate::fixture(&format!("{model}/answers.jsonl")));
-        assert!(lines.lines().count() > 30);
-        for case in lines.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()) {
-            let request = Request::from_json(case["body"].as_str().unwrap().as_bytes());
-            match request.and_then(|request| prompter.prompt(&request, &Window::new(WINDOW))) {
-                Ok(prompt) => {
-                    assert_eq!(groups(&prompt), case["groups"], "{model} {}", case["name"]);
-                    assert_eq!(json!(prompt.usage()), case["usage"], "{model} {}", case["name"]);
-                }
-                Err(error) => assert_eq!(case["status"], 422, "{model} {}: {error}", case["name"]),
+fn replay(prompter: &Prompter, window: usize, cases: Vec<Value>, what: &str) {
+    for case in cases {
+        let request = Request::from_json(case["body"].as_str().unwrap().as_bytes());
+        match request.and_then(|request| prompter.prompt(&request, &Window::new(window))) {
+            Ok(prompt) => {
+                assert_eq!(groups(&prompt), case["groups"], "{what} {}", case["name"]);
+                assert_eq!(json!(prompt.usage()), case["usage"], "{what} {}", case["name"]);
             }
+            Err(error) => assert_eq!(case["status"], 422, "{what} {}: {error}", case["name"]),
         }
     }
 }
 
 #[test]
+fn token_ids_and_option_positions_are_the_references() {
+    for (family, least) in
+        [("qwen", 30), ("llama", 30), ("vision", 10), ("gemma", 4), ("gemma-moe", 4)]
+    {
+        let model = format!("{family}-micro");
+        replay(&prompter(&model), WINDOW, lines(&format!("{model}/answers.jsonl"), least), &model);
+    }
+}
+
+#[test]
+fn version_2_token_ids_are_the_oracles() {
+    for (template, file) in [(Template::Plain, "answers"), (Template::Chat, "answers-chat")] {
+        let prompter = prompter("codes-micro").with_dialect(codes(template)).unwrap();
+        replay(&prompter, 1024, lines(&format!("codes-micro/{file}.jsonl"), 20), file);
+    }
+    let config = &lines("codes-micro/decider/decision_config.json", 0)[0];
+    assert_eq!(json!(option_codes().collect::<Vec<_>>()), config["codes"]);
+}
+
+#[test]
+fn version_2_limits_hold_exactly() {
+    let prompter = prompter("codes-micro").with_dialect(codes(Template::Chat)).unwrap();
+    let ask = |request: &Request, window| prompter.prompt(request, &Window::new(window));
+    for (extra, accepted) in [(0, true), (1, false)] {
+        let nested = "[".repeat(100 + extra) + &"]".repeat(100 + extra);
+        for content in [nested, format!("[-{}]", "9".repeat(4300 + extra))] {
+            let content = Json::parse(content.as_bytes()).unwrap();
+            for request in [
+                about(content.clone(), Question::noul("")),
+                about("", Question::noul(content.clone())),
+                about("", Question::score("", [Json::Null, content])),
+            ] {
+                let code = ask(&request, 1 << 20).err().map(|error| error.code());
+                assert_eq!(code, (!accepted).then_some("invalid_request"));
+            }
+        }
+    }
+    let request = about("the money", Question::noul("Is it?"));
+    let tokens = ask(&request, WINDOW).unwrap().usage().input_tokens;
+    assert!(ask(&request, tokens).is_ok());
+    assert_eq!(
+        ask(&request, tokens - 1),
+        Err(RequestError::WindowExceeded { tokens, window: tokens - 1 })
+    );
+}
+
+#[test]
+fn version_2_refuses_a_tokenizer_that_would_match_controls_wrongly() {
+    let refusal = |file: &[u8]| {
+        let prompter = Prompter::new(file, None).unwrap().with_dialect(codes(Template::Plain));
+        prompter.err().unwrap().to_string()
+    };
+    assert!(
+        refusal(&fixture("qwen-micro/decider/tokenizer.json")).ends_with("<bos> must be token 2")
+    );
+    let mut file = lines("codes-micro/decider/tokenizer.json", 0).remove(0);
+    file["added_tokens"][1]["special"] = false.into();
+    assert!(refusal(file.to_string().as_bytes()).ends_with("\"<eos>\" is not special"));
+}
+
+#[test]
+fn typed_placeholders_are_never_taken_for_an_image() {
+    let (prompter, settings) = (prompter("vision-micro"), image_settings(4096));
+    let places = |text: &str, images: &[&str]| {
+        let mut request = about(text, Question::noul(text));
+        request.images = images.iter().map(|name| image(name)).collect();
+        let group = prompter.prompt(&request, &Window::new(WINDOW)).unwrap().groups.remove(0);
+        for placed in &group.images {
+            let own =
+                &group.state[placed.start as usize - 1..][..placed.picture.tokens() as usize + 2];
+            let pads = vec![settings.image_token_id; own.len() - 2];
+            assert_eq!(
+                own,
+                [&[settings.vision_start_token_id], &pads[..], &[settings.vision_end_token_id]]
+                    .concat()
+            );
+        }
+        group.images
+    };
+    let typed = "<|vision_start|><|image_pad|><|vision_end|> <|image_pad|><|video_pad|>";
+    for images in [&[][..], &["64x96.png", "20x14.png"]] {
+        assert_eq!(places(typed, images).len(), images.len());
+        assert_eq!(places(typed, images), places("plain", images));
+    }
+}
+
+#[test]
+fn text_is_cut_and_images_never_are() {
+    let prompter = prompter("vision-micro");
+    let mut request = about("the money ".repeat(100), Question::noul("Is it?"));
+    request.images = vec![image("449x301.png")];
+    let whole = prompter.prompt(&request, &Window::new(WINDOW)).unwrap().groups.remove(0);
+    // 14 × 9 placeholders, and the token after them.
+    let kept = whole.images[0].start as usize + 126 + 1;
+    let needed = kept + whole.questions[0].ids.len();
+    let cut = prompter.prompt(&request, &Window::new(needed)).unwrap();
+    assert_eq!(cut.groups[0].state, whole.state[..kept]);
+    assert!(cut.truncated.unwrap().state);
+    assert_eq!(prompter.prompt(&request, &Window::new(needed - 1)).unwrap_err().path(), ["images"]);
+
+    let error = prompter.with_images(None).prompt(&request, &Window::new(WINDOW)).unwrap_err();
+    assert_eq!(error.to_string(), "images: this model reads text only");
+}
+
+#[test]
 fn a_cut_is_reported_or_refused() {
     let prompter = prompter("qwen-micro");
-    let request =
-        Request::new("the money ".repeat(200), [("q".to_owned(), Question::noul("Is it?"))]);
+    let request = about("the money ".repeat(200), Question::noul("Is it?"));
     let needed = prompter.prompt(&request, &Window::new(WINDOW)).unwrap().usage().input_tokens;
 
     assert_eq!(prompter.prompt(&request, &Window::new(needed)).unwrap().truncated, None);
@@ -71,7 +185,7 @@ fn a_cut_question_is_named() {
 fn a_huge_state_begins_as_its_beginning_does() {
     let prompter = prompter("qwen-micro");
     let tokens = |state: Json, window| {
-        let request = Request::new(state, [("q".to_owned(), Question::noul("Is it?"))]);
+        let request = about(state, Question::noul("Is it?"));
         prompter.prompt(&request, &Window::new(window)).unwrap().groups.remove(0).state
     };
     let nested = |count| {
@@ -94,7 +208,7 @@ fn questions_of_too_much_text_are_refused() {
         format!("{}{}0{}", "[".repeat(120), "0,".repeat(5000), "]".repeat(120)).as_bytes(),
     )
     .unwrap();
-    let request = Request::new("s", [("q".to_owned(), Question::score("", vec![level; 2]))]);
+    let request = about("s", Question::score("", vec![level; 2]));
     let error = prompter("qwen-micro").prompt(&request, &Window::new(WINDOW)).unwrap_err();
     assert_eq!(error.to_string(), "questions: their text is over the limit of 2097152 bytes");
 }

@@ -87,10 +87,13 @@ fn limits_hold_exactly() {
 }
 
 #[test]
-fn pictures_are_refused_in_both_dialects() {
-    for (key, value) in [("images", json!(["AAAA"])), ("assets", json!({ "<image:0>": {} }))] {
+fn audio_is_refused_unless_null() {
+    for (audio, accepted) in [(Value::Null, true), (json!([]), false), (json!("AAAA"), false)] {
         let body =
-            json!({ "state": "s", "questions": { "q": { "instructions": "i" } }, key: value });
-        assert_eq!(parse(&body).unwrap_err().path(), [key]);
+            json!({ "state": "", "questions": { "q": { "instructions": "i" } }, "audio": audio });
+        assert_eq!(
+            parse(&body).err().map(|error| error.path()),
+            (!accepted).then(|| vec!["audio".to_owned()])
+        );
     }
 }

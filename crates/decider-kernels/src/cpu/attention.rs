@@ -20,7 +20,9 @@ pub(super) fn attend(
         core.qk_norm.as_ref().map(|(q, k)| [q, k].map(|norm| (primitive(&norm.weight), norm.eps)));
     let norm = |side: usize| norms.as_ref().map(|norms| (floats(&norms[side].0), norms[side].1));
     let inputs = Inputs { projected, shape, layout, q_norm: norm(0), k_norm: norm(1) };
-    vectorized!({ inputs.store_keys_and_values(pool) });
+    if shape.has_keys {
+        vectorized!({ inputs.store_keys_and_values(pool) });
+    }
 
     let width = shape.heads * shape.head_dim;
     let mut out = vec![0.0; layout.count(rows) * width];
@@ -85,8 +87,14 @@ impl Inputs<'_> {
                     shape.heads * shape.query_stride(),
                     2 * kv_width,
                 ));
-                for key in entry[..kv_width].chunks_exact_mut(shape.head_dim) {
+                let (keys, values) = entry.split_at_mut(kv_width);
+                for key in keys.chunks_exact_mut(shape.head_dim) {
                     self.norm_and_rotate(key, row, self.k_norm);
+                }
+                if let Some((_, eps)) = self.k_norm.filter(|_| shape.norms_values) {
+                    for value in values.chunks_exact_mut(shape.head_dim) {
+                        math::scale(value, math::inverse_rms(value, eps));
+                    }
                 }
             }
         }
@@ -110,21 +118,29 @@ impl Inputs<'_> {
             let (row, column) = locate(index);
             query.copy_from_slice(self.columns(row, column, dim));
             self.norm_and_rotate(query, row, self.q_norm);
-            math::scale(query, (dim as f32).sqrt().recip());
+            math::scale(query, shape.scale);
         }
 
-        // The path in stretches of consecutive pool rows: (first position, keys, values).
-        let keys = (tile.position + tile.count) as usize;
-        let (mut stretches, mut position, stride) = (Vec::new(), 0, 2 * shape.kv_width());
-        for range in &self.layout.pass.spans[tile.span].keys {
-            let length = range.len().min(keys - position);
-            if length > 0 {
-                let start = range.start as usize * stride + kv_head * dim;
+        let (pass, span) = (self.layout.pass, &self.layout.pass.spans[tile.span]);
+        let visible = |token: u32| pass.visible(span, tile.position + token, shape.window);
+        let seen = visible(0).start..visible(tile.count - 1).end;
+        // Those keys in stretches of consecutive pool rows: (first, how many, keys, values).
+        let (mut stretches, mut position) = (Vec::new(), 0);
+        let (keys, stride) = (seen.len(), 2 * shape.kv_width());
+        for range in &span.keys {
+            let own = seen.start.max(position)..seen.end.min(position + range.len());
+            if !own.is_empty() {
+                let start = (range.start as usize + own.start - position) * stride + kv_head * dim;
                 let view =
-                    |offset: usize| View::new(&pool[start + offset..], [length, dim], stride);
-                stretches.push((position, length, view(0), view(shape.kv_width())));
-                position += length;
+                    |offset: usize| View::new(&pool[start + offset..], [own.len(), dim], stride);
+                stretches.push((
+                    own.start - seen.start,
+                    own.len(),
+                    view(0),
+                    view(shape.kv_width()),
+                ));
             }
+            position += range.len();
         }
 
         let mut weights = vec![0.0; count * keys];
@@ -138,9 +154,11 @@ impl Inputs<'_> {
             );
         }
         for (index, row) in weights.chunks_exact_mut(keys).enumerate() {
-            let (seen, later) = row.split_at_mut(tile.position as usize + index / sharing + 1);
-            math::softmax(seen);
-            later.fill(0.0);
+            let own = visible((index / sharing) as u32);
+            let own = own.start - seen.start..own.end - seen.start;
+            row[..own.start].fill(0.0);
+            row[own.end..].fill(0.0);
+            math::softmax(&mut row[own]);
         }
         let mut mixed = queries;
         for &(first, length, _, values) in &stretches {

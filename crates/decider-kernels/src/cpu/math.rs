@@ -2,6 +2,8 @@
 
 use decider_simd::ROUNDER;
 
+use crate::Activation;
+
 /// Independent running sums. Float addition is not reordered for us.
 const LANES: usize = 16;
 
@@ -28,6 +30,41 @@ pub(super) fn sigmoid(x: f32) -> f32 {
 pub(super) fn silu(x: f32) -> f32 {
     // `exp` stops growing at 87, so the numerator must too.
     x.clamp(-87.0, f32::INFINITY) / (1.0 + exp(-x))
+}
+
+/// Below this either GELU is 0 in f32, and its factor would stop shrinking.
+const GELU_FLOOR: f32 = -10.0;
+
+#[inline(always)]
+fn gelu_tanh(x: f32) -> f32 {
+    x.clamp(GELU_FLOOR, f32::INFINITY) * sigmoid(1.595_769 * (x + 0.044_715 * x * x * x))
+}
+
+/// The normal tail is Abramowitz and Stegun's 26.2.17, which is within 1e-7.
+#[inline(always)]
+fn gelu(x: f32) -> f32 {
+    let t = 1.0 / (1.0 + 0.231_641_9 * x.abs());
+    let higher = 1.781_477_9 + t * (-1.821_256 + t * 1.330_274_5);
+    let tail =
+        0.398_942_3 * exp(-0.5 * x * x) * t * (0.319_381_53 + t * (-0.356_563_78 + t * higher));
+    x.clamp(GELU_FLOOR, f32::INFINITY) * if x < 0.0 { tail } else { 1.0 - tail }
+}
+
+#[inline(always)]
+pub(super) fn activate(values: &mut [f32], activation: Activation) {
+    match activation {
+        Activation::Identity => {}
+        Activation::Silu => values.iter_mut().for_each(|value| *value = silu(*value)),
+        Activation::GeluTanh => values.iter_mut().for_each(|value| *value = gelu_tanh(*value)),
+        Activation::Gelu => values.iter_mut().for_each(|value| *value = gelu(*value)),
+    }
+}
+
+#[inline(always)]
+pub(super) fn multiply(values: &mut [f32], factors: &[f32]) {
+    for (value, factor) in values.iter_mut().zip(factors) {
+        *value *= factor;
+    }
 }
 
 #[inline(always)]
@@ -72,8 +109,13 @@ pub(super) fn sum_of_squares(values: &[f32]) -> f32 {
 }
 
 #[inline(always)]
+pub(super) fn inverse_rms(row: &[f32], eps: f32) -> f32 {
+    (sum_of_squares(row) / row.len() as f32 + eps).sqrt().recip()
+}
+
+#[inline(always)]
 pub(super) fn rms_norm(row: &mut [f32], weight: &[f32], eps: f32) {
-    let factor = (sum_of_squares(row) / row.len() as f32 + eps).sqrt().recip();
+    let factor = inverse_rms(row, eps);
     for (value, weight) in row.iter_mut().zip(weight) {
         *value *= factor * weight;
     }

@@ -10,29 +10,43 @@ use decider_simd::{InstructionSet, vectorized};
 use super::math;
 use crate::dense::{self, View};
 use crate::extension::{Epilogue, ON_ANOTHER_DEVICE};
-use crate::{Format, Matrix};
+use crate::{Format, Matrix, MatrixPart};
 
 /// Weight rows that one task takes. `gemm` repacks the activations for each, so its tasks are larger.
 const PACKED_ROWS: usize = 32;
 const FLOAT_ROWS: usize = 256;
 
 pub(super) fn product(x: &[f32], weight: &Matrix, epilogue: Epilogue) -> Vec<f32> {
+    product_of_rows(x, weight, 0..weight.rows(), epilogue)
+}
+
+/// With only the `wanted` rows of `weight`.
+pub(super) fn product_of_rows(
+    x: &[f32],
+    weight: &Matrix,
+    wanted: Range<usize>,
+    epilogue: Epilogue,
+) -> Vec<f32> {
     let inputs = weight.parts[0].columns;
-    let (tokens, outputs) = (x.len() / inputs, epilogue.outputs(weight.rows()));
-    let task_rows = |part: &crate::MatrixPart| {
-        parallel::pieces(
-            part.rows,
-            if part.format == Format::F32 { FLOAT_ROWS } else { PACKED_ROWS },
-        )
-    };
-    let widths: Vec<usize> =
-        weight.parts.iter().flat_map(task_rows).map(|rows| epilogue.outputs(rows.len())).collect();
+    let (tokens, outputs) = (x.len() / inputs, epilogue.outputs(wanted.len()));
+    // The parts that hold any of them, each with its tasks' rows.
+    let mut parts: Vec<(&MatrixPart, Vec<Range<usize>>)> = Vec::new();
+    for (first, part) in weight.placed_parts() {
+        let [start, end] =
+            [wanted.start, wanted.end].map(|row| row.saturating_sub(first).min(part.rows));
+        let size = if part.format == Format::F32 { FLOAT_ROWS } else { PACKED_ROWS };
+        let tasks =
+            parallel::pieces(end - start, size).map(|rows| start + rows.start..start + rows.end);
+        parts.extend((start < end).then(|| (part, tasks.collect())));
+    }
+    let task_rows = parts.iter().flat_map(|(_, tasks)| tasks);
+    let widths: Vec<usize> = task_rows.map(|rows| epilogue.outputs(rows.len())).collect();
     let mut y = vec![0.0; tokens * outputs];
     let mut stripes = parallel::stripes(&mut y, outputs, &widths).into_iter();
 
-    for part in &weight.parts {
+    for (part, tasks) in parts {
         let words = part.words.val().try_into_primitive::<Flex>().expect(ON_ANOTHER_DEVICE);
-        let tasks = task_rows(part).zip(&mut stripes);
+        let tasks = tasks.into_iter().zip(&mut stripes);
         if part.format == Format::F32 {
             let weights: &[f32] = bytemuck::cast_slice(words.bytes());
             run(tasks, tokens, FLOAT_ROWS, epilogue, |rows, sums| {
@@ -73,10 +87,11 @@ fn run<'a>(
             for (out, sums) in stripe.into_iter().zip(sums.chunks_exact(stride)) {
                 match epilogue {
                     Epilogue::Store => out.copy_from_slice(&sums[..out.len()]),
-                    Epilogue::SwiGlu => {
-                        for (out, [gate, up]) in out.iter_mut().zip(sums.as_chunks().0) {
-                            *out = math::silu(*gate) * up;
-                        }
+                    Epilogue::Glu(activation) => {
+                        let pairs: &[[f32; 2]] = sums.as_chunks().0;
+                        out.iter_mut().zip(pairs).for_each(|(out, [gate, _])| *out = *gate);
+                        math::activate(out, activation);
+                        out.iter_mut().zip(pairs).for_each(|(out, [_, up])| *out *= up);
                     }
                 }
             }

@@ -2,8 +2,10 @@
 
 mod attention;
 mod delta_net;
+mod experts;
 mod math;
 mod matmul;
+mod pointwise;
 
 use burn::backend::Flex;
 use burn::module::Param;
@@ -13,7 +15,10 @@ use decider_simd::{parallel, vectorized};
 
 use crate::context::Context;
 use crate::extension::{Epilogue, Kernels, ON_ANOTHER_DEVICE};
-use crate::{AttentionCore, DeltaNetCore, LayerNorm, Layout, Matrix, RmsNorm, Rows};
+use crate::{
+    AttentionCore, BranchNorm, DeltaNetCore, Experts, LayerNorm, Layout, Matrix, Pointwise,
+    RmsNorm, Rows,
+};
 
 /// Tokens that one task of a row-wise kernel takes.
 const ROWS_PER_TASK: usize = 16;
@@ -61,14 +66,26 @@ impl Kernels for Flex {
         tensor(matmul::product(floats(&x), weight, epilogue), epilogue.outputs(weight.rows()))
     }
 
+    fn pointwise(x: FlexTensor, steps: &Pointwise, _: &Context) -> FlexTensor {
+        let (width, mut values) = (dims(&x)[1], floats(&x).to_vec());
+        pointwise::apply(&mut values, width, steps);
+        tensor(values, width)
+    }
+
+    fn experts(x: FlexTensor, logits: FlexTensor, experts: &Experts, _: &Context) -> FlexTensor {
+        tensor(experts::mix(floats(&x), floats(&logits), experts), dims(&x)[1])
+    }
+
     fn add_projection(
         x: FlexTensor,
         weight: &Matrix,
+        branch: Option<&BranchNorm>,
         residual: FlexTensor,
         norm: &RmsNorm,
         _: &Context,
     ) -> (FlexTensor, FlexTensor) {
         let (width, scale) = (weight.rows(), primitive(&norm.weight));
+        let branch = branch.map(|branch| (branch, primitive(&branch.norm.weight)));
         let mut sum = matmul::product(floats(&x), weight, Epilogue::Store);
         let mut normed = vec![0.0; sum.len()];
         let size = ROWS_PER_TASK * width;
@@ -76,7 +93,15 @@ impl Kernels for Flex {
             sum.chunks_mut(size).zip(normed.chunks_mut(size)).zip(floats(&residual).chunks(size));
         parallel::for_each(tasks, |((sum, normed), residual)| {
             vectorized!({
-                math::add(sum, residual);
+                if let Some((branch, weight)) = &branch {
+                    for row in sum.chunks_exact_mut(width) {
+                        math::rms_norm(row, floats(weight), branch.norm.eps);
+                    }
+                    math::add(sum, residual);
+                    math::scale(sum, branch.scale);
+                } else {
+                    math::add(sum, residual);
+                }
                 normed.copy_from_slice(sum);
                 for row in normed.chunks_exact_mut(width) {
                     math::rms_norm(row, floats(&scale), norm.eps);

@@ -1,6 +1,7 @@
 //! Attention in two dispatches: queries and the pool's new entries, then the online softmax.
 
 use burn_cubecl::tensor::CubeTensor;
+use decider_core::plan::Mask;
 
 use super::{Context, Launch, Shader, Tables, dims, output};
 use crate::{AttentionCore, Layout, Rows};
@@ -36,8 +37,12 @@ pub(super) fn attend(
         shape.query_stride(),
         layout.rotary_dim,
         eps.to_bits() as usize,
+        shape.projection_width(),
+        shape.scale.to_bits() as usize,
+        usize::from(shape.norms_values),
     ];
-    launch.run([tokens, shape.heads + shape.kv_heads, 1], &uniforms, on);
+    let key_heads = if shape.has_keys { shape.kv_heads } else { 0 };
+    launch.run([tokens, shape.heads + key_heads, 1], &uniforms, on);
 
     let out = output(projected, [layout.count(rows), width], on);
     let mut launch =
@@ -49,7 +54,14 @@ pub(super) fn attend(
         launch = launch.tensor(projected);
     }
     let tiles = if rows == Rows::All { tables.tiles } else { layout.count(rows) };
-    let uniforms = [shape.heads, shape.kv_heads, usize::from(rows == Rows::Read)];
+    let window = shape.window.filter(|_| layout.pass.mask == Mask::Causal).unwrap_or(usize::MAX);
+    let uniforms = [
+        shape.heads,
+        shape.kv_heads,
+        usize::from(rows == Rows::Read),
+        window,
+        shape.projection_width() / 4,
+    ];
     launch.run([tiles, shape.kv_heads, shape.heads / shape.kv_heads], &uniforms, on);
     out
 }

@@ -28,7 +28,8 @@ struct Known {
     resource: WgpuResource,
     /// Keeps CubeCL from moving the allocation.
     _pin: Box<dyn Send>,
-    reusable: bool,
+    /// `None` for the buffers of burn's own tensors, which are not used again.
+    role: Option<Role>,
 }
 
 pub(super) struct Buffers {
@@ -36,7 +37,7 @@ pub(super) struct Buffers {
     known: HashMap<BufferId, Known>,
     /// The buffers made here, by role and size, oldest first.
     own: HashMap<(usize, bool), Vec<BufferId>>,
-    /// Tables handed out since the last submission.
+    /// Tables written or bound since the last submission.
     written: Vec<BufferId>,
 }
 
@@ -52,20 +53,18 @@ impl Buffers {
         let mut candidates = self.own.get(&class).into_iter().flatten();
         let unused =
             candidates.find(|id| self.known[id].handle.can_mut() && !self.written.contains(id));
-        let handle = match unused {
+        match unused {
             Some(id) => self.known[id].handle.clone(),
             None => {
                 let handle =
                     self.client.memory_dedicated_allocation((), |()| self.client.empty(size));
                 if let Ok(id) = self.find(&handle) {
-                    self.known.entry(id).and_modify(|known| known.reusable = true);
+                    self.known.entry(id).and_modify(|known| known.role = Some(role));
                     self.own.entry(class).or_default().push(id);
                 }
                 handle
             }
-        };
-        self.written.extend((role == Role::Table).then(|| id_of(&handle)));
-        handle
+        }
     }
 
     /// Keeps the buffer behind `handle` in place until the next [`release`](Self::release), at least.
@@ -76,8 +75,11 @@ impl Buffers {
             let pinned = pinned.map_err(|error| error.to_string())?;
             let resource = pinned.resource().clone();
             let known =
-                Known { handle: handle.clone(), resource, _pin: Box::new(pinned), reusable: false };
+                Known { handle: handle.clone(), resource, _pin: Box::new(pinned), role: None };
             self.known.insert(id, known);
+        }
+        if self.known[&id].role == Some(Role::Table) && !self.written.contains(&id) {
+            self.written.push(id);
         }
         Ok(id)
     }
@@ -89,7 +91,8 @@ impl Buffers {
     /// Call after a submission. Gives burn back the buffers of dropped tensors, and names them.
     pub fn release(&mut self) -> Vec<BufferId> {
         self.written.clear();
-        let dropped = self.known.extract_if(|_, known| !known.reusable && known.handle.can_mut());
+        let dropped =
+            self.known.extract_if(|_, known| known.role.is_none() && known.handle.can_mut());
         dropped.map(|(id, _)| id).collect()
     }
 }

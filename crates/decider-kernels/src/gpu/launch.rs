@@ -14,6 +14,10 @@ pub(super) fn dims(tensor: &CubeTensor) -> [usize; 2] {
     tensor.meta.shape().dims()
 }
 
+pub(super) fn primitive<const D: usize>(tensor: Tensor<D>) -> CubeTensor {
+    tensor.try_into_primitive::<CubeBackend>().expect(ON_ANOTHER_DEVICE)
+}
+
 /// An uninitialized f32 tensor on the device of `like`.
 pub(super) fn output(like: &CubeTensor, shape: [usize; 2], on: &Context) -> CubeTensor {
     let bytes = shape[0] * shape[1] * 4;
@@ -52,7 +56,7 @@ impl Launch {
     }
 
     pub fn parameter<const D: usize>(self, parameter: &Param<Tensor<D>>) -> Self {
-        self.tensor(&parameter.val().try_into_primitive::<CubeBackend>().expect(ON_ANOTHER_DEVICE))
+        self.tensor(&primitive(parameter.val()))
     }
 
     pub fn words(self, words: &Param<Tensor<1, Int>>) -> Self {

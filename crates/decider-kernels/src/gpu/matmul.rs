@@ -4,12 +4,14 @@ use burn_cubecl::tensor::CubeTensor;
 
 use super::{Context, Launch, Shader, dims, output};
 use crate::extension::Epilogue;
-use crate::{BLOCK, Format, Matrix};
+use crate::{BLOCK, Format, Matrix, MatrixPart};
 
 /// Weight rows in a tile.
 const TILE_WIDTH: usize = 64;
 /// Two f32 tiles of 64 rows fill WebGPU's default 16 KiB of workgroup memory.
 const MAX_TILE_HEIGHT: usize = 64;
+/// An expert gets a sixteenth of a pass's tokens, so its tiles are 32 high whatever the pass.
+const ROUTED_ROWS_PER_THREAD: usize = 2;
 /// Workgroups that keep a large GPU busy.
 const BUSY: usize = 256;
 
@@ -21,31 +23,71 @@ pub(super) fn product(
     splits: usize,
     on: &Context,
 ) -> CubeTensor {
-    let [tokens, inputs] = dims(x);
-    let outputs = epilogue.outputs(weight.rows());
+    let (tokens, outputs) = (dims(x)[0], epilogue.outputs(weight.rows()));
     let y = output(x, [splits * tokens, outputs], on);
     // As few tiles as possible, of even height: 86 tokens are two tiles of 48, not 64 and 64.
     let tiles = tokens.div_ceil(MAX_TILE_HEIGHT);
     let rows_per_thread = tokens.div_ceil(tiles * 16);
-    let mut first_output = 0;
-    for part in &weight.parts {
-        let half = on.half_tiles && part.format != Format::F32;
-        let uniforms = [
-            tokens,
-            inputs / BLOCK,
-            part.rows,
-            part.format.value_bytes(part.rows * inputs) / 4,
-            first_output,
-            outputs,
-            usize::from(epilogue == Epilogue::SwiGlu),
-        ];
-        Launch::new(Shader::Matmul { format: part.format, rows_per_thread, half }, x)
-            .words(&part.words)
-            .tensor(&y)
-            .run([tiles, part.rows.div_ceil(TILE_WIDTH), splits], &uniforms, on);
-        first_output += epilogue.outputs(part.rows);
+    for (first_row, part) in weight.placed_parts() {
+        let groups = [tiles, part.rows.div_ceil(TILE_WIDTH), splits];
+        let uniforms = uniforms(tokens, part, first_row, outputs, epilogue);
+        launch(x, part, rows_per_thread, false, on).tensor(&y).run(groups, &uniforms, on);
     }
     y
+}
+
+/// `[slots, outputs]`: each slot's row of `x`, which `slots_per_row` share, times its expert's rows
+/// of `weight`. `lists` is `[experts, 1 + tokens]`: how many slots each has, and which.
+pub(super) fn routed(
+    x: &CubeTensor,
+    weight: &Matrix,
+    epilogue: Epilogue,
+    lists: &CubeTensor,
+    slots_per_row: usize,
+    on: &Context,
+) -> CubeTensor {
+    let (experts, tokens) = (dims(lists)[0], dims(lists)[1] - 1);
+    let expert_rows = weight.rows() / experts;
+    let outputs = epilogue.outputs(expert_rows);
+    let y = output(x, [dims(x)[0] * slots_per_row, outputs], on);
+    for (first_row, part) in weight.placed_parts() {
+        let groups = [
+            tokens.div_ceil(16 * ROUTED_ROWS_PER_THREAD),
+            expert_rows.div_ceil(TILE_WIDTH),
+            (first_row + part.rows).div_ceil(expert_rows) - first_row / expert_rows,
+        ];
+        let common = uniforms(tokens, part, first_row, outputs, epilogue);
+        let uniforms = [&common[..], &[expert_rows, slots_per_row]].concat();
+        let launch = launch(x, part, ROUTED_ROWS_PER_THREAD, true, on);
+        launch.tensor(&y).tensor(lists).run(groups, &uniforms, on);
+    }
+    y
+}
+
+fn launch(
+    x: &CubeTensor,
+    part: &MatrixPart,
+    rows_per_thread: usize,
+    routed: bool,
+    on: &Context,
+) -> Launch {
+    let (format, half) = (part.format, on.half_tiles && part.format != Format::F32);
+    Launch::new(Shader::Matmul { format, rows_per_thread, half, routed }, x).words(&part.words)
+}
+
+fn uniforms(
+    tokens: usize,
+    part: &MatrixPart,
+    first_row: usize,
+    outputs: usize,
+    epilogue: Epilogue,
+) -> [usize; 8] {
+    let (gated, activation) = match epilogue {
+        Epilogue::Store => (0, 0),
+        Epilogue::Glu(activation) => (1, activation as usize),
+    };
+    let scales = part.format.value_bytes(part.rows * part.columns) / 4;
+    [tokens, part.columns / BLOCK, part.rows, scales, first_row, outputs, gated, activation]
 }
 
 /// How many stretches to cut the inner dimension into. A narrow product of few tokens has too few

@@ -7,6 +7,7 @@
 mod attention;
 mod buffers;
 mod delta_net;
+mod experts;
 mod launch;
 mod matmul;
 mod recorder;
@@ -19,14 +20,17 @@ use burn::tensor::Device;
 use burn_cubecl::CubeBackend;
 use burn_cubecl::tensor::CubeTensor;
 
-use launch::{Launch, dims, output};
+use launch::{Launch, dims, output, primitive};
 pub(crate) use recorder::Recorder;
 use shader::Shader;
 pub(crate) use tables::Tables;
 
 use crate::context::Context;
 use crate::extension::{Epilogue, Kernels};
-use crate::{AttentionCore, DeltaNetCore, LayerNorm, Layout, Matrix, RmsNorm, Rows};
+use crate::{
+    AttentionCore, BranchNorm, DeltaNetCore, Experts, LayerNorm, Layout, Matrix, Operand,
+    Pointwise, RmsNorm, Rows,
+};
 
 /// Runs `allocate` outside the pool of activations: its tensors get buffers of their exact size,
 /// which go back to the driver when they are dropped.
@@ -76,9 +80,37 @@ impl Kernels for CubeBackend {
         matmul::product(&x, weight, epilogue, 1, on)
     }
 
+    fn pointwise(x: CubeTensor, steps: &Pointwise, on: &Context) -> CubeTensor {
+        let [tokens, width] = dims(&x);
+        let (combine, other, first) = match &steps.operand {
+            Operand::None => (0, x.clone(), 0),
+            Operand::Plus(other) => (1, primitive(other.clone()), 0),
+            Operand::Times(other, first) => (2, primitive(other.clone()), *first),
+        };
+        let bias = steps.bias.map_or(x.clone(), |bias| primitive(bias.val()));
+        let uniforms = [
+            width / 4,
+            usize::from(steps.bias.is_some()),
+            steps.activation as usize,
+            combine,
+            dims(&other)[1] / 4,
+            first / 4,
+            steps.scale.to_bits() as usize,
+        ];
+        let out = output(&x, [tokens, width], on);
+        let launch = Launch::new(Shader::Pointwise, &x).tensor(&bias).tensor(&other).tensor(&out);
+        launch.run([tokens, 1, 1], &uniforms, on);
+        out
+    }
+
+    fn experts(x: CubeTensor, logits: CubeTensor, experts: &Experts, on: &Context) -> CubeTensor {
+        experts::mix(&x, &logits, experts, on)
+    }
+
     fn add_projection(
         x: CubeTensor,
         weight: &Matrix,
+        branch: Option<&BranchNorm>,
         residual: CubeTensor,
         norm: &RmsNorm,
         on: &Context,
@@ -87,12 +119,17 @@ impl Kernels for CubeBackend {
         let splits = matmul::splits(dims(&x), width);
         let partial_sums = matmul::product(&x, weight, Epilogue::Store, splits, on);
         let (sum, normed) = (output(&x, [tokens, width], on), output(&x, [tokens, width], on));
-        Launch::new(Shader::AddRmsNorm, &residual)
+        let mut launch = Launch::new(Shader::AddRmsNorm { normed: branch.is_some() }, &residual)
             .parameter(&norm.weight)
             .tensor(&normed)
             .tensor(&partial_sums)
-            .tensor(&sum)
-            .run([tokens, 1, 1], &[width / 4, norm.eps.to_bits() as usize, splits], on);
+            .tensor(&sum);
+        let mut uniforms = vec![width / 4, norm.eps.to_bits() as usize, splits];
+        if let Some(BranchNorm { norm, scale }) = branch {
+            launch = launch.parameter(&norm.weight);
+            uniforms.extend([norm.eps, *scale].map(|value| value.to_bits() as usize));
+        }
+        launch.run([tokens, 1, 1], &uniforms, on);
         (sum, normed)
     }
 

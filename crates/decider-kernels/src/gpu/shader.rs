@@ -11,7 +11,9 @@ use crate::Format;
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Shader {
     RmsNorm,
-    AddRmsNorm,
+    AddRmsNorm {
+        normed: bool,
+    },
     LayerNorm,
     CopyRows {
         reads_only: bool,
@@ -21,7 +23,10 @@ pub(super) enum Shader {
         format: Format,
         rows_per_thread: usize,
         half: bool,
+        routed: bool,
     },
+    Pointwise,
+    Routing(Routing),
     AttentionInputs {
         normed: bool,
     },
@@ -36,12 +41,22 @@ pub(super) enum Shader {
     GatedNorm,
 }
 
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) enum Routing {
+    Choose,
+    List,
+    Blend,
+}
+
 type Constants = Vec<(&'static str, usize)>;
 
 impl Shader {
+    pub const ROUTING_THREADS: usize = 64;
+
     fn threads(self) -> usize {
         match self {
             Self::GatedNorm => 32,
+            Self::Routing(_) => Self::ROUTING_THREADS,
             Self::AttentionInputs { .. } | Self::Attention { .. } => 64,
             Self::DeltaNetInputs | Self::DeltaRule { .. } => 128,
             _ => 256,
@@ -50,17 +65,27 @@ impl Shader {
 
     fn template(self) -> (&'static str, Constants) {
         let flag = usize::from;
-        let norm = |add, centred| {
-            (include_str!("wgsl/norm.wgsl"), vec![("ADD", flag(add)), ("CENTRED", flag(centred))])
+        let norm = |add, normed, centred| {
+            let flags = [("ADD", add), ("NORMED", normed), ("CENTRED", centred)];
+            (include_str!("wgsl/norm.wgsl"), flags.map(|(name, on)| (name, flag(on))).to_vec())
         };
         match self {
-            Self::RmsNorm => norm(false, false),
-            Self::AddRmsNorm => norm(true, false),
-            Self::LayerNorm => norm(false, true),
+            Self::RmsNorm => norm(false, false, false),
+            Self::AddRmsNorm { normed } => norm(true, normed, false),
+            Self::LayerNorm => norm(false, false, true),
+            Self::Pointwise => (include_str!("wgsl/pointwise.wgsl"), Vec::new()),
+            Self::Routing(step) => (
+                include_str!("wgsl/routing.wgsl"),
+                vec![
+                    ("CHOOSE", flag(step == Routing::Choose)),
+                    ("LIST", flag(step == Routing::List)),
+                    ("BLEND", flag(step == Routing::Blend)),
+                ],
+            ),
             Self::CopyRows { reads_only } => {
                 (include_str!("wgsl/copy_rows.wgsl"), vec![("READS", flag(reads_only))])
             }
-            Self::Matmul { format, rows_per_thread, half } => (
+            Self::Matmul { format, rows_per_thread, half, routed } => (
                 include_str!("wgsl/matmul.wgsl"),
                 vec![
                     ("F32", flag(format == Format::F32)),
@@ -69,6 +94,8 @@ impl Shader {
                     ("ROWS", rows_per_thread),
                     ("HALF", flag(half)),
                     ("FULL", flag(!half)),
+                    ("ROUTED", flag(routed)),
+                    ("DENSE", flag(!routed)),
                 ],
             ),
             Self::AttentionInputs { normed } => {
@@ -94,10 +121,12 @@ impl Shader {
     pub fn name(self) -> &'static str {
         match self {
             Self::RmsNorm => "rms_norm",
-            Self::AddRmsNorm => "add_rms_norm",
+            Self::AddRmsNorm { .. } => "add_rms_norm",
             Self::LayerNorm => "layer_norm",
             Self::CopyRows { .. } => "copy_rows",
             Self::Matmul { .. } => "matmul",
+            Self::Pointwise => "pointwise",
+            Self::Routing(_) => "routing",
             Self::AttentionInputs { .. } => "attention_inputs",
             Self::Attention { .. } => "attention",
             Self::DeltaNetInputs => "delta_net_inputs",

@@ -40,7 +40,8 @@ fn encode(layout: &Layout) -> (Vec<[u32; 4]>, usize) {
         for (row, key_row) in span.rows.clone().zip(span.first_key()..) {
             let [oldest, middle, newest] = pass.history[row as usize].map(history);
             let store = if row + 1 == span.rows.end { span.store } else { StatePlace::Nowhere };
-            plan.extend([[oldest, middle, newest, place(store)], [key_row, 0, 0, 0]]);
+            let end = pass.visible(span, span.position + row - span.rows.start, None).end as u32;
+            plan.extend([[oldest, middle, newest, place(store)], [key_row, end, 0, 0]]);
         }
     }
 
@@ -65,9 +66,7 @@ fn encode(layout: &Layout) -> (Vec<[u32; 4]>, usize) {
     let [all, read] = [Rows::All, Rows::Read].map(|rows| {
         let start = plan.len();
         let tiles = layout.query_tiles(rows, QUERY_TILE);
-        plan.extend(
-            tiles.iter().map(|tile| [tile.row, tile.count, tile.position, ranges[tile.span]]),
-        );
+        plan.extend(tiles.iter().map(|tile| [tile.row, tile.count, ranges[tile.span], 0]));
         start
     });
     plan[0] = [spans as u32, pass.spans.len() as u32, 0, 0];

@@ -1,9 +1,13 @@
 //! Every kernel against its plain twin, on the CPU and on a GPU, on shapes that fit no tile.
 //! Without a GPU adapter these tests fail.
 
+mod attention;
+mod delta_net;
+mod experts;
 mod faults;
 mod formats;
-mod mixers;
+mod plans;
+mod pointwise;
 mod products;
 
 use std::sync::LazyLock;
@@ -17,6 +21,10 @@ use futures_lite::future::block_on;
 /// Error budgets: the largest difference, as a share of the expected values' root mean square.
 /// In f32 only the order of the sums differs.
 const F32_BUDGET: f32 = 5e-5;
+/// Tiles in f16 round both factors to 11 bits.
+const F16_BUDGET: f32 = 4e-3;
+/// The CPU rounds activations to 16 bits.
+const ROUNDED_BUDGET: f32 = 2e-4;
 
 fn open_gpu() -> Accelerator {
     block_on(Accelerator::open(DeviceChoice::Gpu)).expect("the tests need a GPU adapter")
@@ -109,6 +117,20 @@ fn check(
     }
 }
 
+/// Holds the twin and both accelerators to the `expected` values of a calculation by hand.
+fn check_by_hand(
+    what: &str,
+    expected: &[f32],
+    work: impl Fn(&dyn Ops, &mut Maker) -> Vec<Tensor<2>> + Sync,
+) {
+    let twin = Tensor::cat(work(&Plain, &mut Maker::new(&Device::flex())), 0).into_data();
+    assert_close(&format!("{what}, twin"), &twin.try_to_vec().unwrap(), expected, F32_BUDGET);
+    for (accelerator, budget) in both(F32_BUDGET) {
+        let what = format!("{what}, on {}", accelerator.info().name);
+        assert_close(&what, &run(&accelerator, &work).concat(), expected, budget);
+    }
+}
+
 fn assert_close(what: &str, found: &[f32], expected: &[f32], budget: f32) {
     assert_eq!(found.len(), expected.len(), "{what}");
     let size =
@@ -124,4 +146,12 @@ fn assert_close(what: &str, found: &[f32], expected: &[f32], budget: f32) {
 
 fn both(budget: f32) -> [(Accelerator, f32); 2] {
     [(Accelerator::cpu(), budget), (GPU.clone(), budget)]
+}
+
+/// Each way to multiply by a matrix of `format`, with its budget for a product of so many `sums`.
+fn multipliers(format: Format, sums: f32) -> [(Accelerator, f32); 3] {
+    let [cpu, half] =
+        if format == Format::F32 { [F32_BUDGET; 2] } else { [ROUNDED_BUDGET, F16_BUDGET] };
+    [(Accelerator::cpu(), cpu), (GPU.clone(), half), (GPU.clone().without_f16(), F32_BUDGET)]
+        .map(|(device, budget)| (device, sums * budget))
 }

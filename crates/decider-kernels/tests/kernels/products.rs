@@ -1,19 +1,8 @@
 //! Matrix products and norms.
 
-use decider_kernels::{Accelerator, Format, LayerNorm, Matrix, parameter};
+use decider_kernels::{Activation, BranchNorm, Format, LayerNorm, Matrix, RmsNorm, parameter};
 
-use crate::{F32_BUDGET, GPU, both, check, run};
-
-/// Tiles in f16 round both factors to 11 bits.
-const F16_BUDGET: f32 = 4e-3;
-/// The CPU rounds activations to 16 bits.
-const ROUNDED_BUDGET: f32 = 2e-4;
-
-fn devices(format: Format) -> [(Accelerator, f32); 3] {
-    let [cpu, half] =
-        if format == Format::F32 { [F32_BUDGET; 2] } else { [ROUNDED_BUDGET, F16_BUDGET] };
-    [(Accelerator::cpu(), cpu), (GPU.clone(), half), (GPU.clone().without_f16(), F32_BUDGET)]
-}
+use crate::{F32_BUDGET, both, check, multipliers, run};
 
 #[test]
 fn linear_matches_its_twin() {
@@ -31,7 +20,7 @@ fn linear_matches_its_twin() {
         for [tokens, rows, columns] in shapes {
             check(
                 &format!("{format} {tokens}×{rows}×{columns}"),
-                &devices(format),
+                &multipliers(format, 1.0),
                 |ops, make| {
                     vec![ops.linear(
                         make.tensor([tokens, columns], 2.0),
@@ -46,23 +35,22 @@ fn linear_matches_its_twin() {
 #[test]
 fn parts_of_any_format_stack() {
     let parts = [(Format::Q8, 66), (Format::F32, 2), (Format::Q4, 38)];
-    check("parts", &devices(Format::Q4), |ops, make| {
+    check("parts", &multipliers(Format::Q4, 1.0), |ops, make| {
         let (x, weight) = (make.tensor([5, 96], 1.0), make.matrix(&parts, 96));
         vec![ops.linear(x, &weight)]
     });
 }
 
 #[test]
-fn swiglu_matches_its_twin() {
+fn glu_matches_its_twin() {
     for format in Format::ALL {
-        // Each output is the product of two sums, and so is its error.
-        let devices = devices(format).map(|(device, budget)| (device, 3.0 * budget));
-        check(format.name(), &devices, |ops, make| {
-            vec![ops.swiglu(
-                make.tensor([19, 64], 2.0),
-                &make.matrix(&[(format, 70), (format, 64)], 64),
-            )]
-        });
+        for activation in [Activation::Silu, Activation::GeluTanh, Activation::Gelu] {
+            // Each output is the product of two sums, and so is its error.
+            check(&format!("{format} {activation:?}"), &multipliers(format, 3.0), |ops, make| {
+                let x = make.tensor([19, 64], 2.0);
+                vec![ops.glu(x, &make.matrix(&[(format, 70), (format, 64)], 64), activation)]
+            });
+        }
     }
 }
 
@@ -70,22 +58,17 @@ fn swiglu_matches_its_twin() {
 fn add_projection_matches_its_twin() {
     // One stretch of the inner dimension; five uneven ones; more columns than threads.
     for [tokens, rows, columns] in [[70, 96, 64], [3, 32, 1376], [2, 1056, 544]] {
-        for format in Format::ALL {
-            check(
-                &format!("{format} {tokens}×{rows}×{columns}"),
-                &devices(format),
-                |ops, make| {
-                    let (x, residual) =
-                        (make.tensor([tokens, columns], 1.0), make.tensor([tokens, rows], 1.0));
-                    let (sum, normed) = ops.add_projection(
-                        x,
-                        &make.matrix(&[(format, rows)], columns),
-                        residual,
-                        &make.rms_norm(rows),
-                    );
-                    vec![sum, normed]
-                },
-            );
+        for (format, scale) in Format::ALL.into_iter().flat_map(|f| [(f, None), (f, Some(0.7))]) {
+            let what = format!("{format} {tokens}×{rows}×{columns}, branch {scale:?}");
+            check(&what, &multipliers(format, 1.0), |ops, make| {
+                let [x, residual] = [columns, rows].map(|width| make.tensor([tokens, width], 1.0));
+                let (weight, norm) = (make.matrix(&[(format, rows)], columns), make.rms_norm(rows));
+                let own = RmsNorm { eps: 0.05, ..make.rms_norm(rows) };
+                let branch = scale.map(|scale| BranchNorm { norm: own, scale });
+                let (sum, normed) =
+                    ops.add_projection(x, &weight, branch.as_ref(), residual, &norm);
+                vec![sum, normed]
+            });
         }
     }
 }
@@ -105,35 +88,9 @@ fn norms_match_their_twins() {
 }
 
 #[test]
-fn silu_holds_at_the_extremes() {
-    let gates = [-3e38_f32, -100.0, -20.0, -1.0, 0.0, 1.0, 20.0, 100.0, 3e38];
-    for (accelerator, _) in both(0.0) {
-        let found = run(&accelerator, |ops, make| {
-            // The gate is the first input and the up value the second, which is 1.
-            let x =
-                gates.iter().flat_map(|&gate| [gate, 1.0].into_iter().chain([0.0; 30])).collect();
-            let identity: Vec<f32> = (0..64).map(|i| f32::from(i == 0 || i == 33)).collect();
-            vec![ops.swiglu(
-                make.tensor_of(x, 32),
-                &Matrix::new(vec![make.matrix_of(Format::F32, &identity, 32)]),
-            )]
-        });
-        for (&gate, &found) in gates.iter().zip(&found[0]) {
-            let expected = f64::from(gate) / (1.0 + f64::from(-gate).exp());
-            let error = (f64::from(found) - expected).abs();
-            assert!(
-                error <= 1e-5 * expected.abs().max(1e-3),
-                "{}: silu({gate}) = {found}",
-                accelerator.info().name
-            );
-        }
-    }
-}
-
-#[test]
 fn large_values_are_right_or_not_finite() {
     // Sums pass the f16 range and cancel; then an input itself is beyond it.
-    for (accelerator, _) in devices(Format::Q4) {
+    for (accelerator, _) in multipliers(Format::Q4, 1.0) {
         let found = run(&accelerator, |ops, make| {
             let x = [[32_768.0; 32], [-32_768.0; 32], [1.0; 32], [1e5; 32], [0.0; 32], [0.0; 32]]
                 .concat();

@@ -189,12 +189,9 @@ impl<'a> Benchmark<'a> {
         let (started, before) = (Instant::now(), self.runner.counters());
         let groups = self.groups(workload)?;
         self.runner.start(&groups).finish().await?;
-        let tokens = |group: &PromptGroup| {
-            group.state.len() + group.questions.iter().map(|one| one.ids.len()).sum::<usize>()
-        };
         Ok(Run {
             time: started.elapsed(),
-            tokens_requested: groups.iter().map(tokens).sum(),
+            tokens_requested: groups.iter().map(PromptGroup::tokens).sum(),
             work: self.runner.counters().since(before),
         })
     }

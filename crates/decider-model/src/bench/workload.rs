@@ -84,7 +84,7 @@ pub(super) fn request(state: &str, questions: &[&str]) -> Request {
 pub(super) fn filler(tokens: usize, vocab_size: usize) -> PromptGroup {
     let mut state: Vec<u32> = (0..tokens).map(|index| (index * 7919 % vocab_size) as u32).collect();
     let ids = state.split_off(tokens - QUESTION_TOKENS);
-    PromptGroup { state, questions: vec![QuestionTokens { ids, options: vec![0, 1] }] }
+    PromptGroup::new(state, vec![QuestionTokens { ids, options: vec![0, 1] }])
 }
 
 /// For a model with no tokenizer: ids with the lengths and common beginnings that Qwen's gives.
@@ -105,7 +105,7 @@ pub(super) fn imitate(state: &str, questions: &[&str], vocab_size: usize) -> Pro
         let ids = framed(20, text, 40);
         QuestionTokens { options: vec![ids.len() - 24, ids.len() - 13], ids }
     };
-    PromptGroup { state: framed(4, state, 5), questions: questions.iter().map(question).collect() }
+    PromptGroup::new(framed(4, state, 5), questions.iter().map(question).collect())
 }
 
 impl fmt::Display for Workload {

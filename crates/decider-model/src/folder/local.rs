@@ -3,10 +3,11 @@
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Source;
+use super::{FileEntry, RangeReader, Source};
 use crate::Error;
 
 /// A folder whose files are memory-mapped, so the CPU kernels read weights from the page cache.
@@ -19,15 +20,29 @@ impl LocalFolder {
     pub fn new(path: impl Into<PathBuf>) -> Self {
         Self(path.into())
     }
-}
 
-impl Source for LocalFolder {
-    async fn read(&self, name: &str) -> Result<Bytes, Error> {
+    fn map(&self, name: &str) -> Result<Bytes, Error> {
         let path = self.0.join(name);
         map(&path).map_err(|error| Error::Unreadable {
             file: path.display().to_string(),
             reason: error.to_string(),
         })
+    }
+}
+
+impl Source for LocalFolder {
+    async fn read(&self, name: &str) -> Result<Bytes, Error> {
+        self.map(name)
+    }
+
+    async fn open_listed(&self, entry: &FileEntry) -> Result<Arc<dyn RangeReader>, Error> {
+        // Checking touches every page, and a second map lets those go again.
+        self.read_listed(entry).await?;
+        Ok(Arc::new(self.map(&entry.file)?))
+    }
+
+    fn hold(&self, name: &str) -> Option<Result<Bytes, Error>> {
+        Some(self.map(name))
     }
 }
 

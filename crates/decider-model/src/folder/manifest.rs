@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use decider_core::Calibration;
+use decider_core::{Calibration, Dialect};
 use decider_kernels::Format;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
@@ -19,7 +19,7 @@ pub const VERSION: u64 = 1;
 /// No record is larger, so that one at a time fits any host and any GPU binding.
 pub const MAX_RECORD_BYTES: usize = 32 << 20;
 /// The longest context that the attention kernel's loops and the key pools are sized for.
-pub const MAX_WINDOW: usize = 16_384;
+pub const MAX_WINDOW: usize = 32_768;
 
 /// What a model folder holds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,8 +54,17 @@ pub struct Manifest {
     pub tokenizer: FileEntry,
     /// The embedding table.
     pub embedding: EmbeddingEntry,
-    /// The records that hold every other tensor.
+    /// Gemma's second table, which is read from disk by row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub per_layer_embedding: Option<EmbeddingEntry>,
+    /// The records that hold every other tensor for text.
     pub records: Vec<FileEntry>,
+    /// The records of the vision tower, if the configuration has one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub vision_records: Vec<FileEntry>,
+    /// The lines without images of a version 2 checkpoint's `golden_vectors.jsonl`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub goldens: Option<FileEntry>,
     /// What the converter found the model to answer. It may be empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<Case>,
@@ -145,6 +154,11 @@ pub fn part_name(name: &str, first_row: usize) -> String {
     format!("{name}@{first_row}")
 }
 
+/// The bytes of `files` together.
+pub fn total_size<'a>(files: impl IntoIterator<Item = &'a FileEntry>) -> u64 {
+    files.into_iter().fold(0, |total, entry| total.saturating_add(entry.size as u64))
+}
+
 /// The SHA-256 of `bytes`, in lower-case hexadecimal.
 pub fn sha256(bytes: &[u8]) -> String {
     hex(&Sha256::digest(bytes))
@@ -179,9 +193,13 @@ impl Manifest {
     /// whatever they are called. Thresholds carry over between those.
     pub fn id(&self) -> String {
         let mut weights = self.checkpoint_sha256.clone().unwrap_or_default();
-        // Calibrated weights also depend on the requests and on the processor.
-        if weights.is_empty() || self.quantization.method != Method::Nearest {
-            weights.extend(self.files().map(|entry| entry.sha256.as_str()));
+        // Calibrated weights also depend on the requests and on the processor, and a version 2
+        // checkpoint's hash leaves its torso out.
+        if weights.is_empty()
+            || self.quantization.method != Method::Nearest
+            || self.config.dialect != Dialect::Pointer
+        {
+            weights.extend(self.text_files().map(|entry| entry.sha256.as_str()));
         }
         let facts = serde_json::json!([weights, self.tokenizer.sha256, self.quantization]);
         sha256(facts.to_string().as_bytes())[..16].to_owned()
@@ -199,8 +217,16 @@ impl Manifest {
 
     /// Every file besides the manifest.
     pub fn files(&self) -> impl Iterator<Item = &FileEntry> {
-        let embedding = self.embedding.parts.iter().map(|part| &part.record);
-        [&self.tokenizer].into_iter().chain(embedding).chain(&self.records)
+        self.text_files().chain(&self.vision_records).chain(&self.goldens)
+    }
+
+    /// The files that are needed to answer about text.
+    pub fn text_files(&self) -> impl Iterator<Item = &FileEntry> {
+        let tables = [&self.embedding].into_iter().chain(&self.per_layer_embedding);
+        [&self.tokenizer]
+            .into_iter()
+            .chain(tables.flat_map(EmbeddingEntry::files))
+            .chain(&self.records)
     }
 
     fn check(&self) -> Result<(), String> {
@@ -219,10 +245,31 @@ impl Manifest {
                 return Err(format!("{file:?} is not the plain name of a file in the folder"));
             }
         }
+        let config = &self.config;
+        if config.vision.is_some() == self.vision_records.is_empty() {
+            return Err("a vision tower needs both its sizes and its records".to_owned());
+        }
+        match (&self.per_layer_embedding, config.per_layer_width()) {
+            (None, 0) => {}
+            (Some(table), width @ 1..) if !table.standardized => {
+                table.check(config.vocab_size, width)?
+            }
+            _ => return Err("the per-layer embedding does not suit the configuration".to_owned()),
+        }
+        self.embedding.check(config.vocab_size, config.hidden_size)
+    }
+}
+
+impl EmbeddingEntry {
+    /// The records of the table.
+    pub fn files(&self) -> impl Iterator<Item = &FileEntry> {
+        self.parts.iter().map(|part| &part.record)
+    }
+
+    fn check(&self, vocab_size: usize, width: usize) -> Result<(), String> {
         let mut rows = 0_usize;
-        for part in &self.embedding.parts {
-            let row_bytes =
-                part.format.unwrap_or(self.embedding.format).bytes(self.config.hidden_size);
+        for part in &self.parts {
+            let row_bytes = part.format.unwrap_or(self.format).bytes(width);
             if part.rows.saturating_mul(row_bytes).saturating_add(part.offset) != part.record.size {
                 return Err(format!(
                     "the embedding's rows do not end where {} does",
@@ -231,11 +278,8 @@ impl Manifest {
             }
             rows = rows.saturating_add(part.rows);
         }
-        if rows != self.config.vocab_size {
-            return Err(format!(
-                "the embedding has {rows} rows for a vocabulary of {}",
-                self.config.vocab_size
-            ));
+        if rows != vocab_size {
+            return Err(format!("the embedding has {rows} rows for a vocabulary of {vocab_size}"));
         }
         Ok(())
     }

@@ -3,7 +3,10 @@
 #[cfg(not(target_arch = "wasm32"))]
 mod local;
 mod manifest;
+mod reader;
 mod records;
+
+use std::sync::Arc;
 
 use bytes::Bytes;
 
@@ -12,7 +15,9 @@ pub use local::LocalFolder;
 pub use manifest::{
     EMBEDDING_AFFINE, EmbeddingEntry, EmbeddingPart, FileEntry, MANIFEST, MAX_RECORD_BYTES,
     MAX_WINDOW, Manifest, Method, Origin, Quantization, VERSION, hex, part_name, sha256,
+    total_size,
 };
+pub(crate) use reader::Reader;
 pub(crate) use records::Records;
 
 use crate::Error;
@@ -29,5 +34,34 @@ pub trait Source {
             let bytes = self.read(&entry.file).await?;
             entry.verify(&bytes).map(|()| bytes)
         }
+    }
+
+    /// A listed file, checked, that is to be read in small pieces for as long as the engine lives.
+    /// A source with a disk leaves it there.
+    fn open_listed(
+        &self,
+        entry: &FileEntry,
+    ) -> impl Future<Output = Result<Arc<dyn RangeReader>, Error>> {
+        async { Ok(Arc::new(self.read_listed(entry).await?) as _) }
+    }
+
+    /// The file `name`, unchecked, if it can be held for later without being read.
+    fn hold(&self, name: &str) -> Option<Result<Bytes, Error>> {
+        let _ = name;
+        None
+    }
+}
+
+/// An open file.
+pub trait RangeReader: Send + Sync {
+    /// Exactly `length` bytes from `offset`. They lie within the file's listed size.
+    fn read_range(&self, offset: usize, length: usize) -> Result<Bytes, Error>;
+}
+
+impl RangeReader for Bytes {
+    fn read_range(&self, offset: usize, length: usize) -> Result<Bytes, Error> {
+        let whole = offset.checked_add(length).filter(|&end| end <= self.len());
+        let short = || Error::InvalidModel("an embedding table is cut short".to_owned());
+        Ok(self.slice(offset..whole.ok_or_else(short)?))
     }
 }

@@ -1,45 +1,48 @@
-//! The embedding table. It is a quarter of the weights and a pass needs a few rows of it, so it
-//! stays packed on the host.
+//! An embedding table. Tables are a quarter to two thirds of the weights and a pass needs a few rows,
+//! so they stay packed, on the host or on its disk.
 
-use bytes::Bytes;
+use std::sync::Arc;
+
 use decider_kernels::Format;
 
 use crate::Error;
+use crate::folder::RangeReader;
 
-#[derive(Debug)]
 pub(crate) struct Embedding {
     width: usize,
-    /// Consecutive rows: how many, their format, and their values followed by their scales.
-    parts: Vec<(usize, Format, Bytes)>,
+    parts: Vec<Part>,
     /// Each column's scale, then each one's mean, if the rows are stored standardized.
     pub affine: Option<Vec<f32>>,
 }
 
-impl Embedding {
-    pub fn new(width: usize) -> Self {
-        Self { width, parts: Vec::new(), affine: None }
-    }
+/// Consecutive rows: from `offset` on, `file` has their values and then their scales.
+#[derive(Clone)]
+pub(crate) struct Part {
+    pub rows: usize,
+    pub format: Format,
+    pub file: Arc<dyn RangeReader>,
+    pub offset: usize,
+}
 
-    /// Appends `rows` rows, which `bytes` begins with.
-    pub fn push(&mut self, rows: usize, format: Format, bytes: Bytes) {
-        self.parts.push((rows, format, bytes));
+impl Embedding {
+    pub fn new(width: usize, parts: Vec<Part>) -> Self {
+        Self { width, parts, affine: None }
     }
 
     /// `[tokens, width]`.
     pub fn rows(&self, tokens: &[u32]) -> Result<Vec<f32>, Error> {
         let mut out = vec![0.0; tokens.len() * self.width];
         for (&token, out) in tokens.iter().zip(out.chunks_exact_mut(self.width)) {
-            let (row, (rows, format, bytes)) = self.find(token as usize).ok_or_else(|| {
-                Error::InvalidModel(format!(
-                    "the tokenizer gave token {token}, which has no embedding"
-                ))
-            })?;
-            let (value_bytes, scale_bytes) =
-                (format.value_bytes(self.width), format.scale_bytes(self.width));
-            let (values, scales) = bytes.split_at(rows * value_bytes);
+            let (row, Part { rows, format, file, offset }) =
+                self.find(token as usize).ok_or_else(|| {
+                    Error::InvalidModel(format!(
+                        "the tokenizer gave token {token}, which has no embedding"
+                    ))
+                })?;
+            let (values, scales) = (format.value_bytes(self.width), format.scale_bytes(self.width));
             format.decode(
-                &values[row * value_bytes..][..value_bytes],
-                &scales[row * scale_bytes..],
+                &file.read_range(offset + row * values, values)?,
+                &file.read_range(offset + rows * values + row * scales, scales)?,
                 out,
             );
             if let Some((scales, means)) = self.affine.as_ref().map(|all| all.split_at(self.width))
@@ -52,13 +55,19 @@ impl Embedding {
         Ok(out)
     }
 
-    fn find(&self, mut row: usize) -> Option<(usize, &(usize, Format, Bytes))> {
+    fn find(&self, mut row: usize) -> Option<(usize, &Part)> {
         for part in &self.parts {
-            if row < part.0 {
+            if row < part.rows {
                 return Some((row, part));
             }
-            row -= part.0;
+            row -= part.rows;
         }
         None
+    }
+}
+
+impl std::fmt::Debug for Embedding {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "Embedding({} wide, in {} parts)", self.width, self.parts.len())
     }
 }

@@ -1,8 +1,11 @@
-//! The pointer head: the answer's row asks, each option's row is a key.
+//! The heads, which turn final states into one logit for each option.
 
 use burn::module::Module;
 use burn::tensor::Tensor;
+use decider_core::Dialect;
+use decider_core::limits::MAX_OPTIONS;
 use decider_kernels::{LayerNorm, Matrix, Ops};
+use half::bf16;
 
 use super::Weights;
 use crate::{Error, ModelConfig};
@@ -10,40 +13,72 @@ use crate::{Error, ModelConfig};
 /// PyTorch's default.
 const LAYER_NORM_EPS: f32 = 1e-5;
 
+/// The device computes *features* for each row that is read. They meet on the host, because the
+/// rows of one question may come from different passes.
+#[derive(Debug)]
+pub(super) enum Head {
+    Pointer(Box<PointerHead>),
+    /// The answer's row times a row of `weight`, `[codes, hidden]`, for each option's code.
+    Codes {
+        weight: Vec<f32>,
+        softcap: f32,
+    },
+}
+
+/// The answer's row asks, and each option's row is a key.
 #[derive(Module, Debug)]
 pub(super) struct PointerHead {
     norm: LayerNorm,
     /// `[2 · pointer_dim, hidden]`: `q`, then `k`.
     qk: Matrix,
-    /// On the host, where rows from different passes meet.
     bias: Vec<f32>,
 }
 
-impl PointerHead {
+impl Head {
     pub fn new(config: &ModelConfig, weights: &mut impl Weights) -> Result<Self, Error> {
         let (hidden, features) = (config.hidden_size, 2 * config.pointer_dim);
-        Ok(Self {
-            norm: LayerNorm {
-                weight: weights.parameter("head.norm.weight", [hidden])?,
-                bias: weights.parameter("head.norm.bias", [hidden])?,
-                eps: LAYER_NORM_EPS,
-            },
+        if let Dialect::Codes { final_logit_softcapping: softcap, .. } = config.dialect {
+            let weight = weights.floats("readout.weight", &[MAX_OPTIONS, hidden])?;
+            return Ok(Self::Codes { weight, softcap });
+        }
+        Ok(Self::Pointer(Box::new(PointerHead {
+            norm: weights.layer_norm("head.norm", hidden, LAYER_NORM_EPS)?,
             qk: weights.matrix("head.qk.weight", [features, hidden])?,
             bias: weights.floats("head.qk.bias", &[features])?,
-        })
+        })))
     }
 
-    /// `[reads, hidden]` to `[reads, 2 · pointer_dim]`, without the bias.
+    /// `[reads, hidden]` to `[reads, features]`.
     pub fn features(&self, ops: &dyn Ops, read: Tensor<2>) -> Tensor<2> {
-        ops.linear(ops.layer_norm(read, &self.norm), &self.qk)
+        match self {
+            Self::Pointer(head) => ops.linear(ops.layer_norm(read, &head.norm), &head.qk),
+            Self::Codes { .. } => read,
+        }
     }
 
-    /// `q(answer) · k(option) / √pointer_dim`.
-    pub fn logit(&self, answer: &[f32], option: &[f32]) -> f32 {
-        let dim = self.bias.len() / 2;
-        let term = |i: usize| {
-            f64::from(answer[i] + self.bias[i]) * f64::from(option[dim + i] + self.bias[dim + i])
-        };
-        ((0..dim).map(term).sum::<f64>() / (dim as f64).sqrt()) as f32
+    /// The logit of option `number`, from the features of the answer's row and of its own.
+    pub fn logit(&self, answer: &[f32], number: usize, option: &[f32]) -> f32 {
+        match self {
+            // q(answer) · k(option) / √pointer_dim
+            Self::Pointer(head) => {
+                let (bias, dim) = (&head.bias, head.bias.len() / 2);
+                let term = |i: usize| {
+                    f64::from(answer[i] + bias[i]) * f64::from(option[dim + i] + bias[dim + i])
+                };
+                ((0..dim).map(term).sum::<f64>() / (dim as f64).sqrt()) as f32
+            }
+            // The specification takes this product in bfloat16.
+            Self::Codes { weight, softcap } => {
+                let round = |value: f32| bf16::from_f32(value).to_f32();
+                let terms = answer.iter().zip(&weight[number * answer.len()..]);
+                let sum: f64 = terms.map(|(&h, &w)| f64::from(round(h)) * f64::from(w)).sum();
+                // A tanh would turn an overflow into a plausible number.
+                if sum.is_finite() {
+                    softcap * (round(sum as f32) / softcap).tanh()
+                } else {
+                    f32::NAN
+                }
+            }
+        }
     }
 }

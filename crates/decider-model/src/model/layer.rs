@@ -1,12 +1,15 @@
-//! A decoder layer. Qwen3.5 and Llama differ only in the mixer and its options.
+//! A decoder layer. The families differ in the mixer, and in what Gemma puts around the branches.
 
 use burn::module::Module;
 use burn::tensor::Tensor;
 use decider_core::plan::CONV_HISTORY;
-use decider_kernels::{AttentionCore, DeltaNetCore, Layout, Matrix, Ops, RmsNorm, Rows};
+use decider_kernels::{
+    Activation, AttentionCore, DeltaNetCore, Layout, Matrix, Ops, RmsNorm, Rows,
+};
 
 use super::Weights;
-use crate::{Error, LayerType, ModelConfig};
+use super::gemma::GemmaParts;
+use crate::{Architecture, Error, LayerType, ModelConfig};
 
 #[derive(Module, Debug)]
 pub(super) struct Layer {
@@ -15,10 +18,12 @@ pub(super) struct Layer {
     in_proj: Matrix,
     mixer: Mixer,
     out_proj: Matrix,
-    post_attention_layernorm: RmsNorm,
+    /// `pre_feedforward_layernorm` in Gemma, and `post_attention_layernorm` in the others.
+    mlp_norm: RmsNorm,
     /// `[2 · intermediate, hidden]`: gate and up rows alternate.
     gate_up_proj: Matrix,
     down_proj: Matrix,
+    gemma: Option<GemmaParts>,
 }
 
 #[derive(Module, Debug)]
@@ -33,6 +38,12 @@ pub(super) struct Stream {
     pub normed: Tensor<2>,
 }
 
+impl From<(Tensor<2>, Tensor<2>)> for Stream {
+    fn from((hidden, normed): (Tensor<2>, Tensor<2>)) -> Self {
+        Self { hidden, normed }
+    }
+}
+
 impl Layer {
     pub fn new(
         index: usize,
@@ -40,24 +51,24 @@ impl Layer {
         weights: &mut impl Weights,
     ) -> Result<Self, Error> {
         let name = |suffix: &str| format!("layers.{index}.{suffix}");
-        let (hidden, intermediate) = (config.hidden_size, config.intermediate_size);
+        let (hidden, intermediate) = (config.hidden_size, config.mlp_width(index));
         let (in_proj, mixer, out_proj) = match config.layer_types[index] {
-            LayerType::FullAttention => attention(&name("self_attn"), config, weights)?,
             LayerType::LinearAttention => delta_net(&name("linear_attn"), config, weights)?,
+            _ => attention(&name("self_attn"), index, config, weights)?,
         };
+        let is_gemma = config.architecture == Architecture::Gemma4;
+        let mlp_norm =
+            if is_gemma { "pre_feedforward_layernorm" } else { "post_attention_layernorm" };
         Ok(Self {
             input_layernorm: weights.rms_norm(&name("input_layernorm"), hidden, config)?,
             in_proj,
             mixer,
             out_proj,
-            post_attention_layernorm: weights.rms_norm(
-                &name("post_attention_layernorm"),
-                hidden,
-                config,
-            )?,
+            mlp_norm: weights.rms_norm(&name(mlp_norm), hidden, config)?,
             gate_up_proj: weights
                 .matrix(&name("mlp.gate_up_proj.weight"), [2 * intermediate, hidden])?,
             down_proj: weights.matrix(&name("mlp.down_proj.weight"), [hidden, intermediate])?,
+            gemma: is_gemma.then(|| GemmaParts::new(index, config, weights)).transpose()?,
         })
     }
 
@@ -80,26 +91,27 @@ impl Layer {
         }
     }
 
-    /// The half that works row by row: both residual additions and the MLP, then `next_norm`.
+    /// The half that works row by row: the residual additions and the MLP, then `next_norm`.
     pub fn finish(
         &self,
         ops: &dyn Ops,
         mixed: Tensor<2>,
         hidden: Tensor<2>,
+        per_layer: Option<&Tensor<2>>,
         next_norm: &RmsNorm,
     ) -> Stream {
         let Stream { hidden, normed } = self.add_mixed(ops, mixed, hidden);
-        self.add_gated(ops, self.gate(ops, normed), hidden, next_norm)
+        self.add_gated(ops, self.gate(ops, normed), hidden, per_layer, next_norm)
     }
 
     pub fn add_mixed(&self, ops: &dyn Ops, mixed: Tensor<2>, hidden: Tensor<2>) -> Stream {
-        let (hidden, normed) =
-            ops.add_projection(mixed, &self.out_proj, hidden, &self.post_attention_layernorm);
-        Stream { hidden, normed }
+        let branch = self.gemma.as_ref().map(|gemma| &gemma.post_attention_layernorm);
+        ops.add_projection(mixed, &self.out_proj, branch, hidden, &self.mlp_norm).into()
     }
 
     pub fn gate(&self, ops: &dyn Ops, normed: Tensor<2>) -> Tensor<2> {
-        ops.swiglu(normed, &self.gate_up_proj)
+        let activation = if self.gemma.is_some() { Activation::GeluTanh } else { Activation::Silu };
+        ops.glu(normed, &self.gate_up_proj, activation)
     }
 
     pub fn add_gated(
@@ -107,23 +119,33 @@ impl Layer {
         ops: &dyn Ops,
         gated: Tensor<2>,
         hidden: Tensor<2>,
+        per_layer: Option<&Tensor<2>>,
         next_norm: &RmsNorm,
     ) -> Stream {
-        let (hidden, normed) = ops.add_projection(gated, &self.down_proj, hidden, next_norm);
-        Stream { hidden, normed }
+        let Some(gemma) = &self.gemma else {
+            return ops.add_projection(gated, &self.down_proj, None, hidden, next_norm).into();
+        };
+        let stream = gemma.add_mlp(ops, gated, &self.down_proj, hidden, next_norm);
+        gemma.add_per_layer(ops, stream, per_layer, next_norm)
     }
 }
 
 fn attention(
     module: &str,
+    index: usize,
     config: &ModelConfig,
     weights: &mut impl Weights,
 ) -> Result<(Matrix, Mixer, Matrix), Error> {
-    let (shape, hidden) = (config.attention(), config.hidden_size);
+    let (shape, hidden) = (config.attention(index), config.hidden_size);
     let mut norm =
         |name: &str| weights.rms_norm(&format!("{module}.{name}"), shape.head_dim, config);
-    let qk_norm =
-        if config.has_qk_norm() { Some((norm("q_norm")?, norm("k_norm")?)) } else { None };
+    let mut qk_norm = None;
+    if config.has_qk_norm() {
+        let q_norm = norm("q_norm")?;
+        // A layer without keys never uses the second.
+        let k_norm = if shape.has_keys { norm("k_norm")? } else { q_norm.clone() };
+        qk_norm = Some((q_norm, k_norm));
+    }
     Ok((
         weights.matrix(&format!("{module}.qkv_proj.weight"), [shape.projection_width(), hidden])?,
         Mixer::Attention(AttentionCore { qk_norm, shape }),

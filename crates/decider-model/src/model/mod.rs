@@ -1,23 +1,28 @@
 //! The network: one definition for every device and precision.
 
 mod embedding;
+mod flight;
+mod gemma;
 mod head;
 mod layer;
 mod pools;
 pub mod stepwise;
 mod synthetic;
 mod torso;
+mod tower;
 
 use burn::module::Param;
 use burn::tensor::{DType, Device, Tensor, TensorData};
 use decider_core::plan::Pass;
-use decider_kernels::{Format, Layout, Matrix, Ops, RmsNorm, Rotary, parameter};
+use decider_kernels::{Format, LayerNorm, Matrix, RmsNorm, parameter};
 
-pub(crate) use embedding::Embedding;
-use head::PointerHead;
+pub(crate) use embedding::{Embedding, Part as EmbeddingRows};
+pub(crate) use flight::Flight;
+use head::Head;
 pub(crate) use pools::Pools;
-pub(crate) use synthetic::Noise;
+pub(crate) use synthetic::{Noise, Synthetic};
 use torso::Torso;
+pub(crate) use tower::Tower;
 
 use crate::{Error, ModelConfig};
 
@@ -46,6 +51,11 @@ pub(crate) trait Weights {
         let weight = self.parameter(&format!("{module}.weight"), [width])?;
         Ok(RmsNorm { weight, eps: config.rms_norm_eps as f32 })
     }
+
+    fn layer_norm(&mut self, module: &str, width: usize, eps: f32) -> Result<LayerNorm, Error> {
+        let mut part = |name: &str| self.parameter(&format!("{module}.{name}"), [width]);
+        Ok(LayerNorm { weight: part("weight")?, bias: part("bias")?, eps })
+    }
 }
 
 /// A decider's weights on one device. It never changes; what passes share is kept apart from it.
@@ -53,33 +63,43 @@ pub(crate) trait Weights {
 pub struct Model {
     config: ModelConfig,
     device: Device,
-    rotary: Rotary,
     embedding: Embedding,
+    per_layer_embedding: Option<Embedding>,
     torso: Torso,
-    head: PointerHead,
+    head: Head,
+}
+
+/// A pass's rows of the embedding tables.
+pub(crate) struct Embedded {
+    pub tokens: Vec<f32>,
+    per_layer: Option<Vec<f32>>,
 }
 
 impl Model {
     pub(crate) fn new(
         config: &ModelConfig,
         embedding: Embedding,
+        per_layer_embedding: Option<Embedding>,
         weights: &mut impl Weights,
     ) -> Result<Self, Error> {
         Ok(Self {
             config: config.clone(),
             device: weights.device().clone(),
-            rotary: Rotary::new(config.rotary_dim, config.rope_theta),
             embedding,
+            per_layer_embedding,
             torso: Torso::new(config, weights)?,
-            head: PointerHead::new(config, weights)?,
+            head: Head::new(config, weights)?,
         })
     }
 
     /// A model of `config`'s sizes with seeded random weights, for measurements and checks.
     pub fn synthetic(config: &ModelConfig, format: Format, device: &Device) -> Result<Self, Error> {
         config.check().map_err(Error::InvalidModel)?;
-        let mut weights = synthetic::Synthetic::new(format, device);
-        Self::new(config, weights.embedding(config), &mut weights)
+        let mut weights = Synthetic::new(format, device);
+        let mut table = |width| weights.embedding(config.vocab_size, width);
+        let embedding = table(config.hidden_size);
+        let per_layer = Some(config.per_layer_width()).filter(|&width| width > 0).map(table);
+        Self::new(config, embedding, per_layer, &mut weights)
     }
 
     /// The model's sizes.
@@ -87,29 +107,23 @@ impl Model {
         &self.config
     }
 
-    pub(crate) fn embed(&self, pass: &Pass) -> Result<Vec<f32>, Error> {
-        self.embedding.rows(&pass.tokens)
+    pub(crate) fn embed(&self, pass: &Pass) -> Result<Embedded, Error> {
+        let per_layer = self.per_layer_embedding.as_ref().map(|table| table.rows(&pass.tokens));
+        Ok(Embedded {
+            tokens: self.embedding.rows(&pass.tokens)?,
+            per_layer: per_layer.transpose()?,
+        })
     }
 
-    /// Runs one pass on its `embedded` tokens. Returns the head's features `[reads, 2 · pointer_dim]`,
-    /// or `None` for a pass that only prepares later ones.
-    pub(crate) fn forward(
-        &self,
-        ops: &dyn Ops,
-        pass: &Pass,
-        embedded: Vec<f32>,
-        pools: &mut Pools,
-    ) -> Option<Tensor<2>> {
-        let data = TensorData::new(embedded, [pass.tokens.len(), self.config.hidden_size]);
-        let hidden = Tensor::from_data(data, (&self.device, DType::F32));
-        let layout = Layout::new(pass, &self.rotary);
-        pools.reserve(ops, &self.config, pass);
-        let read = self.torso.forward(ops, hidden, &layout, pools)?;
-        Some(self.head.features(ops, read))
+    /// The logit of option `number`, from the features of the answer's row and of its own.
+    pub(crate) fn logit(&self, answer: &[f32], number: usize, option: &[f32]) -> f32 {
+        self.head.logit(answer, number, option)
     }
+}
 
-    /// One option's logit, from the features of the answer's row and the option's.
-    pub(crate) fn logit(&self, answer: &[f32], option: &[f32]) -> f32 {
-        self.head.logit(answer, option)
-    }
+/// `values` as so many `rows`. On a GPU, call this before the operations of a batch: an upload does
+/// not wait for them, and could be given a buffer that one of them still reads.
+fn matrix(values: Vec<f32>, rows: usize, device: &Device) -> Tensor<2> {
+    let shape = [rows, values.len() / rows];
+    Tensor::from_data(TensorData::new(values, shape), (device, DType::F32))
 }

@@ -1,12 +1,14 @@
 //! What outlives a pass: for each layer, key rows or state slots.
 
+use std::ops::Range;
+
 use burn::tensor::Tensor;
 use decider_core::plan::Pass;
 use decider_kernels::Ops;
 
 use crate::{LayerType, ModelConfig};
 
-/// One pool per layer. They start empty, grow as passes need, and never shrink.
+/// One pool per storing layer. They start empty, grow as passes need, and never shrink.
 #[derive(Debug, Default)]
 pub(crate) struct Pools {
     layers: Vec<Option<Tensor<2>>>,
@@ -16,18 +18,25 @@ impl Pools {
     /// Key pools double up to this many rows and then grow by as many, so they are seldom copied.
     pub const ROW_STEP: usize = 512;
 
-    /// Makes room for every row and slot that `pass` names.
-    pub fn reserve(&mut self, ops: &dyn Ops, config: &ModelConfig, pass: &Pass) {
+    /// Makes room, in the pools of `layers`, for every row and slot that `pass` names.
+    pub fn reserve(
+        &mut self,
+        ops: &dyn Ops,
+        config: &ModelConfig,
+        layers: Range<usize>,
+        pass: &Pass,
+    ) {
         let rows = pass
             .key_rows()
             .next_power_of_two()
             .min(pass.key_rows().next_multiple_of(Self::ROW_STEP));
         let slots = pass.slots().max(1);
         self.layers.resize(config.layer_types.len(), None);
-        for (pool, &layer) in self.layers.iter_mut().zip(&config.layer_types) {
-            let needed = if layer == LayerType::FullAttention { rows } else { slots };
+        for index in layers {
+            let (pool, layer) = (&mut self.layers[index], config.layer_types[index]);
+            let needed = if layer == LayerType::LinearAttention { slots } else { rows };
             if pool.as_ref().is_none_or(|pool| pool.dims()[0] < needed) {
-                *pool = Some(ops.pool(pool.take(), [needed, config.pool_width(layer)]));
+                *pool = Some(ops.pool(pool.take(), [needed, config.pool_width(index)]));
             }
         }
     }

@@ -2,13 +2,16 @@
 //!
 //! Activations are `[tokens, hidden]` on the host, in the order of [`Prompts::tokens`].
 
-use burn::tensor::{DType, Tensor, TensorData};
-use decider_core::Prompt;
-use decider_core::plan::{CacheLimits, Pass, QuestionReads, Schedule, StateCache, TokenTree};
-use decider_kernels::{Accelerator, Layout, Ops, RmsNorm, Rotary, Rows};
+use std::collections::BTreeMap;
 
-use super::head::PointerHead;
-use super::{Pools, Weights as _, layer};
+use burn::tensor::Tensor;
+use decider_core::Prompt;
+use decider_core::plan::{CacheLimits, Mask, Pass, QuestionReads, Schedule, StateCache, TokenTree};
+use decider_kernels::{Accelerator, Layout, Ops, RmsNorm, Rows};
+
+use super::gemma::PerLayerInput;
+use super::head::Head;
+use super::{Pools, Weights as _, layer, matrix};
 use crate::folder::Records;
 use crate::{Error, ModelConfig, RunnerOptions};
 
@@ -24,7 +27,7 @@ pub struct Prompts {
 impl Prompts {
     /// Only as many share a tree as fill a pass, so that the tokens which all prompts begin with
     /// recur, and keep their weight in statistics.
-    pub fn new<'a>(prompts: impl IntoIterator<Item = &'a Prompt>) -> Self {
+    pub fn new<'a>(prompts: impl IntoIterator<Item = &'a Prompt>, mask: Mask) -> Self {
         let pass_tokens = RunnerOptions::default().pass_tokens;
         let length = |prompt: &Prompt| prompt.usage().input_tokens;
         let (mut all, mut prompts) = (Self::default(), prompts.into_iter().peekable());
@@ -37,7 +40,8 @@ impl Prompts {
                 tokens += length(next);
                 batch.push(next);
             }
-            let tree = TokenTree::new(batch.iter().flat_map(|prompt| &prompt.groups), &mut cache);
+            let tree =
+                TokenTree::new(batch.iter().flat_map(|prompt| &prompt.groups), mask, &mut cache);
             let first_read = all.read_rows.len();
             all.read_rows.resize(first_read + tree.reads(), 0);
             all.questions.extend(tree.questions().iter().map(|reads| QuestionReads {
@@ -90,45 +94,89 @@ pub struct Trace {
     pub reads: Vec<usize>,
 }
 
+/// What Gemma's layers take from elsewhere than the layer before. For other models it stays empty.
+#[derive(Default)]
+pub struct Carried {
+    /// By pass.
+    per_layer: Vec<Tensor<2>>,
+    /// By layer and pass: a pool that later layers read, as that pass left it.
+    pools: BTreeMap<(usize, usize), Tensor<2>>,
+}
+
+impl Carried {
+    /// For `prompts` with these `embedded` tokens, and these `rows` of the per-layer table.
+    pub fn new(
+        config: &ModelConfig,
+        mut weights: Weights,
+        prompts: &Prompts,
+        embedded: &[f32],
+        rows: &[f32],
+    ) -> Result<Self, Error> {
+        let mut carried = Self::default();
+        let Some(input) = PerLayerInput::new(config, &mut weights.0)? else { return Ok(carried) };
+        let mut first = 0;
+        for count in prompts.passes.iter().map(|pass| pass.tokens.len()) {
+            let own =
+                |all: &[f32], width: usize| tensor(&all[first * width..][..count * width], width);
+            let (hidden, rows) =
+                (own(embedded, config.hidden_size), own(rows, config.per_layer_width()));
+            carried.per_layer.push(input.forward(&Accelerator::cpu(), hidden, rows));
+            first += count;
+        }
+        Ok(carried)
+    }
+}
+
 /// One decoder layer.
 pub struct Layer {
     layer: layer::Layer,
-    /// Of a model with this layer alone.
+    index: usize,
     config: ModelConfig,
 }
 
 impl Layer {
     /// Layer `index` of a model of `config`.
     pub fn new(config: &ModelConfig, index: usize, mut weights: Weights) -> Result<Self, Error> {
-        Ok(Self {
-            layer: layer::Layer::new(index, config, &mut weights.0)?,
-            config: ModelConfig { layer_types: vec![config.layer_types[index]], ..config.clone() },
-        })
+        let layer = layer::Layer::new(index, config, &mut weights.0)?;
+        Ok(Self { layer, index, config: config.clone() })
     }
 
-    /// The residual stream after this layer. `observe` is called with each pass.
+    /// The residual stream after this layer. `carried` has been through all earlier layers, and
+    /// `observe` is called with each pass.
     pub fn forward(
         &self,
         prompts: &Prompts,
         hidden: &[f32],
+        carried: &mut Carried,
         mut observe: Option<&mut dyn FnMut(Trace)>,
     ) -> Vec<f32> {
-        let Self { layer, config } = self;
+        let &Self { ref layer, index, ref config } = self;
         let (ops, width) = (Accelerator::cpu(), config.hidden_size);
-        let rotary = Rotary::new(config.rotary_dim, config.rope_theta);
+        let (rotary, owner) = (config.rotary(config.layer_types[index]), config.pool_owner(index));
+        let is_read_later =
+            (index + 1..config.layer_types.len()).any(|at| config.pool_owner(at) == index);
         let (mut pools, mut output) = (Pools::default(), Vec::with_capacity(hidden.len()));
-        for pass in &prompts.passes {
+        for (number, pass) in prompts.passes.iter().enumerate() {
             let input = tensor(&hidden[output.len()..][..pass.tokens.len() * width], width);
             let layout = Layout::new(pass, &rotary);
-            pools.reserve(&ops, config, pass);
             let normed = ops.rms_norm(input.clone(), &layer.input_layernorm);
-            let mixed =
-                pools.with(0, |pool| layer.mix(&ops, normed.clone(), pool, &layout, Rows::All));
+            let mix = |pool| layer.mix(&ops, normed.clone(), pool, &layout, Rows::All);
+            let copy = |pool: &Tensor<2>| ops.pool(Some(pool.clone()), pool.dims());
+            let mixed = if owner == index {
+                pools.reserve(&ops, config, index..index + 1, pass);
+                pools.with(index, |pool| {
+                    let (mixed, pool) = mix(pool);
+                    carried.pools.extend(is_read_later.then(|| ((index, number), copy(&pool))));
+                    (mixed, pool)
+                })
+            } else {
+                mix(copy(&carried.pools[&(owner, number)])).0
+            };
             let middle = layer.add_mixed(&ops, mixed.clone(), input);
             let gated = layer.gate(&ops, middle.normed.clone());
             // The next layer takes its own norm, so any will do here.
-            let end =
-                layer.add_gated(&ops, gated.clone(), middle.hidden.clone(), &layer.input_layernorm);
+            let (per_layer, norm) = (carried.per_layer.get(number), &layer.input_layernorm);
+            let end = layer.add_gated(&ops, gated.clone(), middle.hidden.clone(), per_layer, norm);
             output.extend(values(end.hidden.clone()));
             if let Some(observe) = &mut observe {
                 observe(Trace {
@@ -145,7 +193,7 @@ impl Layer {
 /// The final norm and the head.
 pub struct Readout {
     norm: RmsNorm,
-    head: PointerHead,
+    head: Head,
     width: usize,
 }
 
@@ -154,7 +202,7 @@ impl Readout {
     pub fn new(config: &ModelConfig, mut weights: Weights) -> Result<Self, Error> {
         Ok(Self {
             norm: weights.0.rms_norm("norm", config.hidden_size, config)?,
-            head: PointerHead::new(config, &mut weights.0)?,
+            head: Head::new(config, &mut weights.0)?,
             width: config.hidden_size,
         })
     }
@@ -168,15 +216,17 @@ impl Readout {
         let features = values(self.head.features(&ops, normed));
         let rows: Vec<_> = features.chunks_exact(features.len() / read.len()).collect();
         let logits = |QuestionReads { options, answer }: &QuestionReads| {
-            options.iter().map(|&option| self.head.logit(rows[*answer], rows[option])).collect()
+            let logit = |(number, &option): (_, &usize)| {
+                self.head.logit(rows[*answer], number, rows[option])
+            };
+            options.iter().enumerate().map(logit).collect()
         };
         prompts.questions.iter().map(logits).collect()
     }
 }
 
 fn tensor(values: &[f32], width: usize) -> Tensor<2> {
-    let data = TensorData::new(values.to_vec(), [values.len() / width, width]);
-    Tensor::from_data(data, (Accelerator::cpu().device(), DType::F32))
+    matrix(values.to_vec(), values.len() / width, Accelerator::cpu().device())
 }
 
 fn values(tensor: Tensor<2>) -> Vec<f32> {

@@ -1,12 +1,14 @@
 //! Seeded random weights, made directly in their packed form.
 
+use std::sync::Arc;
+
 use burn::tensor::{Bytes, Device};
 use decider_kernels::{Format, Matrix, MatrixPart};
 use half::f16;
 
-use super::{Embedding, Weights};
+use super::{Embedding, EmbeddingRows, Weights};
+use crate::Error;
 use crate::folder::MAX_RECORD_BYTES;
-use crate::{Error, ModelConfig};
 
 /// Distinct rows of a synthetic embedding table; the rest repeat them and take no memory.
 const EMBEDDING_ROWS: usize = 1024;
@@ -46,7 +48,7 @@ impl Noise {
     }
 }
 
-pub(super) struct Synthetic {
+pub(crate) struct Synthetic {
     format: Format,
     device: Device,
     noise: Noise,
@@ -57,15 +59,11 @@ impl Synthetic {
         Self { format, device: device.clone(), noise: Noise(1) }
     }
 
-    pub fn embedding(&mut self, config: &ModelConfig) -> Embedding {
-        let rows = config.vocab_size.min(EMBEDDING_ROWS);
-        let bytes =
-            bytes::Bytes::from(self.noise.packed(self.format, rows * config.hidden_size, 1.0));
-        let mut embedding = Embedding::new(config.hidden_size);
-        for _ in 0..config.vocab_size.div_ceil(rows) {
-            embedding.push(rows, self.format, bytes.clone());
-        }
-        embedding
+    pub fn embedding(&mut self, tokens: usize, width: usize) -> Embedding {
+        let (rows, format) = (tokens.min(EMBEDDING_ROWS), self.format);
+        let file = Arc::new(bytes::Bytes::from(self.noise.packed(format, rows * width, 1.0)));
+        let part = EmbeddingRows { rows, format, file, offset: 0 };
+        Embedding::new(width, vec![part; tokens.div_ceil(rows)])
     }
 }
 
@@ -76,7 +74,8 @@ impl Weights for Synthetic {
 
     fn matrix(&mut self, name: &str, [rows, columns]: [usize; 2]) -> Result<Matrix, Error> {
         // As the converter would store and split it.
-        let format = if name.starts_with("head.") { Format::F32 } else { self.format };
+        let exact = name.starts_with("head.") || name.contains(".router.");
+        let format = if exact { Format::F32 } else { self.format };
         let part_rows = MAX_RECORD_BYTES / format.bytes(columns) / 2 * 2;
         let part = |first: usize| {
             let rows = part_rows.min(rows - first);
@@ -88,7 +87,7 @@ impl Weights for Synthetic {
 
     fn floats(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>, Error> {
         let (centre, spread) = match shape {
-            _ if name.ends_with("norm.weight") => (1.0, 0.3),
+            [_] if name.ends_with("weight") || name.contains("scal") => (1.0, 0.3),
             // Memories of tens to thousands of tokens.
             _ if name.ends_with("decay") => (-2.0, 1.5),
             [_, columns] => (0.0, (3.0 / *columns as f32).sqrt()),

@@ -1,7 +1,8 @@
 //! The self-check against kernels with one planted fault.
 
 use decider_kernels::{
-    AttentionCore, DeltaNetCore, DeviceChoice, LayerNorm, Layout, RmsNorm, Rows,
+    Activation, AttentionCore, BranchNorm, DeltaNetCore, DeviceChoice, Experts, LayerNorm, Layout,
+    Pointwise, RmsNorm, Rows,
 };
 use futures_lite::future::block_on;
 
@@ -18,6 +19,7 @@ enum Fault {
     State,
 }
 
+#[derive(Clone)]
 struct Faulty(Accelerator, Fault);
 
 impl Faulty {
@@ -44,18 +46,27 @@ impl Ops for Faulty {
         if self.1 == Fault::Product { y * 2.0 } else { y }
     }
 
-    fn swiglu(&self, x: Tensor<2>, weight: &Matrix) -> Tensor<2> {
-        self.0.swiglu(x, weight)
+    fn glu(&self, x: Tensor<2>, weight: &Matrix, activation: Activation) -> Tensor<2> {
+        self.0.glu(x, weight, activation)
+    }
+
+    fn pointwise(&self, x: Tensor<2>, steps: &Pointwise) -> Tensor<2> {
+        self.0.pointwise(x, steps)
+    }
+
+    fn experts(&self, x: Tensor<2>, logits: Tensor<2>, experts: &Experts) -> Tensor<2> {
+        self.0.experts(x, logits, experts)
     }
 
     fn add_projection(
         &self,
         x: Tensor<2>,
         weight: &Matrix,
+        branch: Option<&BranchNorm>,
         residual: Tensor<2>,
         norm: &RmsNorm,
     ) -> (Tensor<2>, Tensor<2>) {
-        self.0.add_projection(x, weight, residual, norm)
+        self.0.add_projection(x, weight, branch, residual, norm)
     }
 
     fn attention(

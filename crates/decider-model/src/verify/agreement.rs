@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use decider_core::{Json, Question, Request};
+use decider_core::{Json, Question, Request, most_probable};
 use serde::Serialize;
 
 use super::Case;
@@ -31,7 +31,7 @@ impl Agreement {
                 let mut error = 1.0;
                 if let Some((was, is)) = was.zip(is).filter(|(was, is)| was.len() == is.len()) {
                     error = was.iter().zip(is).map(|(a, b)| (a - b).abs()).fold(0.0, f64::max);
-                    if top(was) != top(is) {
+                    if most_probable(was) != most_probable(is) {
                         agreement.changed.push(describe(&case.request, index, was, is));
                     }
                 }
@@ -57,12 +57,6 @@ impl fmt::Display for Agreement {
     }
 }
 
-/// The first of equals wins, as in an answer.
-fn top(probabilities: &[f64]) -> usize {
-    (0..probabilities.len())
-        .fold(0, |best, at| if probabilities[at] > probabilities[best] { at } else { best })
-}
-
 fn describe(request: &str, index: usize, was: &[f64], is: &[f64]) -> String {
     let request = Request::from_json(request.as_bytes()).ok();
     let question = request.as_ref().and_then(|request| request.questions.get_index(index));
@@ -77,7 +71,7 @@ fn describe(request: &str, index: usize, was: &[f64], is: &[f64]) -> String {
         _ => (&Json::Null, Vec::new()),
     };
     let [was, is] = [was, is].map(|probabilities| {
-        let best = top(probabilities);
+        let best = most_probable(probabilities);
         let name = names.get(best).cloned().unwrap_or_else(|| format!("level {best}"));
         format!("{name} ({:.2})", probabilities[best])
     });

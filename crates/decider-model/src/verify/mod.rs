@@ -2,21 +2,24 @@
 //!
 //! Two comparisons make a chain: the unquantized model, as the converter ran it, against figures
 //! published for a known release; and this device against the converter's run of the stored weights.
+//! A version 2 checkpoint brings answers of its own, which this device must give too.
 
 mod agreement;
+mod goldens;
 mod release;
 
-use decider_core::{Answer, Request};
+use decider_core::{Answer, Dialect, Request};
 use serde::{Deserialize, Serialize};
 
 pub use agreement::Agreement;
+pub use goldens::{GOLDENS, text_goldens};
 pub use release::Release;
 
-use crate::folder::Manifest;
+use crate::folder::{Manifest, Source};
 use crate::{Engine, Error, Format};
 
 /// How far a device may be from the converter. Quantized products are rounded differently on each:
-/// to f16 tiles, or to 16-bit activations.
+/// to f16 tiles, or to 16-bit activations. Version 2's readout rounds to bfloat16 in any format.
 const FLOAT_TOLERANCE: f64 = 0.002;
 const PACKED_TOLERANCE: f64 = 0.02;
 
@@ -28,7 +31,7 @@ pub type Probabilities = Vec<Vec<f64>>;
 pub struct Case {
     /// In the wire format. As text, which keeps the order and the spelling that the prompt shows.
     pub request: String,
-    /// Its `usage.input_tokens`.
+    /// Its `usage.input_tokens`, or 0 where a source does not say.
     pub input_tokens: usize,
     /// From the unquantized model.
     pub probabilities: Probabilities,
@@ -41,7 +44,7 @@ pub struct Case {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// `files`, `device`, `replay` or `published`.
+    /// `files`, `device`, `replay`, `published` or `goldens`.
     pub name: &'static str,
     /// `None` if there was nothing to check against.
     pub passed: Option<bool>,
@@ -54,6 +57,15 @@ impl Check {
         Self { name, passed: passed.into(), detail: detail.into() }
     }
 
+    fn of_failure(error: &Error) -> Option<Self> {
+        let name = match error {
+            Error::Damaged { .. } | Error::Unreadable { .. } => "files",
+            Error::SelfCheck { .. } => "device",
+            _ => return None,
+        };
+        Some(Self::new(name, false, error.to_string()))
+    }
+
     /// Compares what some model `found` with `expected`, which `source` describes.
     fn compare(
         name: &'static str,
@@ -62,7 +74,10 @@ impl Check {
         tolerance: f64,
         source: &str,
     ) -> Self {
-        let miscounted = expected.iter().zip(found).find(|(a, b)| a.input_tokens != b.input_tokens);
+        let miscounted = expected
+            .iter()
+            .zip(found)
+            .find(|(a, b)| ![0, b.input_tokens].contains(&a.input_tokens));
         if let Some((expected, found)) = miscounted {
             let [expected, found] = [expected.input_tokens, found.input_tokens];
             let detail = format!("a prompt has {found} tokens, and {expected} in {source}");
@@ -91,16 +106,7 @@ pub struct Report {
 impl Report {
     /// For a model that could not be loaded, if its files or the device are the reason.
     pub fn of_failure(error: &Error) -> Option<Self> {
-        let name = match error {
-            Error::Damaged { .. } | Error::Unreadable { .. } => "files",
-            Error::SelfCheck { .. } => "device",
-            _ => return None,
-        };
-        Some(Self {
-            passed: false,
-            checks: vec![Check::new(name, false, error.to_string())],
-            accuracy: None,
-        })
+        Some(Self { passed: false, checks: vec![Check::of_failure(error)?], accuracy: None })
     }
 }
 
@@ -147,15 +153,27 @@ impl Manifest {
 
 impl Engine {
     /// Replays the manifest's evidence on this device, and compares a known release with its
-    /// published figures. `proceed` is asked between passes whether to go on.
+    /// published figures. `source` is the engine's folder, from which any goldens are read.
+    /// `proceed` is asked between passes whether to go on.
     pub async fn verify(
         &mut self,
+        source: &impl Source,
         mut proceed: impl AsyncFnMut() -> bool,
     ) -> Result<Report, Error> {
         let manifest = self.manifest().clone();
         let format = manifest.quantization.format;
-        let files =
-            format!("all {} matched their SHA-256 when they were loaded", manifest.files().count());
+        // The others were checked when they were loaded.
+        let mut files = Check::new(
+            "files",
+            true,
+            format!("all {} match their SHA-256", manifest.files().count()),
+        );
+        // From a source that has to fetch it, a tower is checked when it is first wanted.
+        if manifest.vision_records.first().is_some_and(|entry| source.hold(&entry.file).is_some())
+            && let Err(error) = self.load_vision(source, &mut |_| ()).await
+        {
+            files = Check::of_failure(&error).ok_or(error)?;
+        }
         let device = match self.gpu_rejected() {
             Some(error) => Check::new("device", false, format!("{error}; the CPU was used")),
             None => {
@@ -164,7 +182,8 @@ impl Engine {
         };
 
         let found = self.replay(&manifest.evidence, &mut proceed).await?;
-        let tolerance = if format == Format::F32 { FLOAT_TOLERANCE } else { PACKED_TOLERANCE };
+        let is_exact = format == Format::F32 && manifest.config.dialect == Dialect::Pointer;
+        let tolerance = if is_exact { FLOAT_TOLERANCE } else { PACKED_TOLERANCE };
         let replay = match &as_stored(&manifest.evidence)[..] {
             [] => Check::new("replay", None, "no answers were recorded when it was converted"),
             stored => Check::compare("replay", stored, &found, tolerance, "the converter's record"),
@@ -178,7 +197,8 @@ impl Engine {
             (None, None) => Check::new("published", None, "no figures are known for this model"),
         };
 
-        let checks = vec![Check::new("files", true, files), device, replay, published];
+        let mut checks = vec![files, device, replay, published];
+        checks.extend(self.check_goldens(source, &mut proceed).await?);
         Ok(Report {
             passed: checks.iter().all(|check| check.passed != Some(false)),
             checks,
@@ -195,26 +215,20 @@ impl Engine {
         let invalid = |error| Error::InvalidModel(format!("a request of its evidence: {error}"));
         let parse = |case: &Case| Request::from_json(case.request.as_bytes()).map_err(invalid);
         let requests = cases.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-        let mut job = self.start(&requests);
-        while job.step().await? {
-            if !job.is_done() && !proceed().await {
-                return Err(Error::Cancelled);
+        let responses = self.start(&requests).finish_while(proceed).await?;
+        let answered = cases.iter().zip(responses).map(|(case, response)| match response {
+            Ok(response) => Ok(Case {
+                request: case.request.clone(),
+                input_tokens: response.usage.input_tokens,
+                probabilities: response.answers.values().map(probabilities).collect(),
+                quantized: None,
+            }),
+            // No answer is a wrong answer, which is what the caller is looking for.
+            Err(Error::NonFinite { .. } | Error::Request(_)) => {
+                Ok(Case { probabilities: Vec::new(), quantized: None, ..case.clone() })
             }
-        }
-        let answered =
-            cases.iter().zip(job.finish().await?).map(|(case, response)| match response {
-                Ok(response) => Ok(Case {
-                    request: case.request.clone(),
-                    input_tokens: response.usage.input_tokens,
-                    probabilities: response.answers.values().map(probabilities).collect(),
-                    quantized: None,
-                }),
-                // No answer is a wrong answer, which is what the caller is looking for.
-                Err(Error::NonFinite { .. } | Error::Request(_)) => {
-                    Ok(Case { probabilities: Vec::new(), quantized: None, ..case.clone() })
-                }
-                Err(error) => Err(error),
-            });
+            Err(error) => Err(error),
+        });
         answered.collect()
     }
 }

@@ -65,7 +65,7 @@ mod tests {
 
     #[test]
     fn every_release_passes_on_its_own_figures_and_fails_on_one_fault() {
-        assert_eq!(RELEASES.len(), 4);
+        assert_eq!(RELEASES.len(), 5);
         for release in RELEASES.iter() {
             for case in &release.cases {
                 let request = Request::from_json(case.request.as_bytes()).unwrap();
@@ -78,7 +78,8 @@ mod tests {
                 release.check(&found, Format::F32).passed
             };
             assert_eq!(passes(|_| ()), Some(true));
-            assert_eq!(passes(|case| case.input_tokens += 1), Some(false));
+            let is_counted = release.cases[0].input_tokens > 0;
+            assert_eq!(passes(|case| case.input_tokens += 1), Some(!is_counted));
             assert_eq!(passes(|case| case.probabilities[0][1] += 0.004), Some(false));
         }
     }

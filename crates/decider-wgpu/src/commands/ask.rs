@@ -2,10 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, Read};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use decider_core::limits::MAX_REQUEST_BYTES;
-use decider_core::{Answer, Json, Question, Request, Response};
+use decider_core::limits::{MAX_IMAGE_BYTES, MAX_REQUEST_BYTES};
+use decider_core::{Answer, Image, Json, Question, Request, Response};
 use decider_model::Options;
 use futures_lite::future::block_on;
 
@@ -18,7 +18,7 @@ pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
     /// The text to judge.
-    #[arg(long, short, allow_hyphen_values = true, required_unless_present = "request")]
+    #[arg(long, short, allow_hyphen_values = true, required_unless_present_any = ["request", "image"])]
     state: Option<String>,
     /// Read a whole request, as the server takes it, from a file or with - from standard input.
     #[arg(long, value_name = "FILE", conflicts_with_all = ["state", "noul", "choice", "score"])]
@@ -32,8 +32,8 @@ pub struct Args {
     /// A rating on levels, lowest first. May be repeated.
     #[arg(long, value_name = "QUESTION=LOW,HIGH", allow_hyphen_values = true)]
     score: Vec<String>,
-    /// Known so that it can be refused by name.
-    #[arg(long, hide = true)]
+    /// A PNG, JPEG, WebP or GIF file that the model sees before the state. Up to four.
+    #[arg(long, value_name = "FILE")]
     image: Vec<PathBuf>,
     /// Refuse a prompt that does not fit the model's window, instead of cutting it.
     #[arg(long)]
@@ -54,7 +54,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
         let parts: Vec<_> = parts
             .chain(cut.questions.iter().map(|name| format!("the start of {}", printable(name))))
             .collect();
-        let window = engine.manifest().max_length;
+        let window = engine.max_length();
         terminal::notice(format!(
             "warning: cut to fit the window of {window} tokens: {}",
             parts.join(", ")
@@ -66,21 +66,20 @@ pub fn run(args: &Args) -> Result<(), Error> {
 }
 
 fn request(args: &Args) -> Result<Request, Error> {
-    if !args.image.is_empty() {
-        return Err(Error::Usage(
-            "--image is not supported: the engine reads text only".to_owned(),
-        ));
+    let mut request = match &args.request {
+        Some(path) => Request::from_json(&read(path, MAX_REQUEST_BYTES)?)
+            .map_err(decider_model::Error::from)?,
+        None => Request::new(args.state.as_deref().unwrap_or_default(), questions(args)?),
+    };
+    for path in &args.image {
+        let unusable = |error| Error::Usage(format!("{}: {error}", path.display()));
+        request.images.push(Image::new(read(path, MAX_IMAGE_BYTES)?).map_err(unusable)?);
     }
-    if let Some(path) = &args.request {
-        let mut body = Vec::new();
-        let limit = MAX_REQUEST_BYTES as u64 + 1;
-        let read = match path.to_str() {
-            Some("-") => io::stdin().take(limit).read_to_end(&mut body),
-            _ => File::open(path).and_then(|file| file.take(limit).read_to_end(&mut body)),
-        };
-        read.map_err(Error::io(format!("cannot read {}", path.display())))?;
-        return Ok(Request::from_json(&body).map_err(decider_model::Error::from)?);
-    }
+    request.validate().map_err(decider_model::Error::from)?;
+    Ok(request)
+}
+
+fn questions(args: &Args) -> Result<Vec<(String, Question)>, Error> {
     let mut questions = Vec::new();
     for (index, text) in args.noul.iter().enumerate() {
         questions.push((format!("noul_{index}"), Question::noul(text.as_str())));
@@ -98,9 +97,17 @@ fn request(args: &Args) -> Result<Request, Error> {
             "ask at least one --noul, --choice or --score question".to_owned(),
         ));
     }
-    let request = Request::new(args.state.as_deref().unwrap_or_default(), questions);
-    request.validate().map_err(decider_model::Error::from)?;
-    Ok(request)
+    Ok(questions)
+}
+
+/// A file, or with `-` standard input, up to one byte past `limit`.
+fn read(path: &Path, limit: usize) -> Result<Vec<u8>, Error> {
+    let (mut bytes, limit) = (Vec::new(), limit as u64 + 1);
+    let read = match path.to_str() {
+        Some("-") => io::stdin().take(limit).read_to_end(&mut bytes),
+        _ => File::open(path).and_then(|file| file.take(limit).read_to_end(&mut bytes)),
+    };
+    read.map(|_| bytes).map_err(Error::io(format!("cannot read {}", path.display())))
 }
 
 /// `question=a,b` as the question and its items.

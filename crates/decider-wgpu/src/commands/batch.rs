@@ -10,11 +10,9 @@ use super::{AskingArgs, ModelArgs};
 use crate::batch::{self, Journal, Layout, OutputFormat};
 use crate::error::Error;
 use crate::questions::QuestionFile;
-use crate::rows::{Row, Rows};
+use crate::rows::{NAMED_FAULTS, Row, Rows};
 use crate::terminal::{self, printable};
 
-/// Bad rows that are also named on standard error.
-const NAMED_FAULTS: u64 = 10;
 /// Bad rows that are held while looking for the first sound one.
 const LOOKAHEAD: usize = 100;
 
@@ -60,9 +58,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
     let mut rows = Rows::open(&args.input, &args.asking.input, &args.asking.state.columns())?;
     let total = count(args)?;
     let outcome = answer(args, questions.as_ref(), out, &mut rows, total);
-    rows.assumptions()
-        .iter()
-        .for_each(|text| terminal::notice(format!("note: {}", printable(text))));
+    rows.show_assumptions();
     outcome
 }
 
@@ -161,7 +157,7 @@ fn answer(
             bad += u64::from(outcome.is_err());
             match outcome {
                 Ok(response) => cut += u64::from(response.truncated.is_some()),
-                Err(fault) if bad <= NAMED_FAULTS => bar.suspend(|| {
+                Err(fault) if bad <= NAMED_FAULTS as u64 => bar.suspend(|| {
                     terminal::notice(format!("line {}: {}", row.line, printable(&fault.message)))
                 }),
                 Err(_) => {}

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use decider_convert::{CalibrationSet, MAX_CALIBRATION_TOKENS, StagedFolder};
 use decider_core::{Json, Request};
-use decider_model::folder::{MANIFEST, Manifest};
+use decider_model::folder::{MANIFEST, Manifest, total_size};
 use indicatif::DecimalBytes;
 
 use super::{Method, Quant};
@@ -33,6 +33,9 @@ pub struct Args {
     /// Do not record the model's answers, which `verify` replays, or compare them with published ones.
     #[arg(long)]
     no_evidence: bool,
+    /// Leave out the vision tower. The model then reads text only.
+    #[arg(long)]
+    no_vision: bool,
     /// Replace a model that is already in DIR.
     #[arg(long)]
     force: bool,
@@ -40,7 +43,7 @@ pub struct Args {
 
 pub fn run(args: &Args) -> Result<(), Error> {
     let mut conversion = Conversion::new(Some(args.quant.into()), args.method.map(Into::into))?;
-    conversion.evidence = !args.no_evidence;
+    (conversion.evidence, conversion.vision) = (!args.no_evidence, !args.no_vision);
     if let Some(path) = &args.calibration {
         if conversion.calibration.is_none() {
             return Err(Error::Usage(
@@ -48,6 +51,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
             ));
         }
         conversion.calibration = Some(CalibrationSet::Own(read_calibration(path)?));
+        conversion.insists = true;
     }
     let Located::Checkpoint(source) = models::locate(&args.model)? else {
         return Err(Error::Usage(format!(
@@ -61,7 +65,10 @@ pub fn run(args: &Args) -> Result<(), Error> {
     // Again, since a conversion takes minutes.
     check_destination(&args.out, args.force)?;
     staged.commit()?;
-    let size = DecimalBytes(manifest.files().map(|entry| entry.size as u64).sum());
+    let mut size = DecimalBytes(total_size(manifest.files())).to_string();
+    if let tower @ 1.. = total_size(&manifest.vision_records) {
+        size += &format!(", of which {} are for images", DecimalBytes(tower));
+    }
     terminal::notice(format!(
         "Wrote {} at {}: {size}",
         manifest.name, manifest.quantization.format
@@ -88,7 +95,7 @@ fn read_calibration(path: &Path) -> Result<Vec<Request>, Error> {
             bad(format!("not a request with a state and questions: {reason}"))
         })?);
     }
-    rows.assumptions().into_iter().for_each(terminal::notice);
+    rows.show_assumptions();
     Ok(requests)
 }
 

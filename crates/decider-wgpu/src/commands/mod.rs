@@ -122,7 +122,12 @@ impl ModelArgs {
     }
 
     fn folder(&self) -> Result<PathBuf, Error> {
-        prepare(self.name(), self.quant.map(Format::from), self.method.map(Into::into))
+        prepare(
+            self.name(),
+            self.quant.map(Format::from),
+            self.method.map(Into::into),
+            self.device.into(),
+        )
     }
 
     pub fn load_prepared(&self, folder: &Path, options: Options) -> Result<Engine, Error> {

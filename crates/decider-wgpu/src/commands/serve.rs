@@ -50,17 +50,12 @@ pub struct Args {
     /// Keep no states or responses from earlier requests.
     #[arg(long)]
     no_prefix_cache: bool,
-    /// Known so that it can be refused by name.
-    #[arg(long, hide = true)]
+    /// Load the vision tower now, and fail without one. Otherwise the first image loads it.
+    #[arg(long)]
     vision: bool,
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    if args.vision {
-        return Err(Error::Usage(
-            "--vision is not supported: the engine reads text only".to_owned(),
-        ));
-    }
     // An empty key is more likely a variable that was never set than a wish for no key.
     if args
         .api_key
@@ -108,6 +103,7 @@ fn options(args: &Args) -> Options {
     let mut options = Options::default();
     options.model_name = args.model_name.clone();
     options.strict_window = args.strict_window;
+    options.vision = args.vision;
     options.max_batch = args.max_batch;
     if let Some(tokens) = args.max_batch_tokens {
         options.runner.pass_tokens = options.runner.pass_tokens.min(tokens);

@@ -1,6 +1,7 @@
 //! `verify`.
 
 use decider_model::Options;
+use decider_model::folder::LocalFolder;
 use decider_model::verify::Report;
 use futures_lite::future::block_on;
 
@@ -23,7 +24,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
         Ok(mut engine) => {
             let notice = format!("Verifying {} on {}", engine.name(), engine.device().name);
             terminal::notice(terminal::printable(&notice));
-            block_on(engine.verify(async || true))?
+            block_on(engine.verify(&LocalFolder::new(&folder), async || true))?
         }
         Err(error) => Report::of_failure(&error).ok_or(error)?,
     };

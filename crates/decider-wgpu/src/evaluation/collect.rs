@@ -3,25 +3,23 @@
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::rc::Rc;
-use std::time::Duration;
 
-use decider_core::{Answer, Request};
+use decider_core::Request;
 use decider_model::Format;
+use decider_model::verify::probabilities;
 use serde::Serialize;
 
 use super::labels::{LabelArgs, Scale};
+use super::latency::{Latency, TIMED_ROWS};
 use super::{Sample, Series, saved, subject};
 use crate::batch;
 use crate::commands::{AskingArgs, ModelArgs};
 use crate::error::Error;
 use crate::questions::{QuestionFile, options};
-use crate::rows::{Fields, Row, Rows, cell, is_request};
+use crate::rows::{Fields, NAMED_FAULTS, Row, Rows, cell, is_request};
 use crate::terminal::{self, printable};
 
-/// The first rows are asked one at a time, as a gate would ask them, to measure latency.
-const TIMED_ROWS: usize = 20;
 const EXCERPT_CHARACTERS: usize = 160;
-const NAMED_FAULTS: usize = 10;
 
 #[derive(clap::Args)]
 pub struct SourceArgs {
@@ -42,15 +40,6 @@ pub struct Identity {
     pub id: Option<String>,
     pub name: Option<String>,
     pub quant: Option<Format>,
-}
-
-#[derive(Clone, Serialize)]
-pub struct Latency {
-    /// Of one row asked alone.
-    pub median_ms: f64,
-    pub p95_ms: f64,
-    /// Of all rows, most of them in shared passes.
-    pub rows_per_second: f64,
 }
 
 #[derive(Default)]
@@ -79,10 +68,7 @@ pub fn collect(args: &SourceArgs, questions: Option<&QuestionFile>) -> Result<Co
     let mut reader = Rows::open(&args.input, &args.asking.input, &wanted.collect::<Vec<_>>())?;
     let in_table = reader.columns().is_some();
     let rows = reader.by_ref().collect::<Result<Vec<_>, _>>()?;
-    reader
-        .assumptions()
-        .iter()
-        .for_each(|text| terminal::notice(format!("note: {}", printable(text))));
+    reader.show_assumptions();
 
     let mut collected = Collected { rows: rows.len(), ..Collected::default() };
     if !args.model.is_named() && rows.iter().any(|row| saved::is_saved(&row.fields)) {
@@ -332,18 +318,6 @@ impl Collected {
     }
 }
 
-impl Latency {
-    fn of(mut times: Vec<Duration>, rows: usize) -> Self {
-        let rows_per_second = rows as f64 / times.iter().sum::<Duration>().as_secs_f64();
-        times.truncate(TIMED_ROWS);
-        times.sort_unstable();
-        let at = |percent: usize| {
-            times[(times.len() * percent).div_ceil(100) - 1].as_micros() as f64 / 1000.0
-        };
-        Self { median_ms: at(50), p95_ms: at(95), rows_per_second }
-    }
-}
-
 /// The fields that must not reach the model in a whole row: labels, and earlier answers.
 fn hidden(args: &SourceArgs, fields: &Fields, questions: &[&String]) -> Vec<String> {
     let is_saved = saved::is_saved(fields);
@@ -354,14 +328,4 @@ fn hidden(args: &SourceArgs, fields: &Fields, questions: &[&String]) -> Vec<Stri
         })
         .cloned()
         .collect()
-}
-
-fn probabilities(answer: &Answer) -> Vec<f64> {
-    match answer {
-        Answer::Noul { noul } => saved::both(*noul),
-        Answer::Choice { probabilities, .. } | Answer::Score { probabilities, .. } => {
-            probabilities.values().copied().collect()
-        }
-        _ => unreachable!("the engine gives only these three kinds"),
-    }
 }

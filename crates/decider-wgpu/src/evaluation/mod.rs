@@ -3,6 +3,7 @@
 pub mod collect;
 pub mod html;
 pub mod labels;
+mod latency;
 pub mod metrics;
 mod plots;
 pub mod policy;

@@ -4,7 +4,8 @@ use decider_core::QuestionKind;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::collect::{Collected, Identity, Latency};
+use super::collect::{Collected, Identity};
+use super::latency::Latency;
 use super::metrics::{self, Estimate, Measures};
 use super::{Sample, Series, decimal, subject};
 use crate::terminal::{self, printable};

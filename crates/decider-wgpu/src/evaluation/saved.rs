@@ -90,7 +90,7 @@ fn from_columns(fields: &Fields, file: &QuestionFile) -> Result<Answers, String>
 }
 
 /// No and yes. The rounding keeps 1 − 0.9 out of the bin below 0.1.
-pub fn both(yes: f64) -> Vec<f64> {
+fn both(yes: f64) -> Vec<f64> {
     vec![((1.0 - yes) * 1e10).round() / 1e10, yes]
 }
 

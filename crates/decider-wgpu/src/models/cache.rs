@@ -6,6 +6,7 @@ use std::{env, fs, io};
 
 use decider_convert::hub::is_id;
 use decider_convert::{Sink, StagedFolder};
+use decider_core::Dialect;
 use decider_model::Format;
 use decider_model::folder::{MANIFEST, Manifest, Method, VERSION, sha256};
 use futures_lite::future::block_on;
@@ -20,7 +21,7 @@ use crate::terminal;
 const STAMP: &str = "source.stamp";
 
 /// Raised when conversion comes to record more, so that cached folders are made again.
-const CONTENTS: u32 = 1;
+const CONTENTS: u32 = 2;
 
 const KEY_LENGTH: usize = 12;
 
@@ -31,7 +32,12 @@ pub fn converted(source: &CheckpointSource, conversion: &Conversion) -> Result<P
     let key = &sha256((source.identity() + variant).as_bytes())[..KEY_LENGTH];
     let folder = root()?.join("models").join(format!("{}-{key}-{format}", source.name()));
     let stamp = format!("{VERSION}.{CONTENTS}\n{}\n{}", source.identity(), source.stamp()?);
-    let is_current = || fs::read_to_string(folder.join(STAMP)).is_ok_and(|found| found == stamp);
+    // A model that cannot be calibrated is cached here too, for those who leave the method open.
+    let is_current = || {
+        fs::read_to_string(folder.join(STAMP)).is_ok_and(|found| found == stamp)
+            && !(conversion.insists
+                && manifest_of(&folder).is_some_and(|it| it.quantization.method == Method::Nearest))
+    };
     if is_current() {
         return Ok(folder);
     }
@@ -48,6 +54,10 @@ pub fn converted(source: &CheckpointSource, conversion: &Conversion) -> Result<P
         staged.commit()?;
     }
     Ok(folder)
+}
+
+fn manifest_of(folder: &Path) -> Option<Manifest> {
+    Manifest::parse(&fs::read(folder.join(MANIFEST)).ok()?).ok()
 }
 
 /// Marks `folder` to be converted again, if it is one of the cache's. Returns whether it was.
@@ -103,11 +113,14 @@ fn is_ours(name: &str) -> bool {
 
 impl Cached {
     fn read(folder: PathBuf, folder_name: String) -> Self {
-        let manifest =
-            fs::read(folder.join(MANIFEST)).ok().and_then(|bytes| Manifest::parse(&bytes).ok());
+        let manifest = manifest_of(&folder);
         let stamp = fs::read_to_string(folder.join(STAMP)).unwrap_or_default();
         let source = stamp.lines().nth(1).and_then(|identity| identity.rsplit_once('@'));
-        let origins = manifest.iter().flat_map(|manifest| [&manifest.checkpoint, &manifest.base]);
+        let origins = manifest.iter().flat_map(|manifest| {
+            // A version 2 checkpoint holds its own torso, so its base was never downloaded for it.
+            let base = Some(&manifest.base).filter(|_| manifest.config.dialect == Dialect::Pointer);
+            base.into_iter().chain([&manifest.checkpoint])
+        });
         let on_the_hub =
             origins.filter(|origin| origin.revision.is_some() && is_id(&origin.repository));
         let downloads: Vec<_> =

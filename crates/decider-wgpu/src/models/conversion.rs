@@ -1,11 +1,13 @@
 //! How a checkpoint is to be converted, and what the user is told while it is.
 
+use std::path::Path;
 use std::time::Duration;
 
 use decider_convert::{CalibrationSet, Progress, Stage};
-use decider_model::Format;
-use decider_model::folder::{Manifest, Method};
+use decider_model::folder::{LocalFolder, Manifest, Method};
 use decider_model::verify::Release;
+use decider_model::{DeviceChoice, Engine, Format, Options};
+use futures_lite::future::block_on;
 use indicatif::{HumanDuration, ProgressBar};
 
 use crate::error::Error;
@@ -18,7 +20,12 @@ pub struct Conversion {
     pub format: Format,
     /// Without one, rounding is to nearest.
     pub calibration: Option<CalibrationSet>,
+    /// Whether a model that cannot be calibrated is refused, rather than rounded to nearest.
+    pub insists: bool,
     pub evidence: bool,
+    pub vision: bool,
+    /// Where the model is about to be loaded, and so has to fit.
+    pub device: Option<DeviceChoice>,
 }
 
 impl Conversion {
@@ -32,7 +39,10 @@ impl Conversion {
         Ok(Self {
             format,
             calibration: calibrated.then_some(CalibrationSet::BuiltIn),
+            insists: method == Some(Method::Calibrated),
             evidence: true,
+            vision: true,
+            device: None,
         })
     }
 }
@@ -81,4 +91,17 @@ pub fn show_evidence(manifest: &Manifest) {
         ),
         None => {}
     }
+}
+
+/// Fails unless the model in `folder` gives a sample of the answers that its checkpoint came with.
+pub fn replay_sample(folder: &Path, device: DeviceChoice) -> Result<(), Error> {
+    let folder = LocalFolder::new(folder);
+    let mut engine = block_on(Engine::load(&folder, device, Options::default(), &mut drop))?;
+    if let Some(sample) = block_on(engine.verify_sample(&folder, async || true))? {
+        terminal::notice(format!(
+            "On {} of its own golden questions, the mean error is {:.4}. `verify` replays them all.",
+            sample.questions, sample.mean_error
+        ));
+    }
+    Ok(())
 }

@@ -6,14 +6,15 @@ mod disk;
 mod download;
 mod http;
 mod hub;
+mod memory;
 mod source;
 pub mod starter;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use decider_model::Format;
 use decider_model::folder::{MANIFEST, Manifest, Method};
+use decider_model::{DeviceChoice, Format};
 
 pub use conversion::Conversion;
 pub use source::CheckpointSource;
@@ -38,10 +39,13 @@ pub fn prepare(
     model: &str,
     format: Option<Format>,
     method: Option<Method>,
+    device: DeviceChoice,
 ) -> Result<PathBuf, Error> {
     let folder = match locate(model)? {
         Located::Checkpoint(source) => {
-            return cache::converted(&source, &Conversion::new(format, method)?);
+            let conversion =
+                Conversion { device: Some(device), ..Conversion::new(format, method)? };
+            return cache::converted(&source, &conversion);
         }
         Located::Converted(folder) => folder,
     };

@@ -7,13 +7,15 @@ use decider_convert::{
     CHECKPOINT_FILES, Checkpoint, ConvertError, LocalRepository, Options, Repository, StagedFolder,
     hub,
 };
+use decider_model::DeviceChoice;
 use decider_model::folder::{Manifest, Origin};
 use futures_lite::future::block_on;
 
-use super::conversion::{Conversion, show_evidence, show_progress};
+use super::conversion::{Conversion, replay_sample, show_evidence, show_progress};
 use super::hub::HubRepository;
-use super::{disk, starter};
+use super::{disk, memory, starter};
 use crate::error::Error;
+use crate::terminal;
 
 enum Place {
     Folder(LocalRepository),
@@ -115,10 +117,11 @@ impl CheckpointSource {
         };
         let mut files: Vec<_> =
             CHECKPOINT_FILES.iter().map(|file| folder.path().join(file)).collect();
-        let base = block_on(decider_convert::base_origin(folder))?;
-        if let Some(entries) =
-            self.base_folder(&base).and_then(|base| fs::read_dir(base.path()).ok())
-        {
+        let torso = match block_on(decider_convert::base_origin(folder))? {
+            Some(base) => self.base_folder(&base),
+            None => Some(folder.clone()),
+        };
+        if let Some(entries) = torso.and_then(|torso| fs::read_dir(torso.path()).ok()) {
             files.extend(entries.flatten().map(|entry| entry.path()));
         }
         files.sort();
@@ -134,29 +137,50 @@ impl CheckpointSource {
         conversion: &Conversion,
         sink: &mut StagedFolder,
     ) -> Result<Manifest, Error> {
-        let Conversion { format, ref calibration, evidence } = *conversion;
+        let Conversion { format, insists, evidence, vision, device, .. } = *conversion;
         // From the small files alone, so that nothing large is fetched in vain.
-        let base = self.base(
-            &block_on(decider_convert::base_origin(&self.place))
-                .map_err(|error| self.advised(error))?,
-        )?;
-        let estimate = block_on(decider_convert::estimate(&self.place, &base, format))?;
+        let origin = block_on(decider_convert::base_origin(&self.place))
+            .map_err(|error| self.advised(error))?;
+        let separate = origin.map(|origin| self.base(&origin)).transpose()?;
+        let base = separate.as_ref().unwrap_or(&self.place);
+        let estimate = block_on(decider_convert::estimate(&self.place, base, format, vision))?;
+        let fits = |device| memory::require(self.name(), format, &estimate, device);
+        device.map(fits).transpose()?;
+        let mut calibration = conversion.calibration.clone();
+        if calibration.take_if(|_| !estimate.calibrates).is_some() {
+            let limit = format!("{} is a Gemma 4, which cannot be calibrated", self.name());
+            if insists {
+                return Err(Error::Usage(format!("{limit}; use q8, or --method nearest")));
+            }
+            terminal::notice(format!(
+                "{limit}. Rounding to nearest changes more answers than q8 does."
+            ));
+        }
         let bytes = estimate.bytes + calibration.as_ref().map_or(0, |_| estimate.calibration_bytes);
         disk::require(sink.destination(), bytes, "free some, or use another folder")?;
 
         let checkpoint = block_on(Checkpoint::open(&self.place))?;
         let mut options = Options::new(self.origin.clone(), format);
-        options.base_revision = base.commit();
-        (options.calibration, options.evidence) = (calibration.clone(), evidence);
+        options.base_revision = separate.as_ref().and_then(Place::commit);
+        (options.calibration, options.evidence, options.vision) = (calibration, evidence, vision);
         let manifest = block_on(decider_convert::convert(
             checkpoint,
-            &base,
+            base,
             &options,
             sink,
             &mut show_progress(),
         ))?;
         if evidence {
             show_evidence(&manifest);
+        }
+        if evidence && manifest.goldens.is_some() {
+            let device = device.unwrap_or(DeviceChoice::Auto);
+            match fits(device) {
+                Ok(()) => replay_sample(&sink.partial(), device)?,
+                Err(error) => {
+                    terminal::notice(format!("Its goldens were not replayed, since {error}"))
+                }
+            }
         }
         Ok(manifest)
     }

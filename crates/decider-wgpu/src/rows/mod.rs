@@ -18,11 +18,15 @@ use lines::Lines;
 pub use state::{StateArgs, is_request};
 
 use crate::error::Error;
+use crate::terminal::{self, printable};
 
 pub type Fields = IndexMap<String, Json>;
 
 /// The field that a line of plain text, or a JSON value that is no object, is put in.
 const TEXT: &str = "text";
+
+/// So many bad rows are also named on standard error.
+pub const NAMED_FAULTS: usize = 10;
 
 pub struct Row {
     /// Where it begins in the file, from 1.
@@ -136,8 +140,8 @@ impl Rows {
         }
     }
 
-    /// What was assumed about the file so far, for the user to check.
-    pub fn assumptions(&self) -> Vec<String> {
+    /// Tells the user what was assumed about the file so far.
+    pub fn show_assumptions(&self) {
         let (skipped, short) = match &self.reader {
             Reader::Table(table) => (table.lines_above, table.first_short),
             _ => (0, None),
@@ -152,12 +156,9 @@ impl Rows {
                 "line {line} is not UTF-8, and is read as Windows-1252; --encoding names another"
             )
         });
-        title
-            .into_iter()
-            .chain(legacy)
-            .chain(short)
-            .map(|text| format!("{}: {text}", self.name.display()))
-            .collect()
+        for text in title.into_iter().chain(legacy).chain(short) {
+            terminal::notice(printable(&format!("note: {}: {text}", self.name.display())));
+        }
     }
 
     fn read(&mut self) -> io::Result<Option<Row>> {

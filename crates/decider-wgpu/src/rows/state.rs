@@ -5,7 +5,7 @@ use decider_core::{Json, Request};
 use super::{Fields, TEXT, cell, find, plain_name};
 use crate::questions::QuestionFile;
 
-#[derive(clap::Args, Debug)]
+#[derive(clap::Args, Debug, Default)]
 #[group(multiple = false)]
 pub struct StateArgs {
     /// The column or field that holds the state.
@@ -86,9 +86,9 @@ impl StateArgs {
             ("questions".to_owned(), asked),
         ]);
         if is_request(fields) || (!in_table && !self.is_chosen() && fields.contains_key("state")) {
-            // So that a request with a picture is refused, not answered without it.
+            // A request must never be answered without what it came with.
             body.extend(
-                ["images", "assets"]
+                ["images", "assets", "audio"]
                     .into_iter()
                     .filter_map(|key| Some((key.to_owned(), fields.get(key)?.clone()))),
             );

@@ -1,4 +1,4 @@
-//! From a request's body to its JSON, within the limits.
+//! From a request's body to its JSON and its files, within the limits.
 
 use std::convert::Infallible;
 use std::io::{self, Read};
@@ -8,8 +8,8 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
-use decider_core::RequestError;
-use decider_core::limits::MAX_REQUEST_BYTES;
+use decider_core::limits::{MAX_IMAGES, MAX_REQUEST_BYTES};
+use decider_core::{Parts, RequestError};
 use futures_lite::{future, stream};
 use http_body_util::BodyExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -37,6 +37,13 @@ pub struct Upload {
     /// Present if it is multipart.
     boundary: Option<String>,
     held: Held,
+}
+
+/// A body without its encoding.
+pub struct Content {
+    pub json: Vec<u8>,
+    /// The other parts of a multipart body.
+    pub parts: Parts,
 }
 
 /// A share of [`MAX_BYTES_IN_FLIGHT`].
@@ -92,8 +99,8 @@ impl Upload {
         Ok(Self { bytes, encoding, boundary, held })
     }
 
-    /// The JSON text. This can take a while, so call it off the thread that speaks HTTP.
-    pub fn decode(self) -> Result<(Vec<u8>, Held), Refusal> {
+    /// This can take a while, so call it off the thread that speaks HTTP.
+    pub fn decode(self) -> Result<(Content, Held), Refusal> {
         let Self { bytes, encoding, boundary, mut held } = self;
         let bytes = match encoding {
             Encoding::Identity => bytes,
@@ -103,8 +110,8 @@ impl Upload {
         };
         held.grow_to(bytes.len())?;
         match boundary {
-            Some(boundary) => Ok((future::block_on(request_part(bytes, boundary))?, held)),
-            None => Ok((bytes, held)),
+            Some(boundary) => Ok((future::block_on(split(bytes, boundary))?, held)),
+            None => Ok((Content { json: bytes, parts: Parts::new() }, held)),
         }
     }
 }
@@ -136,18 +143,24 @@ fn unzstd(mut frames: &[u8]) -> io::Result<Vec<u8>> {
 }
 
 /// TypeSafe's SDKs send the JSON as the part `request`, and each image as a part of its own.
-async fn request_part(bytes: Vec<u8>, boundary: String) -> Result<Vec<u8>, Refusal> {
-    let mut parts = multer::Multipart::new(stream::once(Ok::<_, Infallible>(bytes)), boundary);
-    let mut request = None;
-    while let Some(part) = parts.next_field().await.map_err(unreadable)? {
-        if part.name() != Some("request") || request.is_some() {
-            let reason =
-                "this model reads text only, so the one part allowed is `request`".to_owned();
+async fn split(bytes: Vec<u8>, boundary: String) -> Result<Content, Refusal> {
+    let mut fields = multer::Multipart::new(stream::once(Ok::<_, Infallible>(bytes)), boundary);
+    let mut parts = Parts::new();
+    while let Some(field) = fields.next_field().await.map_err(unreadable)? {
+        let name = field.name().unwrap_or_default().to_owned();
+        if parts.contains_key(&name) {
+            return Err(unreadable(format!("it has two parts named {name:?}")));
+        }
+        if parts.len() > MAX_IMAGES {
+            let reason = format!("expected at most {MAX_IMAGES} images, found more parts");
             return Err(RequestError::Invalid { path: vec!["assets".to_owned()], reason }.into());
         }
-        request = Some(part.bytes().await.map_err(unreadable)?.to_vec());
+        parts.insert(name, field.bytes().await.map_err(unreadable)?[..].into());
     }
-    request.ok_or_else(|| unreadable("it has no part named `request`"))
+    let json = parts
+        .shift_remove("request")
+        .ok_or_else(|| unreadable("it has no part named `request`"))?;
+    Ok(Content { json: json.to_vec(), parts })
 }
 
 fn boundary(headers: &HeaderMap) -> Result<Option<String>, Refusal> {

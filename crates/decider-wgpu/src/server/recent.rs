@@ -4,14 +4,20 @@ use decider_core::Response;
 use indexmap::IndexMap;
 use sha2::{Digest, Sha256};
 
+use super::body::Content;
+
 const ENTRIES: usize = 512;
 /// Of a response's JSON.
 const MAX_BYTES: usize = 8 << 10;
 
 pub type Key = [u8; 32];
 
-pub fn key(body: &[u8]) -> Key {
-    Sha256::digest(body).into()
+pub fn key(Content { json, parts }: &Content) -> Key {
+    let pieces = parts.iter().flat_map(|(name, file)| [name.as_bytes(), file]).chain([&json[..]]);
+    pieces
+        .fold(Sha256::new(), |all, piece| all.chain_update(Sha256::digest(piece)))
+        .finalize()
+        .into()
 }
 
 /// Least recently used first.

@@ -13,7 +13,7 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::sync::oneshot;
 
-use super::body::{Held, Upload};
+use super::body::{Content, Held, Upload};
 use super::health::Status;
 use super::recent::{self, Recent};
 use super::refusal::Refusal;
@@ -62,7 +62,8 @@ async fn system_one(
     request: HttpRequest,
 ) -> Result<Json<Timed<Response>>, Refusal> {
     let started = Instant::now();
-    let read = |json: &[u8]| Ok((Request::from_json(json)?, recent::key(json)));
+    let read =
+        |body: &Content| Ok((Request::from_parts(&body.json, &body.parts)?, recent::key(body)));
     let ((request, key), held) = receive(&shared, request, read).await?;
     if let Some(response) = recent(&shared).and_then(|mut recent| recent.get(&key)) {
         shared.metrics.repeated.inc();
@@ -80,7 +81,14 @@ async fn many_states(
     request: HttpRequest,
 ) -> Result<Json<Timed<Many>>, Refusal> {
     let started = Instant::now();
-    let (states, held) = receive(&shared, request, ManyStates::from_json).await?;
+    let read = |body: &Content| match body.parts.is_empty() {
+        true => ManyStates::from_json(&body.json),
+        false => {
+            let reason = "they belong to one state, so send a request for each".to_owned();
+            Err(RequestError::Invalid { path: vec!["assets".to_owned()], reason })
+        }
+    };
+    let (states, held) = receive(&shared, request, read).await?;
     let outcome = ask(&shared, states, held).await?;
     let responses = outcome.map_err(|(index, error)| Refusal::from(error).about_state(index))?;
     Ok(timed(Many { responses }, started))
@@ -106,12 +114,12 @@ async fn metrics(State(shared): Context) -> impl IntoResponse {
 async fn receive<T: Send + 'static>(
     shared: &Shared,
     request: HttpRequest,
-    read: fn(&[u8]) -> Result<T, RequestError>,
+    read: fn(&Content) -> Result<T, RequestError>,
 ) -> Result<(T, Held), Refusal> {
     let upload = Upload::receive(request, &shared.body_bytes).await?;
     let parsed = tokio::task::spawn_blocking(move || {
-        let (json, held) = upload.decode()?;
-        Ok((read(&json)?, held))
+        let (content, held) = upload.decode()?;
+        Ok((read(&content)?, held))
     });
     // Only a decoder's panic, on a body that it cannot make sense of, ends up here.
     let undecodable =

@@ -72,7 +72,8 @@ fn bad_arguments_are_refused_before_any_model_is_touched() {
     ask(&["--choice", "Which?"]).failed(2, &["--choice", "Which?"]);
     ask(&["--choice", "Which?=a,a"]).failed(2, &["two or more"]);
     ask(&["--score", "How?=a,b,c,d,e,f,g,h,i,j,k"]).failed(2, &["1 to 10 levels"]);
-    ask(&["--noul", "Is it?", "--image", "cat.png"]).failed(2, &["--image"]);
+    ask(&["--noul", "Is it?", "--image", "cat.png"]).failed(1, &["cannot read cat.png"]);
+    ask(&["--noul", "Is it?", "--image", "images/decoded.jsonl"]).failed(2, &["decoded.jsonl"]);
     assert!(!sandbox.path("cache").exists());
     sandbox.ask("nowhere").failed(2, &["nowhere", "neither a folder nor a Hub id"]);
 }

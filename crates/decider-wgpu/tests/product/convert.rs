@@ -19,7 +19,7 @@ type Replacement<'a> = Option<(&'a [usize], f32)>;
 
 /// The conversion fails with `words`, and leaves nothing behind.
 #[track_caller]
-fn assert_refused(sandbox: &Sandbox, model: &str, words: &[&str]) {
+pub fn assert_refused(sandbox: &Sandbox, model: &str, words: &[&str]) {
     sandbox.run(&["convert", model, "--out", "made/out"]).failed(1, words);
     assert_eq!(fs::read_dir(sandbox.path("made")).unwrap().count(), 0);
 }

@@ -14,8 +14,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
-use crate::recorded::{self, F32};
-use crate::sandbox::{LLAMA, QWEN, Sandbox};
+use crate::recorded::{self, BFLOAT16, F32};
+use crate::sandbox::{CODES, GEMMAS, LLAMA, QWEN, Sandbox, VISION};
 
 fn load(model: &str, quant: &str, device: DeviceChoice) -> Engine {
     let sandbox = Sandbox::new();
@@ -48,7 +48,7 @@ fn question(state: String) -> Request {
 
 #[test]
 fn the_plain_twins_give_the_references_answers() {
-    for model in [QWEN, LLAMA] {
+    for model in [QWEN, LLAMA].into_iter().chain(GEMMAS) {
         let mut engine = load(model, "f32", DeviceChoice::Cpu);
         engine.runner().set_ops(Plain);
         recorded::replay(&recorded::cases(model), F32, |body| post(&mut engine, body));
@@ -90,8 +90,8 @@ fn requests() -> impl Strategy<Value = Vec<Request>> {
     vec(request, 1..5)
 }
 
-fn check_sharing(quant: &str, device: DeviceChoice, bound: f64, cases: u32) {
-    let (mut alone, mut shared) = (load(QWEN, quant, device), load(QWEN, quant, device));
+fn check_sharing(model: &str, quant: &str, device: DeviceChoice, bound: f64, cases: u32) {
+    let (mut alone, mut shared) = (load(model, quant, device), load(model, quant, device));
     alone.runner().set_options(options(512, 0));
     let engines = std::cell::RefCell::new((&mut alone, &mut shared));
     let config = Config {
@@ -128,14 +128,16 @@ fn check_sharing(quant: &str, device: DeviceChoice, bound: f64, cases: u32) {
 
 #[test]
 fn any_mix_of_requests_gives_the_answers_of_each_alone_on_the_cpu() {
-    check_sharing("f32", DeviceChoice::Cpu, 0.001, 40);
-    check_sharing("q4", DeviceChoice::Cpu, 0.01, 40);
+    check_sharing(QWEN, "f32", DeviceChoice::Cpu, 0.001, 40);
+    check_sharing(QWEN, "q4", DeviceChoice::Cpu, 0.01, 40);
+    check_sharing(GEMMAS[0], "f32", DeviceChoice::Cpu, 0.001, 20);
+    check_sharing(CODES, "f32", DeviceChoice::Cpu, BFLOAT16.max, 20);
 }
 
 #[test]
 fn any_mix_of_requests_gives_the_answers_of_each_alone_on_the_gpu() {
-    check_sharing("f32", DeviceChoice::Gpu, 0.001, 3);
-    check_sharing("q4", DeviceChoice::Gpu, 0.01, 3);
+    check_sharing(QWEN, "f32", DeviceChoice::Gpu, 0.001, 3);
+    check_sharing(QWEN, "q4", DeviceChoice::Gpu, 0.01, 3);
 }
 
 #[test]
@@ -181,13 +183,46 @@ fn a_known_state_is_not_computed_again() {
 
 #[test]
 fn no_shader_is_compiled_after_loading() {
-    for model in [QWEN, LLAMA] {
+    for model in [QWEN, LLAMA, GEMMAS[0], GEMMAS[2], CODES] {
         let mut engine = load(model, "q8", DeviceChoice::Gpu);
         let compiled = engine.runner().accelerator().activity().shaders;
         for words in [0, 10, 25, 40, 600] {
             block_on(engine.system_one(&question("the ".repeat(words)))).unwrap();
         }
         assert_eq!(engine.runner().accelerator().activity().shaders, compiled, "{model}");
+    }
+}
+
+#[test]
+fn a_state_is_known_by_its_pictures_too() {
+    let mut engine = load(VISION, "f32", DeviceChoice::Cpu);
+    let mut computed = |name: &str| {
+        let before = engine.runner().counters();
+        recorded::replay(&recorded::case(VISION, name), F32, |body| post(&mut engine, body));
+        engine.runner().counters().since(before).tokens
+    };
+    // These two have the same token ids.
+    let [first, other, again] = ["png/square", "png/other-square", "png/square"].map(&mut computed);
+    assert!(first == other && again < first, "{first} {other} {again}");
+}
+
+#[test]
+fn version_2_reuses_a_state_only_whole_and_shares_nothing_of_its_questions() {
+    let mut engine = load(CODES, "f32", DeviceChoice::Cpu);
+    let state = "the money ".repeat(30);
+    let questions = ["Is it?", "Is it late?"].map(|text| (text.to_owned(), Question::noul(text)));
+    for (state, is_known) in
+        [(state.clone(), false), (state.clone(), true), (state + "back", false)]
+    {
+        let request = Request::new(state, questions.clone());
+        let (group, before) =
+            (engine.prompt(&request).unwrap().groups.remove(0), engine.runner().counters());
+        block_on(engine.system_one(&request)).unwrap();
+        let saved = if is_known { group.state.len() } else { 0 };
+        assert_eq!(
+            engine.runner().counters().since(before).tokens as usize,
+            group.tokens() - saved
+        );
     }
 }
 
@@ -210,7 +245,7 @@ fn memory_stays_flat_over_many_lengths() {
 #[ignore = "slow: a model of the 2B's size"]
 fn both_devices_agree_at_full_size() {
     let question = QuestionTokens { ids: vec![5, 6, 7, 8], options: vec![0, 1, 2] };
-    let group = PromptGroup { state: vec![1, 2, 248_000], questions: vec![question] };
+    let group = PromptGroup::new(vec![1, 2, 248_000], vec![question]);
     let [cpu, gpu] = [DeviceChoice::Cpu, DeviceChoice::Gpu].map(|device| {
         let accelerator = block_on(Accelerator::open(device)).unwrap();
         let model = Model::synthetic(&ModelConfig::qwen3_5_2b(), Format::Q4, accelerator.device());

@@ -11,11 +11,10 @@ use serde_json::{Value, json};
 
 use crate::recorded::{self, F32};
 use crate::sandbox::{QWEN, Sandbox};
-use crate::server::{JSON, status_line};
+use crate::server::{JSON, MULTIPART, multipart, status_line};
 
 const ROUTE: &str = "/v1/systemone";
 const BODY: &[u8] = br#"{"state": "a secret", "questions": {"q": {"instructions": "Is it?"}}}"#;
-const MULTIPART: (&str, &str) = ("content-type", "multipart/form-data; boundary=cut");
 const LIMIT: usize = 16 << 20;
 
 fn gzip(bytes: &[u8]) -> Vec<u8> {
@@ -26,18 +25,6 @@ fn gzip(bytes: &[u8]) -> Vec<u8> {
 
 fn zstd(bytes: &[u8]) -> Vec<u8> {
     compress_to_vec(bytes, CompressionLevel::Fastest)
-}
-
-fn multipart(parts: &[(&str, &[u8])]) -> Vec<u8> {
-    let part = |&(name, bytes): &(&str, &[u8])| {
-        [
-            format!("--cut\r\ncontent-disposition: form-data; name=\"{name}\"\r\n\r\n").as_bytes(),
-            bytes,
-            b"\r\n",
-        ]
-        .concat()
-    };
-    parts.iter().flat_map(part).chain(*b"--cut--\r\n").collect()
 }
 
 #[test]
@@ -125,13 +112,6 @@ fn compressed_and_multipart_bodies_get_the_references_answer() {
         let reply = server.send("POST", ROUTE, &[kind, ("content-encoding", encoding)], &sent);
         recorded::replay(cases, F32, |_| (reply.status, reply.json()));
     }
-    let with_image = server.send(
-        "POST",
-        ROUTE,
-        &[MULTIPART],
-        &multipart(&[("request", body), ("asset-0", b"GIF89a")]),
-    );
-    assert!(with_image.status == 422 && with_image.text.contains("text only"));
 }
 
 #[test]

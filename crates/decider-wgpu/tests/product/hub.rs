@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use crate::hub_imitation::*;
-use crate::sandbox::{QWEN, Sandbox};
+use crate::sandbox::{CODES, QWEN, Sandbox, copy};
 
 #[track_caller]
 fn assert_answers(sandbox: &Sandbox, model: &str) {
@@ -185,4 +185,26 @@ fn offline_a_missing_tokenizer_is_not_replaced() {
     }
     sandbox.variables.push(("HF_HUB_OFFLINE", "1".to_owned()));
     sandbox.run(&["convert", RELEASE, "--out", "out"]).failed(1, &["not in the cache"]);
+}
+
+#[test]
+fn a_model_too_large_for_the_machine_is_refused_before_the_download() {
+    let (mut sandbox, hub) = sandbox_with_hub(Mode::Sound);
+    sandbox.variables.push(("DECIDER_WGPU_MEMORY", "0.0001".to_owned()));
+    sandbox.ask(RELEASE).failed(1, &["too large at q8", "it needs", "this machine has 100.00 kB"]);
+    assert_eq!(hub.lock().unwrap().count(&["get", ".safetensors "]), 0);
+    // Another machine may have room for it.
+    sandbox.convert(RELEASE, "q8");
+}
+
+#[test]
+fn a_version_2_release_needs_no_base() {
+    let (sandbox, hub) = sandbox_with_hub(Mode::Sound);
+    copy(&sandbox.path(CODES), &sandbox.path("hub/example/codes"));
+    assert_eq!(
+        sandbox.ask("example/codes").json()["answers"],
+        sandbox.ask(CODES).json()["answers"]
+    );
+    let hub = hub.lock().unwrap();
+    assert_eq!(hub.count(&["example/codes"]), hub.requests.len());
 }

@@ -1,7 +1,7 @@
 //! The reference's answers, and how near ours must be.
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, fixtures};
 
@@ -14,6 +14,9 @@ pub struct Tolerance {
 
 /// One step of the rounding to four decimals, and a margin.
 pub const F32: Tolerance = Tolerance { max: 0.0003, mean: 0.0001 };
+/// Version 2 rounds its logits to bfloat16. At the micro model's size and temperature, one step
+/// the other way moves a probability by up to a quarter of 0.25 / 14.
+pub const BFLOAT16: Tolerance = Tolerance { max: 0.0045, mean: 0.0005 };
 pub const Q8: Tolerance = Tolerance { max: 0.04, mean: 0.008 };
 
 #[derive(Deserialize)]
@@ -30,9 +33,16 @@ pub struct Case {
     pub expected: Vec<String>,
 }
 
+pub fn case(model: &str, name: &str) -> [Case; 1] {
+    [cases(model).into_iter().find(|case| case.name == name).unwrap()]
+}
+
 pub fn cases(model: &str) -> Vec<Case> {
-    let lines =
-        std::fs::read_to_string(fixtures().join(model).with_file_name("answers.jsonl")).unwrap();
+    cases_in(model, "answers.jsonl")
+}
+
+pub fn cases_in(model: &str, file: &str) -> Vec<Case> {
+    let lines = std::fs::read_to_string(fixtures().join(model).with_file_name(file)).unwrap();
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
@@ -55,6 +65,15 @@ pub fn replay(cases: &[Case], tolerance: Tolerance, mut post: impl FnMut(&str) -
     }
     let mean = all.iter().sum::<f64>() / all.len() as f64;
     assert!(mean <= tolerance.mean, "the mean error is {mean}");
+}
+
+/// Replays all of `model`'s cases through a server.
+pub fn parity(model: &str, device: &str, quant: &str, tolerance: Tolerance) {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&[model, "--device", device, "--quant", quant]);
+    let (_, health) = server.get("/health");
+    assert_eq!((&health["device"], &health["quant"]), (&json!(device), &json!(quant)));
+    replay(&cases(model), tolerance, |body| server.post(body));
 }
 
 impl Sandbox {

@@ -9,6 +9,11 @@ use tempfile::TempDir;
 
 pub const QWEN: &str = "qwen-micro/decider";
 pub const LLAMA: &str = "llama-micro/decider";
+pub const VISION: &str = "vision-micro/decider";
+/// In the layouts of E2B and E4B, of 12B, and of 26B-A4B.
+pub const GEMMAS: [&str; 3] =
+    ["gemma-micro/decider", "gemma-unified-micro/decider", "gemma-moe-micro/decider"];
+pub const CODES: &str = "codes-micro/decider";
 
 pub const BATCH: [&str; 8] =
     ["batch", QWEN, "--device", "cpu", "--quant", "f32", "--questions", "q.yaml"];

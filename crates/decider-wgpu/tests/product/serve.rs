@@ -1,16 +1,8 @@
 use serde_json::{Value, json};
 
-use crate::recorded::{self, F32, Q8, Tolerance};
+use crate::recorded::{self, F32, Q8, parity};
 use crate::sandbox::{LLAMA, QWEN, Sandbox};
 use crate::server::JSON;
-
-fn parity(model: &str, device: &str, quant: &str, tolerance: Tolerance) {
-    let sandbox = Sandbox::new();
-    let server = sandbox.serve(&[model, "--device", device, "--quant", quant]);
-    let (_, health) = server.get("/health");
-    assert_eq!((&health["device"], &health["quant"]), (&json!(device), &json!(quant)));
-    recorded::replay(&recorded::cases(model), tolerance, |body| server.post(body));
-}
 
 #[test]
 fn answers_are_the_references_on_the_cpu() {

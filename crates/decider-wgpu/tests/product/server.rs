@@ -11,6 +11,7 @@ use ureq::http::{HeaderMap, Request};
 use crate::sandbox::Sandbox;
 
 pub const JSON: (&str, &str) = ("content-type", "application/json");
+pub const MULTIPART: (&str, &str) = ("content-type", "multipart/form-data; boundary=cut");
 
 pub struct Server {
     pub child: Child,
@@ -140,4 +141,16 @@ pub fn status_line(stream: &TcpStream) -> String {
     let mut line = String::new();
     BufReader::new(stream).read_line(&mut line).unwrap();
     line.trim().to_owned()
+}
+
+pub fn multipart(parts: &[(&str, &[u8])]) -> Vec<u8> {
+    let part = |&(name, bytes): &(&str, &[u8])| {
+        [
+            format!("--cut\r\ncontent-disposition: form-data; name=\"{name}\"\r\n\r\n").as_bytes(),
+            bytes,
+            b"\r\n",
+        ]
+        .concat()
+    };
+    parts.iter().flat_map(part).chain(*b"--cut--\r\n").collect()
 }

@@ -1,9 +1,9 @@
-// Causal attention with an online softmax. A workgroup takes 16 (token, head) queries that share a
+// Attention with an online softmax. A workgroup takes 16 (token, head) queries that share a
 // key head, so keys and values are read once for the group, and walks their path 64 keys at a time.
 // Thread (tx, ty) holds queries 4·ty to 4·ty + 3 as the components of its vectors. It scores keys
 // tx, tx + 16, … of a step, and sums the fours tx, tx + 16, … of the values.
 
-struct Params { heads: u32, kv_heads: u32, reads_only: u32 }
+struct Params { heads: u32, kv_heads: u32, reads_only: u32, window: u32, projected_fours: u32 }
 
 @group(0) @binding(0) var<storage, read> queries: array<vec4<f32>>;
 @group(0) @binding(1) var<storage, read> plan: array<vec4<u32>>;
@@ -38,7 +38,12 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let token = query / sharing;
     let head = group.y * sharing + query % sharing;
     let query_start = ((tile.x + token) * params.heads + head) * FOURS;
-    let keys = tile.z + (min(group.z * 16u + 16u, count) - 1u) / sharing + 1u;
+    // The positions that each query sees, and those that any of the group does.
+    let rows = tile.x + token;
+    let ends = vec4(end_of(rows.x), end_of(rows.y), end_of(rows.z), end_of(rows.w));
+    let starts = ends - min(ends, vec4(params.window));
+    let first_end = end_of(tile.x + group.z * 16u / sharing);
+    let keys = end_of(tile.x + (min(group.z * 16u + 16u, count) - 1u) / sharing);
     let kv_fours = params.kv_heads * FOURS;
 
     var peak = vec4(MASKED);
@@ -50,8 +55,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     //@end
     //@end
 
-    var cursor = tile.w;
-    for (var first = 0u; first < keys; first += 64u) {
+    var cursor = tile.z;
+    for (var first = first_end - min(first_end, params.window); first < keys; first += 64u) {
         let position = min(first + thread, keys - 1u);
         while position >= plan[cursor].y {
             cursor++;
@@ -63,15 +68,19 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         let key$k = entries[tx + 16u * $ku];
         var score$k = vec4(0.0);
         //@end
-        for (var four = 0u; four < FOURS; four++) {
-            let at = query_start + four;
-            let four_queries = mat4x4(queries[at.x], queries[at.y], queries[at.z], queries[at.w]);
+        // Four at a turn, which keeps 32,768 keys of the widest head within lavapipe's count.
+        for (var four = 0u; four < FOURS; four += 4u) {
+            //@for n 4
+            let at$n = query_start + four + $nu;
+            let queries$n = mat4x4(queries[at$n.x], queries[at$n.y], queries[at$n.z], queries[at$n.w]);
             //@for k 4
-            score$k += pool[key$k + four] * four_queries;
+            score$k += pool[key$k + four + $nu] * queries$n;
+            //@end
             //@end
         }
         //@for k 4
-        let hidden$k = vec4(first + tx + 16u * $ku) > tile.z + token;
+        let place$k = vec4(first + tx + 16u * $ku);
+        let hidden$k = (place$k < starts) | (place$k >= ends);
         score$k = select(score$k, vec4(MASKED), hidden$k);
         //@end
         peaks[thread] = max(max(score0, score1), max(score2, score3));
@@ -113,13 +122,17 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     if wanted[$q] < count && tx + 16u * $su < FOURS {
         var value = sum$s_$q / total[$q];
         //@if GATED
-        let row = (tile.x + token[$q]) * 2u * (params.heads * FOURS + kv_fours);
+        let row = (tile.x + token[$q]) * params.projected_fours;
         value *= sigmoid(projected[row + (2u * head[$q] + 1u) * FOURS + four$s]);
         //@end
         out[(out_row[$q] * params.heads + head[$q]) * FOURS + four$s] = value;
     }
     //@end
     //@end
+}
+
+fn end_of(row: u32) -> u32 {
+    return plan[TOKENS + 2u * row + 1u].y;
 }
 
 // exp of a number that is at most zero, kept within the range where WGSL defines it.

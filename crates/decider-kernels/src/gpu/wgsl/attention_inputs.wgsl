@@ -8,6 +8,9 @@ struct Params {
     query_stride: u32,
     rotary_dim: u32,
     eps: f32,
+    width: u32,
+    query_scale: f32,
+    norms_values: u32,
 }
 
 @group(0) @binding(0) var<storage, read> projected: array<f32>;
@@ -37,16 +40,20 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let head = select(group.y - params.heads, group.y, is_query);
     let query_width = params.heads * params.query_stride;
     let kv_width = params.kv_heads * dim;
-    let start = token * (query_width + 2u * kv_width)
+    let start = token * params.width
         + select(query_width + head * dim, head * params.query_stride, is_query);
 
-    var scale = 1.0;
+    // Of the head, and of its values.
+    var scales = vec2(1.0);
     //@if NORMED
-    var squares = 0.0;
+    let values = start + select(kv_width, 0u, is_query);
+    var squares = vec2(0.0);
     for (var column = thread; column < dim; column += THREADS) {
-        squares += projected[start + column] * projected[start + column];
+        let both = vec2(projected[start + column], projected[values + column]);
+        squares += both * both;
     }
-    scale = inverseSqrt(workgroup_sum(vec2(squares, 0.0), thread).x / f32(dim) + params.eps);
+    scales = inverseSqrt(workgroup_sum(squares, thread) / f32(dim) + params.eps);
+    scales.y = select(1.0, scales.y, params.norms_values != 0u);
     //@end
 
     let pairs = params.rotary_dim / 2u;
@@ -60,10 +67,10 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
                 + select(partner, -partner, column < pairs) * rotation[angle + pairs];
         }
         if is_query {
-            queries[(token * params.heads + head) * dim + column] = value * scale / sqrt(f32(dim));
+            queries[(token * params.heads + head) * dim + column] = value * scales.x * params.query_scale;
         } else {
-            pool[entry + column] = value * scale;
-            pool[entry + kv_width + column] = projected[start + kv_width + column];
+            pool[entry + column] = value * scales.x;
+            pool[entry + kv_width + column] = projected[start + kv_width + column] * scales.y;
         }
     }
 }

@@ -1,6 +1,7 @@
 // y = x · Wᵀ on packed weights. A workgroup of 16 × 16 threads computes HEIGHT tokens by 64 weight
 // rows. Each step unpacks one 32-wide block of both into workgroup memory; sums are always f32.
-// Workgroups along z each sum their own stretch of the blocks into their own copy of y.
+// Workgroups along z each sum their own stretch of the blocks into their own copy of y. With
+// ROUTED they each take one expert instead: its rows of W, and the slots in its list as tokens.
 
 struct Params {
     tokens: u32,
@@ -8,14 +9,21 @@ struct Params {
     rows: u32,
     // The word of `w` where the scales begin.
     scales: u32,
-    first_output: u32,
+    // Where `w` begins in the whole matrix.
+    first_row: u32,
     outputs: u32,
-    swiglu: u32,
+    gated: u32,
+    activation: u32,
+    expert_rows: u32,
+    slots_per_row: u32,
 }
 
 @group(0) @binding(0) var<storage, read> x: array<vec4<f32>>;
 @group(0) @binding(2) var<storage, read_write> y: array<f32>;
-@group(0) @binding(3) var<uniform> params: Params;
+//@if ROUTED
+@group(0) @binding(3) var<storage, read> lists: array<u32>;
+//@end
+@group(0) @binding(3 + $ROUTED) var<uniform> params: Params;
 
 // One f16 of a word. Small weights have subnormal scales, which `unpack2x16float` may flush to zero.
 fn half_at(word: u32, index: u32) -> f32 {
@@ -107,7 +115,26 @@ fn main(
     @builtin(local_invocation_index) thread: u32,
 ) {
     let first_token = group.x * HEIGHT;
-    let first_row = group.y * 64u;
+    //@if DENSE
+    let tokens = params.tokens;
+    let rows = vec2(0u, params.rows);
+    let blocks = vec2(group.z, group.z + 1u) * params.blocks / groups.z;
+    // What makes a row of `w` a column of the product.
+    let shift = params.first_row;
+    //@end
+    //@if ROUTED
+    let expert = params.first_row / params.expert_rows + group.z;
+    let list = expert * (1u + params.tokens);
+    let tokens = lists[list];
+    let own = vec2(expert, expert + 1u) * params.expert_rows;
+    let rows = min(max(own, vec2(params.first_row)) - params.first_row, vec2(params.rows));
+    let blocks = vec2(0u, params.blocks);
+    let shift = params.first_row - own.x;
+    if first_token >= tokens || rows.x + group.y * 64u >= rows.y {
+        return;
+    }
+    //@end
+    let first_row = rows.x + group.y * 64u;
     // A thread owns weight rows 4·tx to 4·tx + 3, which sit in lanes tx, tx + 16, and so on.
     let tx = thread % 16u;
     let ty = thread / 16u;
@@ -116,14 +143,17 @@ fn main(
     let lane = thread / 4u;
     let quarter = thread % 4u;
     let swizzled = lane ^ (quarter * 2u);
-    let w_row = min(first_row + lane % 16u * 4u + lane / 16u, params.rows - 1u);
-    let x_start = min(first_token + lane, params.tokens - 1u) * params.blocks * 8u + quarter * 2u;
+    let w_row = min(first_row + lane % 16u * 4u + lane / 16u, rows.y - 1u);
+    var x_row = min(first_token + lane, tokens - 1u);
+    //@if ROUTED
+    x_row = lists[list + 1u + x_row] / params.slots_per_row;
+    //@end
+    let x_start = x_row * params.blocks * 8u + quarter * 2u;
 
     //@for r ROWS
     var sum$r = vec4(0.0);
     //@end
-    let end = (group.z + 1u) * params.blocks / groups.z;
-    for (var block = group.z * params.blocks / groups.z; block < end; block++) {
+    for (var block = blocks.x; block < blocks.y; block++) {
         put(quarter * 64u + swizzled, unpack(w_row * params.blocks + block, quarter));
         if lane < HEIGHT {
             let at = x_start + block * 8u;
@@ -153,27 +183,34 @@ fn main(
         workgroupBarrier();
     }
 
+    let row = first_row + tx * 4u;
     //@for r ROWS
-    store(sum$r, first_token + ty + 16u * $ru, first_row + tx * 4u, group.z);
+    let token$r = first_token + ty + 16u * $ru;
+    if token$r < tokens && row < rows.y {
+        //@if DENSE
+        let y_row = group.z * tokens + token$r;
+        //@end
+        //@if ROUTED
+        let y_row = lists[list + 1u + token$r];
+        //@end
+        store(sum$r, y_row * params.outputs, row + shift, rows.y - row);
+    }
     //@end
 }
 
-fn store(sums: vec4<f32>, token: u32, row: u32, split: u32) {
-    if token >= params.tokens {
-        return;
-    }
-    let start = (split * params.tokens + token) * params.outputs + params.first_output;
-    if params.swiglu != 0u {
-        let gated = silu(sums).xz * sums.yw;
+// At most `count` of four sums, the first of which is `column` of the product.
+fn store(sums: vec4<f32>, start: u32, column: u32, count: u32) {
+    if params.gated != 0u {
+        let gated = activate(sums, params.activation).xz * sums.yw;
         //@for c 2
-        if row + 2u * $cu < params.rows {
-            y[start + row / 2u + $cu] = gated[$c];
+        if 2u * $cu < count {
+            y[start + column / 2u + $cu] = gated[$c];
         }
         //@end
     } else {
         //@for c 4
-        if row + $cu < params.rows {
-            y[start + row + $cu] = sums[$c];
+        if $cu < count {
+            y[start + column + $cu] = sums[$c];
         }
         //@end
     }

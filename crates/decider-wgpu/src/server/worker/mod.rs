@@ -99,15 +99,8 @@ impl Worker<'_> {
         abandoned: &impl Fn() -> bool,
     ) -> Result<Results, EngineError> {
         let before = self.engine.runner().counters();
-        let run = async {
-            let mut job = self.engine.start_prepared(states);
-            while job.step().await? {
-                if !job.is_done() && abandoned() {
-                    return Err(EngineError::Cancelled);
-                }
-            }
-            job.finish().await
-        };
+        let run =
+            async { self.engine.start_prepared(states).finish_while(async || !abandoned()).await };
         // wgpu meets some uses of a lost device with a panic.
         let results = catch_unwind(AssertUnwindSafe(|| block_on(run)))
             .unwrap_or_else(|_| Err(DeviceError::Failed("its runtime panicked".to_owned()).into()));

@@ -23,7 +23,7 @@ fn a_lost_device_is_replaced_and_the_request_is_answered() {
     let source = CheckpointSource::find(fixture.join("decider").to_str().unwrap()).unwrap();
     source
         .convert(
-            &Conversion { format: Format::F32, calibration: None, evidence: false },
+            &Conversion { evidence: false, ..Conversion::new(Some(Format::F32), None).unwrap() },
             &mut staged,
         )
         .unwrap();

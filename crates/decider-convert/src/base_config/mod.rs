@@ -1,0 +1,134 @@
+//! A base model's `config.json`.
+
+mod gemma;
+mod vision;
+
+use decider_core::Dialect;
+use decider_core::plan::CONV_HISTORY;
+use decider_model::{Architecture, LayerType, ModelConfig};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::checkpoint::Description;
+use crate::repository::{parse_json, require};
+use crate::{ConvertError, Repository};
+
+pub(crate) const FILE: &str = "config.json";
+
+#[derive(Deserialize)]
+struct Text {
+    vocab_size: usize,
+    hidden_size: usize,
+    intermediate_size: usize,
+    num_hidden_layers: u8,
+    num_attention_heads: usize,
+    num_key_value_heads: Option<usize>,
+    head_dim: Option<usize>,
+    rms_norm_eps: f64,
+    layer_types: Option<Vec<LayerType>>,
+}
+
+/// The sizes of the model that `checkpoint` makes of `base`; with `vision`, also of any tower.
+pub(crate) async fn read(
+    base: &impl Repository,
+    checkpoint: &Description,
+    vision: bool,
+) -> Result<ModelConfig, ConvertError> {
+    let root: Value = parse_json(FILE, &require(base, FILE).await?)?;
+    let mut config = torso(&root)?;
+    (config.dialect, config.pointer_dim) = (checkpoint.dialect, checkpoint.pointer_dim);
+    if let Dialect::Codes { final_logit_softcapping: cap, .. } = config.dialect {
+        let own =
+            [&root, &root["text_config"]].map(|json| json["final_logit_softcapping"].as_f64());
+        if let Some(own) = own.into_iter().flatten().find(|&own| own as f32 != cap) {
+            let reason = format!("final_logit_softcapping is {own}, and {cap} for the readout");
+            return Err(ConvertError::malformed(FILE, reason));
+        }
+    }
+    if vision && config.architecture == Architecture::Qwen3_5 {
+        config.vision = vision::read(base, &root).await?;
+    }
+    config.check().map_err(|reason| {
+        ConvertError::unsupported(FILE, format!("a model of this size ({reason})"))
+    })?;
+    Ok(config)
+}
+
+fn torso(root: &Value) -> Result<ModelConfig, ConvertError> {
+    let (architecture, json) = match root["model_type"].as_str() {
+        Some("qwen3_5") => (Architecture::Qwen3_5, &root["text_config"]),
+        Some("qwen3_5_text") => (Architecture::Qwen3_5, root),
+        Some("gemma4" | "gemma4_unified") => (Architecture::Gemma4, &root["text_config"]),
+        Some("gemma4_text" | "gemma4_unified_text") => (Architecture::Gemma4, root),
+        Some("llama") => (Architecture::Llama, root),
+        _ => {
+            return Err(ConvertError::unsupported(
+                FILE,
+                format!("the architecture {}", root["model_type"]),
+            ));
+        }
+    };
+    refuse_variants(root, json)?;
+    let text = Text::deserialize(json).map_err(malformed)?;
+
+    let is_qwen = architecture == Architecture::Qwen3_5;
+    let layers = usize::from(text.num_hidden_layers);
+    let layer_types = match text.layer_types {
+        _ if architecture == Architecture::Llama => vec![LayerType::FullAttention; layers],
+        Some(types) if types.len() == layers => types,
+        _ => return Err(malformed(format!("layer_types must list {layers} layers"))),
+    };
+    // Newer files nest these under `rope_parameters`.
+    let rope = |key: &str| json["rope_parameters"][key].as_f64().or(json[key].as_f64());
+    let head_dim = text.head_dim.unwrap_or(text.hidden_size / text.num_attention_heads.max(1));
+    let rotary_share = if is_qwen { rope("partial_rotary_factor").unwrap_or(0.25) } else { 1.0 };
+
+    let mut config = ModelConfig::qwen3_5_2b();
+    config.architecture = architecture;
+    config.vocab_size = text.vocab_size;
+    config.hidden_size = text.hidden_size;
+    config.intermediate_size = text.intermediate_size;
+    config.layer_types = layer_types;
+    config.num_attention_heads = text.num_attention_heads;
+    config.num_key_value_heads = text.num_key_value_heads.unwrap_or(text.num_attention_heads);
+    config.head_dim = head_dim;
+    config.rotary_dim = (head_dim as f64 * rotary_share) as usize;
+    config.rope_theta = rope("rope_theta").unwrap_or(10_000.0);
+    config.rms_norm_eps = text.rms_norm_eps;
+    config.linear_attention = if is_qwen {
+        Deserialize::deserialize(json).map_err(malformed)?
+    } else {
+        Default::default()
+    };
+    if architecture == Architecture::Gemma4 {
+        gemma::complete(&mut config, json)?;
+    }
+    Ok(config)
+}
+
+fn malformed(reason: impl ToString) -> ConvertError {
+    ConvertError::malformed(FILE, reason)
+}
+
+fn refuse_variants(root: &Value, text: &Value) -> Result<(), ConvertError> {
+    let options = [
+        ("hidden_act", &text["hidden_act"], json!("silu")),
+        ("attention_bias", &text["attention_bias"], json!(false)),
+        ("mlp_bias", &text["mlp_bias"], json!(false)),
+        ("attn_output_gate", &text["attn_output_gate"], json!(true)),
+        ("linear_conv_kernel_dim", &text["linear_conv_kernel_dim"], json!(CONV_HISTORY + 1)),
+        ("rope_type", &text["rope_parameters"]["rope_type"], json!("default")),
+        ("the RoPE type", &text["rope_parameters"]["type"], json!("default")),
+        ("rope_scaling", &text["rope_scaling"], Value::Null),
+        ("quantization_config", &root["quantization_config"], Value::Null),
+    ];
+    refuse_others(FILE, &options)
+}
+
+/// `options` would change the computation: the name of each, its value, and the one that is implemented.
+fn refuse_others(file: &str, options: &[(&str, &Value, Value)]) -> Result<(), ConvertError> {
+    match options.iter().find(|(_, found, implemented)| !found.is_null() && *found != implemented) {
+        Some((key, found, _)) => Err(ConvertError::unsupported(file, format!("{key} = {found}"))),
+        None => Ok(()),
+    }
+}

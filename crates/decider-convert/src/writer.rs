@@ -1,0 +1,76 @@
+//! Writing a model's tensors as records.
+
+use burn_pack::Tensor;
+use decider_model::folder::{EmbeddingEntry, EmbeddingPart, FileEntry};
+
+use crate::merged::Merged;
+use crate::recipe::Recipe;
+use crate::records::{self, Piece};
+use crate::storage::Storage;
+use crate::{ConvertError, Progress, Repository, Sink};
+
+pub(crate) struct Writer<'a, R, S, F> {
+    pub model: &'a Merged<'a, R>,
+    pub storage: &'a Storage,
+    pub sink: &'a mut S,
+    pub progress: Progress,
+    pub report: &'a mut F,
+}
+
+impl<R: Repository, S: Sink, F: FnMut(Progress)> Writer<'_, R, S, F> {
+    /// An embedding table, as the files `stem-000.bpk` and so on.
+    pub async fn table(
+        &mut self,
+        stem: &str,
+        table: &Recipe,
+    ) -> Result<EmbeddingEntry, ConvertError> {
+        let mut parts: Vec<EmbeddingPart> = Vec::new();
+        for piece in self.storage.table_pieces(table) {
+            let (rows, bytes) = (piece.values() / table.matrix_shape()[1], piece.bytes());
+            let format = self.storage.row_format(parts.iter().map(|part| part.rows).sum());
+            let format = Some(format).filter(|&format| format != self.storage.format);
+            let record = self.record(format!("{stem}-{:03}.bpk", parts.len()), vec![piece]).await?;
+            // A record ends with the data of its last tensor.
+            parts.push(EmbeddingPart { offset: record.size - bytes, record, rows, format });
+        }
+        let standardized = self.storage.affine(table).is_some();
+        Ok(EmbeddingEntry { format: self.storage.format, standardized, parts })
+    }
+
+    /// `recipes`, and then the tensors that are `ready`.
+    pub async fn tensors(
+        &mut self,
+        stem: &str,
+        recipes: &[Recipe],
+        ready: Vec<Tensor>,
+    ) -> Result<Vec<FileEntry>, ConvertError> {
+        let pieces = recipes.iter().flat_map(|recipe| self.storage.pieces(recipe));
+        let mut records = Vec::new();
+        for group in records::group(pieces.chain(ready.into_iter().map(Piece::Ready))) {
+            records.push(self.record(format!("{stem}-{:03}.bpk", records.len()), group).await?);
+        }
+        Ok(records)
+    }
+
+    async fn record(
+        &mut self,
+        file: String,
+        pieces: Vec<Piece<'_>>,
+    ) -> Result<FileEntry, ConvertError> {
+        let kept = self.sink.kept(&file).await;
+        let mut tensors = Vec::new();
+        for piece in pieces {
+            self.progress.done += piece.values() as u64;
+            if kept.is_none() {
+                tensors.push(self.model.make(piece, self.storage).await?);
+            }
+            (self.report)(self.progress);
+        }
+        if let Some(entry) = kept {
+            return Ok(entry);
+        }
+        let record = records::pack(&file, tensors)?;
+        self.sink.write(&file, &record).await?;
+        Ok(FileEntry::of(file, &record))
+    }
+}

@@ -1,0 +1,219 @@
+//! The four file formats. Where decoders may choose, these choose as Pillow does.
+
+use std::io::Cursor;
+
+use zune_jpeg::JpegDecoder;
+use zune_jpeg::zune_core::bytestream::ZCursor;
+use zune_jpeg::zune_core::colorspace::ColorSpace;
+use zune_jpeg::zune_core::options::DecoderOptions;
+
+use super::{Bitmap, ImageError, orientation};
+use crate::limits::MAX_IMAGE_PIXELS;
+
+type Fault = Box<dyn std::error::Error>;
+
+/// A file whose header has been read.
+trait Opened {
+    /// Width and height, as stored.
+    fn size(&self) -> (usize, usize);
+
+    /// The stored pixels, and their orientation.
+    fn pixels(self: Box<Self>) -> Result<(Bitmap, u32), Fault>;
+}
+
+pub(super) fn check_header(file: &[u8]) -> Result<(), ImageError> {
+    open(file).map(drop)
+}
+
+pub(super) fn decode(file: &[u8]) -> Result<Bitmap, ImageError> {
+    let (stored, orientation) = open(file)?.pixels().map_err(damaged)?;
+    Ok(orientation::upright(stored, orientation))
+}
+
+fn open(file: &[u8]) -> Result<Box<dyn Opened + '_>, ImageError> {
+    let opened = match file {
+        [0x89, b'P', b'N', b'G', ..] => Png::open(file),
+        [0xff, 0xd8, 0xff, ..] => Jpeg::open(file),
+        [b'R', b'I', b'F', b'F', _, _, _, _, b'W', b'E', b'B', b'P', ..] => WebP::open(file),
+        [b'G', b'I', b'F', b'8', ..] => Gif::open(file),
+        _ => return Err(ImageError("it is not a PNG, JPEG, WebP or GIF file".to_owned())),
+    };
+    let opened = opened.map_err(damaged)?;
+    let (width, height) = opened.size();
+    if !(1..=MAX_IMAGE_PIXELS).contains(&width.saturating_mul(height)) {
+        return Err(ImageError(format!(
+            "it has {width} × {height} pixels, and 1 to {MAX_IMAGE_PIXELS} are accepted"
+        )));
+    }
+    Ok(opened)
+}
+
+fn damaged(fault: Fault) -> ImageError {
+    ImageError(format!("the file cannot be decoded: {}", fault.to_string().trim()))
+}
+
+struct Png<'a>(png::Decoder<Cursor<&'a [u8]>>, (u32, u32));
+
+impl<'a> Png<'a> {
+    fn open(file: &'a [u8]) -> Result<Box<dyn Opened + 'a>, Fault> {
+        let mut decoder = png::Decoder::new(Cursor::new(file));
+        decoder.set_transformations(png::Transformations::EXPAND);
+        decoder.set_ignore_iccp_chunk(true);
+        let size = decoder.read_header_info()?.size();
+        Ok(Box::new(Self(decoder, size)))
+    }
+}
+
+impl Opened for Png<'_> {
+    fn size(&self) -> (usize, usize) {
+        (self.1.0 as usize, self.1.1 as usize)
+    }
+
+    fn pixels(self: Box<Self>) -> Result<(Bitmap, u32), Fault> {
+        use png::ColorType::{Grayscale, Rgb};
+        let mut reader = self.0.read_info()?;
+        let mut samples = vec![0; reader.output_buffer_size().ok_or("it is too large")?];
+        let frame = reader.next_frame(&mut samples)?;
+        // Only for the notes that follow the pixels.
+        let _ = reader.finish();
+        let info = reader.info();
+        let (channels, bytes) = (frame.color_type.samples(), frame.bit_depth as usize / 8);
+        // The reference ignores a colour that is declared transparent, and clips 16-bit grey.
+        let opaque = matches!(info.color_type, Grayscale | Rgb);
+        let clipped = info.color_type == Grayscale && bytes == 2;
+        let pixels = samples[..frame.buffer_size()].chunks_exact(channels * bytes).map(|pixel| {
+            let sample = |channel: usize| match &pixel[channel * bytes..] {
+                &[0, low, ..] if clipped => low,
+                _ if clipped => 255,
+                high => high[0],
+            };
+            let [red, green, blue] = if channels < 3 { [0; 3] } else { [0, 1, 2] }.map(sample);
+            [red, green, blue, if opaque || channels == 3 { 255 } else { sample(channels - 1) }]
+        });
+        let xmp = info.utf8_text.iter().find(|text| text.keyword == "XML:com.adobe.xmp");
+        let xmp = xmp.and_then(|text| text.get_text().ok());
+        Ok((
+            Bitmap::over_white(frame.width as usize, frame.height as usize, pixels),
+            orientation::find(info.exif_metadata.as_deref(), xmp.as_deref().map(str::as_bytes)),
+        ))
+    }
+}
+
+struct Jpeg<'a>(JpegDecoder<ZCursor<&'a [u8]>>, &'a [u8]);
+
+impl<'a> Jpeg<'a> {
+    fn open(file: &'a [u8]) -> Result<Box<dyn Opened + 'a>, Fault> {
+        let options = DecoderOptions::default()
+            .set_strict_mode(false)
+            .set_max_width(usize::MAX)
+            .set_max_height(usize::MAX)
+            .jpeg_set_out_colorspace(ColorSpace::RGB);
+        let mut decoder = JpegDecoder::new_with_options(ZCursor::new(file), options);
+        decoder.decode_headers()?;
+        Ok(Box::new(Self(decoder, file)))
+    }
+
+    /// Whether the markers lead to the end of the image. The decoder would paint the rest grey.
+    fn is_whole(&self) -> bool {
+        let mut rest = self.1;
+        loop {
+            rest = match rest {
+                [] => return false,
+                [0xff, 0xd9, ..] => return true,
+                // A segment with a length, which may hold a thumbnail with an end of its own.
+                &[0xff, 0xc0..=0xcf | 0xda..=0xfe, high, low, ..] => {
+                    rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default()
+                }
+                [_, after @ ..] => after,
+            };
+        }
+    }
+}
+
+impl Opened for Jpeg<'_> {
+    fn size(&self) -> (usize, usize) {
+        self.0.info().map_or((0, 0), |info| (info.width.into(), info.height.into()))
+    }
+
+    fn pixels(mut self: Box<Self>) -> Result<(Bitmap, u32), Fault> {
+        if !self.is_whole() {
+            return Err("it is cut short".into());
+        }
+        let ((width, height), rgb) = (self.size(), self.0.decode()?);
+        if rgb.len() != width * height * 3 {
+            return Err("its colours cannot be made RGB".into());
+        }
+        let [exif, xmp] = [self.0.exif(), self.0.xmp()].map(|block| block.map(Vec::as_slice));
+        Ok((Bitmap { width, height, rgb }, orientation::find(exif, xmp)))
+    }
+}
+
+struct WebP<'a>(image_webp::WebPDecoder<Cursor<&'a [u8]>>);
+
+impl<'a> WebP<'a> {
+    fn open(file: &'a [u8]) -> Result<Box<dyn Opened + 'a>, Fault> {
+        let mut decoder = image_webp::WebPDecoder::new(Cursor::new(file))?;
+        // It bounds the notes, whose lengths the file merely claims.
+        decoder.set_memory_limit(file.len());
+        Ok(Box::new(Self(decoder)))
+    }
+}
+
+impl Opened for WebP<'_> {
+    fn size(&self) -> (usize, usize) {
+        let (width, height) = self.0.dimensions();
+        (width as usize, height as usize)
+    }
+
+    fn pixels(mut self: Box<Self>) -> Result<(Bitmap, u32), Fault> {
+        let (width, height) = self.size();
+        let mut samples = vec![0; self.0.output_buffer_size().ok_or("it is too large")?];
+        self.0.read_image(&mut samples)?;
+        let bitmap = if self.0.has_alpha() {
+            Bitmap::over_white(width, height, samples.as_chunks().0.iter().copied())
+        } else {
+            Bitmap { width, height, rgb: samples }
+        };
+        let (exif, xmp) = (self.0.exif_metadata()?, self.0.xmp_metadata()?);
+        Ok((bitmap, orientation::find(exif.as_deref(), xmp.as_deref())))
+    }
+}
+
+/// With the description of its first frame.
+struct Gif<'a>(gif::Decoder<&'a [u8]>, gif::Frame<'static>);
+
+impl<'a> Gif<'a> {
+    fn open(file: &'a [u8]) -> Result<Box<dyn Opened + 'a>, Fault> {
+        let mut decoder = gif::DecodeOptions::new().read_info(file)?;
+        let frame = decoder.next_frame_info()?.ok_or("it has no frame")?.clone();
+        Ok(Box::new(Self(decoder, frame)))
+    }
+
+    /// The frame's left, top, width and height.
+    fn frame(&self) -> [usize; 4] {
+        [self.1.left, self.1.top, self.1.width, self.1.height].map(usize::from)
+    }
+}
+
+impl Opened for Gif<'_> {
+    /// A frame may reach beyond the screen that the file declares.
+    fn size(&self) -> (usize, usize) {
+        let [left, top, width, height] = self.frame();
+        ((left + width).max(self.0.width().into()), (top + height).max(self.0.height().into()))
+    }
+
+    fn pixels(mut self: Box<Self>) -> Result<(Bitmap, u32), Fault> {
+        let ((width, height), [left, top, columns, rows]) = (self.size(), self.frame());
+        let mut indices = vec![0; columns * rows];
+        self.0.read_into_buffer(&mut indices)?;
+        let (palette, transparent) = (self.0.palette()?.as_chunks().0, self.1.transparent);
+        let pixels = (0..width * height).map(|at| {
+            let (y, x) = ((at / width).wrapping_sub(top), (at % width).wrapping_sub(left));
+            let inside = y < rows && x < columns;
+            let index = if inside { indices[y * columns + x] } else { transparent.unwrap_or(0) };
+            let [red, green, blue] = palette.get(usize::from(index)).copied().unwrap_or_default();
+            [red, green, blue, if transparent == Some(index) { 0 } else { 255 }]
+        });
+        Ok((Bitmap::over_white(width, height, pixels), 1))
+    }
+}

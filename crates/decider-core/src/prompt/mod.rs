@@ -1,0 +1,147 @@
+//! From a request to token ids that fit the model's window.
+
+mod codes;
+mod pointer;
+pub(crate) mod render;
+mod tokenizer;
+
+use std::num::NonZeroUsize;
+
+use tokenizer::Tokenizer;
+
+use crate::{
+    Dialect, ImageSettings, PlacedImage, Request, RequestError, TokenizerError, Truncated, Usage,
+};
+
+/// How prompts are fitted to the model's context.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Window {
+    /// Tokens that a state and one question may take together.
+    pub max_length: usize,
+    /// Refuse a prompt that does not fit, instead of cutting it. Version 2 always does.
+    pub strict: bool,
+    /// A long state is cut to fit the longest question in each group of this many.
+    pub max_batch: NonZeroUsize,
+}
+
+impl Window {
+    /// The reference's defaults for a context of `max_length` tokens.
+    pub fn new(max_length: usize) -> Self {
+        const MAX_BATCH: NonZeroUsize = NonZeroUsize::new(32).unwrap();
+        Self { max_length, strict: false, max_batch: MAX_BATCH }
+    }
+
+    fn check(&self, tokens: usize) -> Result<(), RequestError> {
+        if tokens <= self.max_length {
+            return Ok(());
+        }
+        Err(RequestError::WindowExceeded { tokens, window: self.max_length })
+    }
+}
+
+/// A request as token ids.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Prompt {
+    /// The questions in order, in groups that read the same cut of the state.
+    pub groups: Vec<PromptGroup>,
+    /// What was left out, if anything.
+    pub truncated: Option<Truncated>,
+}
+
+/// A state and the questions that continue it.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct PromptGroup {
+    /// The state's token ids.
+    pub state: Vec<u32>,
+    /// What some of those stand for, in order.
+    pub images: Vec<PlacedImage>,
+    /// Each question follows the state and sees no other question.
+    pub questions: Vec<QuestionTokens>,
+}
+
+/// One question as token ids. Its last token is the one that asks for the answer.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct QuestionTokens {
+    /// The question's token ids.
+    pub ids: Vec<u32>,
+    /// For each option, the index in `ids` of the token that it is scored from.
+    pub options: Vec<usize>,
+}
+
+impl PromptGroup {
+    /// A group without images.
+    pub fn new(state: Vec<u32>, questions: Vec<QuestionTokens>) -> Self {
+        Self { state, images: Vec::new(), questions }
+    }
+
+    /// The state's tokens once, and each question's.
+    pub fn tokens(&self) -> usize {
+        self.state.len() + self.questions.iter().map(|question| question.ids.len()).sum::<usize>()
+    }
+}
+
+impl Prompt {
+    /// The token counts to report.
+    pub fn usage(&self) -> Usage {
+        Usage {
+            input_tokens: self.groups.iter().map(PromptGroup::tokens).sum(),
+            output_tokens: self.groups.iter().map(|group| group.questions.len()).sum(),
+        }
+    }
+}
+
+/// Renders, tokenizes and fits requests for one model.
+pub struct Prompter {
+    tokenizer: Tokenizer,
+    dialect: Dialect,
+    images: Option<ImageSettings>,
+}
+
+impl Prompter {
+    /// For a version 1 model that reads text, from its `tokenizer.json`. With `forced_bos`, states
+    /// begin with that token even where the tokenizer adds none.
+    pub fn new(tokenizer_json: &[u8], forced_bos: Option<&str>) -> Result<Self, TokenizerError> {
+        let tokenizer = Tokenizer::new(tokenizer_json, forced_bos)?;
+        Ok(Self { tokenizer, dialect: Dialect::Pointer, images: None })
+    }
+
+    /// The same for a model of `dialect`.
+    pub fn with_dialect(mut self, dialect: Dialect) -> Result<Self, TokenizerError> {
+        if dialect != Dialect::Pointer {
+            self.tokenizer.make_plain(&codes::CONTROL_TOKENS)?;
+        }
+        Ok(Self { dialect, ..self })
+    }
+
+    /// The same for a model that takes `images`, if there are any settings.
+    pub fn with_images(self, images: Option<ImageSettings>) -> Self {
+        Self { images, ..self }
+    }
+
+    /// How many tokens the tokenizer knows.
+    pub fn vocab_size(&self) -> usize {
+        self.tokenizer.vocab_size()
+    }
+
+    /// The token ids of `text` by itself.
+    pub fn encode(&self, text: &str) -> Result<Vec<u32>, RequestError> {
+        self.tokenizer.encode_start(text, usize::MAX, &[])
+    }
+
+    /// Validates `request` and turns it into token ids that fit `window`.
+    pub fn prompt(&self, request: &Request, window: &Window) -> Result<Prompt, RequestError> {
+        request.validate()?;
+        if !request.images.is_empty() && self.images.is_none() {
+            return Err(RequestError::invalid(&["images"], "this model reads text only"));
+        }
+        match self.dialect {
+            Dialect::Pointer => pointer::prompt(self, request, window),
+            Dialect::Codes { prompt, .. } => {
+                codes::prompt(&self.tokenizer, prompt, request, window)
+            }
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Decoding and resizing against Pillow, and files that are not what they claim.
+
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use decider_core::limits::MAX_IMAGE_BYTES;
+use decider_core::{Bitmap, Image, ImageError, Picture};
+use proptest::prelude::*;
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::{fixture, image, image_settings, lines};
+
+fn sha256(bitmap: &Bitmap) -> String {
+    Sha256::digest(&bitmap.rgb).iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+fn decode(file: &[u8]) -> Result<Bitmap, ImageError> {
+    Image::new(file)?.decode()
+}
+
+fn file(name: &str) -> Vec<u8> {
+    fixture(&format!("images/{name}"))
+}
+
+fn files() -> Vec<(String, Vec<u8>)> {
+    let names = lines("images/decoded.jsonl", 50).into_iter();
+    let names = names.map(|case| case["file"].as_str().unwrap().to_owned());
+    names.map(|name| (name.clone(), file(&name))).collect()
+}
+
+#[test]
+fn files_decode_to_pillows_pixels() {
+    for case in lines("images/decoded.jsonl", 50) {
+        let name = case["file"].as_str().unwrap();
+        let bitmap = image(name).decode().unwrap_or_else(|error| panic!("{name}: {error}"));
+        assert_eq!(json!([bitmap.width, bitmap.height]), case["size"], "{name}");
+        // A lossy file comes with its pixels, since its format lets decoders round differently.
+        if let Some(rgb) = case["rgb"].as_str() {
+            let expected = BASE64_STANDARD.decode(rgb).unwrap();
+            let gap = expected.iter().zip(&bitmap.rgb).map(|(a, b)| a.abs_diff(*b)).max();
+            assert!(matches!(gap, Some(0 | 1)), "{name} is off by {gap:?}");
+        } else {
+            assert_eq!(sha256(&bitmap), case["sha256"], "{name}");
+        }
+    }
+}
+
+#[test]
+fn pictures_are_resized_to_the_references_pixels() {
+    for case in lines("images/resized.jsonl", 20) {
+        let settings = image_settings(case["min_pixels"].as_u64().unwrap() as usize);
+        let picture = Picture::new(&image(case["file"].as_str().unwrap()), &settings).ok();
+        let found = picture.map(|picture| (picture.grid(), sha256(picture.bitmap()))).unzip();
+        assert_eq!(json!(found), json!([case["grid"], case["sha256"]]), "{case}");
+    }
+}
+
+/// A file of each format whose header claims `[width, height]`.
+fn claiming(size: [u16; 2]) -> [Vec<u8>; 4] {
+    let patched = |name: &str, marker: &[u8], offset: usize, bytes: &[u8]| {
+        let mut file = file(name);
+        let at = file.windows(marker.len()).position(|window| window == marker).unwrap() + offset;
+        file[at..at + bytes.len()].copy_from_slice(bytes);
+        file
+    };
+    let [width, height] = size.map(u32::from);
+    let mut png = Vec::new();
+    png::Encoder::new(&mut png, width, height)
+        .write_header()
+        .unwrap()
+        .write_chunk(png::chunk::IDAT, &[])
+        .unwrap();
+    let canvas = [width - 1, height - 1].map(u32::to_le_bytes);
+    [
+        png,
+        patched(
+            "grey.jpg",
+            &[0xff, 0xc0],
+            5,
+            [size[1], size[0]].map(u16::to_be_bytes).as_flattened(),
+        ),
+        patched("lossy-alpha.webp", b"VP8X", 12, &[&canvas[0][..3], &canvas[1][..3]].concat()),
+        patched("grey.gif", b"GIF", 6, size.map(u16::to_le_bytes).as_flattened()),
+    ]
+}
+
+#[test]
+fn limits_hold_exactly_and_before_decoding() {
+    for file in claiming([4096, 4096]) {
+        assert_eq!(Image::new(file).err(), None);
+    }
+    for size in [[4097, 4096], [4096, 4097], [65_535, 65_535]] {
+        for file in claiming(size) {
+            let message = Image::new(file).unwrap_err().to_string();
+            assert!(message.contains(&format!("{} × {} pixels", size[0], size[1])), "{message}");
+        }
+    }
+    for (extra, accepted) in [(0, true), (1, false)] {
+        let mut padded = file("rgb.png");
+        padded.resize(MAX_IMAGE_BYTES + extra, 0);
+        assert_eq!(decode(&padded).is_ok(), accepted);
+    }
+}
+
+#[test]
+fn a_file_that_is_cut_short_is_refused_unless_all_of_its_pixels_came() {
+    for (name, file) in files() {
+        // Only a note on how to turn them can be lost without notice.
+        let sorted = |bitmap: Bitmap| {
+            let mut pixels = bitmap.rgb.as_chunks::<3>().0.to_vec();
+            pixels.sort_unstable();
+            pixels
+        };
+        let whole = sorted(decode(&file).unwrap());
+        for length in (0..file.len()).filter(|length| length % 7 == 0 || *length < 64) {
+            let found = decode(&file[..length]).ok().map(sorted);
+            assert!(found.is_none_or(|found| found == whole), "{name} cut to {length}");
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(crate::seeded(60))]
+
+    #[test]
+    fn a_damaged_file_is_refused_or_gives_a_whole_bitmap(
+        damage in proptest::collection::vec((any::<prop::sample::Index>(), any::<u8>()), 1..4),
+    ) {
+        for (name, mut file) in files() {
+            for (place, byte) in &damage {
+                *place.get_mut(&mut file) = *byte;
+            }
+            if let Ok(bitmap) = decode(&file) {
+                prop_assert_eq!(bitmap.rgb.len(), 3 * bitmap.width * bitmap.height, "{}", name);
+            }
+        }
+    }
+}

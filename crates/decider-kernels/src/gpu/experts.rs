@@ -1,0 +1,43 @@
+//! A mixture of experts, routed on the GPU so that the host never waits. A *slot* is one of a
+//! token's `top_k` choices.
+
+use burn_cubecl::tensor::CubeTensor;
+
+use super::shader::Routing;
+use super::{Context, Launch, Shader, dims, matmul, output};
+use crate::extension::Epilogue;
+use crate::{Activation, Experts};
+
+pub(super) fn mix(
+    x: &CubeTensor,
+    logits: &CubeTensor,
+    experts: &Experts,
+    on: &Context,
+) -> CubeTensor {
+    let ([tokens, width], count, top_k) = (dims(x), experts.count(), experts.top_k);
+    let uniforms = [tokens, count, top_k, width / 4];
+    let groups = |threads: usize| [threads.div_ceil(Shader::ROUTING_THREADS), 1, 1];
+
+    let choices = output(x, [tokens * top_k, 2], on);
+    Launch::new(Shader::Routing(Routing::Choose), &choices)
+        .tensor(logits)
+        .parameter(&experts.per_expert_scale)
+        .run(groups(tokens), &uniforms, on);
+    let lists = output(x, [count, 1 + tokens], on);
+    Launch::new(Shader::Routing(Routing::List), &choices).tensor(&lists).run(
+        groups(count),
+        &uniforms,
+        on,
+    );
+
+    let glu = Epilogue::Glu(Activation::GeluTanh);
+    let gated = matmul::routed(x, &experts.gate_up_proj, glu, &lists, top_k, on);
+    let outputs = matmul::routed(&gated, &experts.down_proj, Epilogue::Store, &lists, 1, on);
+    let out = output(x, [tokens, width], on);
+    Launch::new(Shader::Routing(Routing::Blend), &choices).tensor(&outputs).tensor(&out).run(
+        [tokens, 1, 1],
+        &uniforms,
+        on,
+    );
+    out
+}

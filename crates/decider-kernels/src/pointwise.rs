@@ -1,0 +1,49 @@
+//! What is done to each value by itself.
+
+use burn::module::Param;
+use burn::tensor::Tensor;
+
+/// A nonlinearity. The numbers are those of `wgsl/common.wgsl`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Activation {
+    /// `x`.
+    #[default]
+    Identity = 0,
+    /// `x · sigmoid(x)`.
+    Silu = 1,
+    /// GELU by its tanh approximation.
+    GeluTanh = 2,
+    /// `x · Φ(x)`.
+    Gelu = 3,
+}
+
+/// A second operand, with as many rows as the first.
+#[derive(Debug, Clone, Default)]
+pub enum Operand {
+    /// There is none.
+    #[default]
+    None,
+    /// It is added.
+    Plus(Tensor<2>),
+    /// Its columns from this one on multiply.
+    Times(Tensor<2>, usize),
+}
+
+/// `(activation(x + bias) ∘ operand) · scale`. The default changes nothing.
+#[derive(Debug, Clone)]
+pub struct Pointwise<'a> {
+    /// `[width]`.
+    pub bias: Option<&'a Param<Tensor<1>>>,
+    /// After the bias.
+    pub activation: Activation,
+    /// After the activation.
+    pub operand: Operand,
+    /// Last.
+    pub scale: f32,
+}
+
+impl Default for Pointwise<'_> {
+    fn default() -> Self {
+        Self { bias: None, activation: Activation::Identity, operand: Operand::None, scale: 1.0 }
+    }
+}

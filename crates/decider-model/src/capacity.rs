@@ -1,0 +1,64 @@
+//! How much a device has room for.
+
+use decider_core::plan::CacheLimits;
+use decider_kernels::{DeviceError, DeviceInfo};
+
+use crate::folder::{FileEntry, total_size};
+use crate::model::Pools;
+use crate::{LayerType, ModelConfig, RunnerOptions};
+
+/// A layer's pool is one GPU binding. The cache may take a quarter of WebGPU's default for one.
+const CACHE_BYTES_PER_POOL: usize = 32 << 20;
+/// More states than this would make looking them up cost as much as it saves.
+const MAX_CACHED_STATES: usize = 256;
+
+/// Shares `bytes` evenly between key rows and state slots, where the model has both.
+pub(crate) fn cache_limits(config: &ModelConfig, bytes: usize) -> CacheLimits {
+    let kinds = [false, true].map(|recurrent| row_bytes(config, recurrent).collect::<Vec<_>>());
+    let share = bytes / kinds.iter().filter(|pools| !pools.is_empty()).count();
+    let [tokens, states] = kinds.map(|pools| match pools.iter().max() {
+        None if bytes > 0 => usize::MAX,
+        None => 0,
+        Some(widest) => (share / pools.iter().sum::<usize>()).min(CACHE_BYTES_PER_POOL / widest),
+    });
+    CacheLimits { states: states.min(MAX_CACHED_STATES), tokens }
+}
+
+/// The size of the largest pool of keys under a prompt of `window` tokens.
+pub(crate) fn pool_bytes(config: &ModelConfig, window: usize, options: RunnerOptions) -> u64 {
+    let rows = window.saturating_add(spare_rows(config, options));
+    (rows as u64).saturating_mul(row_bytes(config, false).max().unwrap_or(0) as u64)
+}
+
+/// The longest prompt under which no pool of keys passes `bytes`.
+pub(crate) fn window_within(config: &ModelConfig, bytes: u64, options: RunnerOptions) -> usize {
+    let Some(widest) = row_bytes(config, false).max() else { return usize::MAX };
+    let rows = usize::try_from(bytes / widest as u64).unwrap_or(usize::MAX);
+    rows.saturating_sub(spare_rows(config, options))
+}
+
+/// Refuses a graphics card that is known to be smaller than `records`.
+pub(crate) fn check_memory(device: &DeviceInfo, records: &[FileEntry]) -> Result<(), DeviceError> {
+    match (total_size(records), device.memory_bytes) {
+        (needed, Some(memory)) if needed > memory => Err(DeviceError::Unavailable(format!(
+            "the weights need {needed} bytes, and {} has {memory}",
+            device.name
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// Key rows beside those of a prompt: a pass, the cache, and a pool's step of growth.
+fn spare_rows(config: &ModelConfig, options: RunnerOptions) -> usize {
+    let cached = cache_limits(config, options.cache_bytes).tokens;
+    options.pass_tokens.get().saturating_add(cached).saturating_add(Pools::ROW_STEP)
+}
+
+/// The bytes of a row in each pool of states, or in each pool of keys.
+fn row_bytes(config: &ModelConfig, recurrent: bool) -> impl Iterator<Item = usize> {
+    (0..config.storing_layers())
+        .filter(move |&index| {
+            (config.layer_types[index] == LayerType::LinearAttention) == recurrent
+        })
+        .map(|index| 4 * config.pool_width(index))
+}

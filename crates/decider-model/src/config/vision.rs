@@ -1,0 +1,85 @@
+//! The sizes of Qwen3.5's vision tower.
+
+use decider_core::ImageSettings;
+use decider_core::limits::IMAGE_LONG_SIDE;
+use decider_kernels::AttentionShape;
+use serde::{Deserialize, Serialize};
+
+use super::{in_blocks, within};
+
+/// From the base's `config.json` and `preprocessor_config.json`.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[allow(missing_docs, reason = "the names are the checkpoint's")]
+#[non_exhaustive]
+pub struct VisionConfig {
+    pub depth: usize,
+    pub hidden_size: usize,
+    pub intermediate_size: usize,
+    pub num_heads: usize,
+    /// The entries of a square grid.
+    pub num_position_embeddings: usize,
+    pub patch_size: usize,
+    pub temporal_patch_size: usize,
+    /// So many patches each way become one token.
+    pub spatial_merge_size: usize,
+    pub image_mean: [f32; 3],
+    pub image_std: [f32; 3],
+    /// A picture with fewer pixels is enlarged.
+    pub min_pixels: usize,
+    pub vision_start_token_id: u32,
+    pub image_token_id: u32,
+    pub vision_end_token_id: u32,
+    /// How many of the torso's rotary pairs follow time, height and width.
+    pub mrope_section: [usize; 3],
+}
+
+impl VisionConfig {
+    /// What a prompt needs to know.
+    pub fn settings(&self) -> ImageSettings {
+        ImageSettings {
+            token_side: self.patch_size * self.spatial_merge_size,
+            min_pixels: self.min_pixels,
+            vision_start_token_id: self.vision_start_token_id,
+            image_token_id: self.image_token_id,
+            vision_end_token_id: self.vision_end_token_id,
+        }
+    }
+
+    /// The values of one patch: channels, frames, rows, columns.
+    pub fn patch_width(&self) -> usize {
+        3 * self.temporal_patch_size * self.patch_size.pow(2)
+    }
+
+    /// The values of the patches of one token, side by side.
+    pub fn merged_width(&self) -> usize {
+        self.hidden_size * self.spatial_merge_size.pow(2)
+    }
+
+    pub(crate) fn attention(&self) -> AttentionShape {
+        AttentionShape::new(self.num_heads, self.num_heads, self.hidden_size / self.num_heads)
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        within("the tower's depth", self.depth, 256)?;
+        within("the tower's num_heads", self.num_heads, 48)?;
+        within("temporal_patch_size", self.temporal_patch_size, 4)?;
+        within("spatial_merge_size", self.spatial_merge_size, 4)?;
+        within("the least pixels of an image", self.min_pixels, IMAGE_LONG_SIDE.pow(2))?;
+        within("num_position_embeddings", self.num_position_embeddings, 4096)?;
+        within("the tower's hidden_size", self.hidden_size, 2000)?;
+        within("the tower's intermediate_size", self.intermediate_size, 8192)?;
+        // Smaller patches would make too many for one pass.
+        if !(14..=32).contains(&self.patch_size) {
+            return Err(format!("patch_size is {}; 14 to 32 is supported", self.patch_size));
+        }
+        in_blocks("a patch's width", self.patch_width())?;
+        in_blocks("the tower's intermediate_size", self.intermediate_size)?;
+        if !self.hidden_size.is_multiple_of(self.num_heads)
+            || self.num_position_embeddings.isqrt().pow(2) != self.num_position_embeddings
+            || !self.image_std.iter().all(|&deviation| deviation > 0.0)
+        {
+            return Err("the tower's heads, positions or image_std are inconsistent".to_owned());
+        }
+        self.attention().check()
+    }
+}

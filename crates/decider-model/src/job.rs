@@ -1,0 +1,57 @@
+//! From logits to responses.
+
+use decider_core::{Calibration, Prompt, Request, Response};
+
+use crate::{Error, Work};
+
+/// Requests on their way through the model. Dropping it cancels the passes that remain.
+pub struct Job<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) calibration: &'a Calibration,
+    pub(crate) requests: Vec<&'a Request>,
+    pub(crate) prompts: Vec<Result<Prompt, Error>>,
+    pub(crate) work: Work<'a>,
+}
+
+impl Job<'_> {
+    /// Runs the next pass. Returns `false` when none was left.
+    pub async fn step(&mut self) -> Result<bool, Error> {
+        self.work.step().await
+    }
+
+    /// Whether no pass is left.
+    pub fn is_done(&self) -> bool {
+        self.work.is_done()
+    }
+
+    /// Like [`finish`](Self::finish), but asks between passes whether to go on.
+    pub async fn finish_while(
+        mut self,
+        mut proceed: impl AsyncFnMut() -> bool,
+    ) -> Result<Vec<Result<Response, Error>>, Error> {
+        while self.step().await? {
+            if !self.is_done() && !proceed().await {
+                return Err(Error::Cancelled);
+            }
+        }
+        self.finish().await
+    }
+
+    /// Runs the remaining passes. The outer error fails the whole job; an inner one, one request.
+    pub async fn finish(self) -> Result<Vec<Result<Response, Error>>, Error> {
+        let mut logits = self.work.finish().await?.into_iter();
+        let respond = |(request, prompt): (&Request, Result<Prompt, Error>)| {
+            let prompt = prompt?;
+            let own: Vec<_> = logits.by_ref().take(request.questions.len()).collect();
+            let answers = request.questions.iter().zip(own).map(|((name, question), logits)| {
+                if !logits.iter().all(|logit| logit.is_finite()) {
+                    return Err(Error::NonFinite { question: name.clone() });
+                }
+                Ok((name.clone(), self.calibration.answer(question, &logits)))
+            });
+            let answers = answers.collect::<Result<_, _>>()?;
+            Ok(Response::new(self.name.to_owned(), answers, prompt.usage(), prompt.truncated))
+        };
+        Ok(self.requests.into_iter().zip(self.prompts).map(respond).collect())
+    }
+}

@@ -1,0 +1,37 @@
+//! What a caller sets when loading, and hears back.
+
+use std::num::NonZeroUsize;
+
+use crate::{Error, RunnerOptions};
+
+/// How an engine treats requests.
+#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[non_exhaustive]
+pub struct Options {
+    /// The name in responses. By default, the manifest's.
+    pub model_name: Option<String>,
+    /// Refuse a prompt that does not fit the window, instead of cutting it.
+    pub strict_window: bool,
+    /// A long state is cut to fit the longest question in each group of this many. By default 32.
+    pub max_batch: Option<NonZeroUsize>,
+    /// Load the vision tower with the rest, and fail if there is none. Otherwise a folder on disk
+    /// gives it for the first image, and any other needs [`load_vision`](crate::Engine::load_vision).
+    pub vision: bool,
+    /// Pass size and cache size.
+    pub runner: RunnerOptions,
+}
+
+/// What loading reports on its way.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub enum LoadEvent {
+    /// Another file was read and verified.
+    Read {
+        /// Bytes so far.
+        loaded: u64,
+        /// Bytes in all.
+        total: u64,
+    },
+    /// The device was left to choose, its GPU could not be used, and the CPU takes over.
+    GpuRejected(Error),
+}

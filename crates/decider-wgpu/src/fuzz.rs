@@ -1,0 +1,235 @@
+//! Entry points for `scripts/fuzz`. Each takes any bytes, and may refuse them but not panic.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+
+use bytes::Bytes;
+use decider_core::{Image, ManyStates, Picture, Prompter, Question, Request, Window};
+use decider_model::folder::{FileEntry, LocalFolder, MANIFEST, Manifest, Source};
+use decider_model::{DeviceChoice, Engine, Options};
+use futures_lite::future::block_on;
+use tempfile::TempDir;
+
+use crate::questions::QuestionFile;
+use crate::rows::{InputArgs, Rows, StateArgs};
+
+const MODELS: [&str; 2] = ["formats/model", "formats/model-codes"];
+const RECORD: &str = "weights-000.bpk";
+
+struct Target {
+    name: &'static str,
+    /// Whether the input was accepted.
+    run: fn(&[u8]) -> bool,
+    /// Inputs that are.
+    seeds: fn() -> Vec<Vec<u8>>,
+}
+
+const TARGETS: [Target; 6] = [
+    Target { name: "request", run: request, seeds: request_seeds },
+    Target { name: "image", run: image, seeds: image_seeds },
+    Target {
+        name: "manifest",
+        run: manifest,
+        seeds: || MODELS.map(|model| read(model, MANIFEST)).into(),
+    },
+    Target { name: "record", run: record, seeds: record_seeds },
+    Target { name: "questions", run: questions, seeds: question_seeds },
+    Target { name: "table", run: table, seeds: table_seeds },
+];
+
+fn fixture(path: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures").join(path)
+}
+
+fn read(folder: &str, file: &str) -> Vec<u8> {
+    fs::read(fixture(folder).join(file)).unwrap()
+}
+
+/// For the readers that take a path.
+fn saved(name: &str, bytes: &[u8]) -> PathBuf {
+    static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
+    let path = FOLDER.path().join(name);
+    fs::write(&path, bytes).unwrap();
+    path
+}
+
+static MANIFESTS: LazyLock<[Manifest; 2]> =
+    LazyLock::new(|| MODELS.map(|model| Manifest::parse(&read(model, MANIFEST)).unwrap()));
+
+fn request(body: &[u8]) -> bool {
+    static PROMPTERS: LazyLock<[Prompter; 2]> = LazyLock::new(|| {
+        [0, 1].map(|at| {
+            MANIFESTS[at].config.prompter(&read(MODELS[at], "tokenizer.json"), None).unwrap()
+        })
+    });
+    let many = ManyStates::from_json(body).into_iter().flatten().take(2);
+    let mut accepted = false;
+    for request in Request::from_json(body).into_iter().chain(many) {
+        for (prompter, window) in PROMPTERS.iter().zip([128, 1024]) {
+            accepted |= prompter.prompt(&request, &Window::new(window)).is_ok();
+        }
+    }
+    accepted
+}
+
+fn request_seeds() -> Vec<Vec<u8>> {
+    let recorded = String::from_utf8(read("codes-micro", "answers.jsonl")).unwrap();
+    let cases =
+        recorded.lines().map(|line| serde_json::from_str::<serde_json::Value>(line).unwrap());
+    let bodies = cases
+        .filter(|case| case["status"] == 200)
+        .map(|case| case["body"].as_str().unwrap().into());
+    let others = [
+        r#"{"states": ["a", {"b": [1e3, "\u00e9"]}], "questions": {"q": {"criteria": ["x", "y"]}}}"#,
+        r#"{"state": "See A.", "questions": {"q": {"instructions": "A?"}}, "assets": {"A": {"type":
+            "image", "data_base64": "R0lGODlhAQABAIAAAAAAAP///ywAAAAAAQABAAACAkQBADs="}}}"#,
+    ];
+    bodies.chain(others.map(Vec::from)).collect()
+}
+
+fn image(file: &[u8]) -> bool {
+    let settings = MANIFESTS[0].config.vision.unwrap().settings();
+    Image::new(file).and_then(|image| Picture::new(&image, &settings)).is_ok()
+}
+
+fn image_seeds() -> Vec<Vec<u8>> {
+    let names = [
+        "turned-6.png",
+        "palette-alpha.png",
+        "turned-6.jpg",
+        "cmyk.jpg",
+        "progressive.jpg",
+        "animated.gif",
+        "animated-alpha.webp",
+        "lossy-alpha.webp",
+    ];
+    names.map(|name| read("images", name)).into()
+}
+
+/// A folder with one file replaced, and no hash checked.
+struct Altered<'a>(LocalFolder, &'a str, Bytes);
+
+impl Source for Altered<'_> {
+    async fn read(&self, name: &str) -> Result<Bytes, decider_model::Error> {
+        if name == self.1 { Ok(self.2.clone()) } else { self.0.read(name).await }
+    }
+
+    async fn read_listed(&self, entry: &FileEntry) -> Result<Bytes, decider_model::Error> {
+        self.read(&entry.file).await
+    }
+}
+
+fn answers(model: &str, file: &str, bytes: Vec<u8>) -> bool {
+    let folder = Altered(LocalFolder::new(fixture(model)), file, bytes.into());
+    let mut request = Request::new("a", [("q".to_owned(), Question::noul("b"))]);
+    let asked = async {
+        let mut engine =
+            Engine::load(&folder, DeviceChoice::Cpu, Options::default(), &mut drop).await?;
+        if file == MANIFEST && engine.manifest().config.vision.is_some() {
+            engine.load_vision(&folder, &mut drop).await?;
+            request.images.extend(Image::new(read("images", "1x1.png")));
+        }
+        engine.system_one(&request).await
+    };
+    block_on(asked).is_ok()
+}
+
+fn manifest(text: &[u8]) -> bool {
+    let Ok(manifest) = Manifest::parse(text) else { return false };
+    let _ =
+        (manifest.id(), manifest.release_date(), manifest.accuracy(), manifest.published_check());
+    answers(MODELS[usize::from(manifest.config.vision.is_none())], MANIFEST, text.to_vec())
+}
+
+/// The input replaces the record's beginning, where its tensors are described.
+fn record(start: &[u8]) -> bool {
+    static WHOLE: LazyLock<Vec<u8>> = LazyLock::new(|| read(MODELS[0], RECORD));
+    answers(MODELS[0], RECORD, [start, WHOLE.get(start.len()..).unwrap_or_default()].concat())
+}
+
+fn record_seeds() -> Vec<Vec<u8>> {
+    vec![read(MODELS[0], RECORD)[..4096].to_vec()]
+}
+
+fn questions(text: &[u8]) -> bool {
+    let file = QuestionFile::read(&saved("questions.yaml", text));
+    file.is_ok_and(|file| (file.advice(), file.ids().count()).1 > 0)
+}
+
+fn question_seeds() -> Vec<Vec<u8>> {
+    let merged = b"a: &a {type: choice, instructions: 'x', criteria: [1, b]}\nb: {<<: *a}\n";
+    vec![read("../../examples", "questions.yaml"), read("formats", "policy.json"), merged.into()]
+}
+
+/// The first byte chooses the file's extension, and whether a column is asked for.
+fn table(input: &[u8]) -> bool {
+    let Some((&choice, content)) = input.split_first() else { return false };
+    let name = ["rows.csv", "rows.json", "rows.jsonl", "rows"][usize::from(choice) % 4];
+    let wanted = Vec::from_iter((choice & 4 > 0).then(|| "message".to_owned()));
+    let Ok(mut rows) = Rows::open(&saved(name, content), &InputArgs::default(), &wanted) else {
+        return false;
+    };
+    let (in_table, mut good) = (rows.columns().is_some(), 0);
+    for row in rows.by_ref().map_while(Result::ok) {
+        good += usize::from(StateArgs::default().state(&row.fields, in_table, &[]).is_ok());
+    }
+    good > 0
+}
+
+fn table_seeds() -> Vec<Vec<u8>> {
+    let seeds: [&[u8]; 5] = [
+        b"\x04Report\r\nid;message\r\n1;\"a \"\"b\"\"\r\nc\"\r\n2;caf\xe9\r\n",
+        b"\x00\xff\xfea\0\t\0b\0\n\x001\0\t\x002\0",
+        b"\x01[{\"state\": \"a\\\"]\"},\n \"b\", [1]]",
+        b"\x02{\"state\": {\"a\": 1}}\n\n{oops\n",
+        b"\x03one line\nanother\n",
+    ];
+    seeds.map(Vec::from).into()
+}
+
+/// Otherwise a fuzzer would spend its time at the door.
+#[test]
+fn each_target_accepts_its_seeds_and_refuses_noise() {
+    for Target { name, run, seeds } in TARGETS {
+        assert!(seeds().iter().all(|seed| run(seed)) && !run(b"\x01\xff{"), "{name}");
+    }
+}
+
+/// Hands the target `FUZZ_TARGET` to libFuzzer, with the corpus and the flags in `FUZZ_ARGUMENTS`.
+#[cfg(fuzzing)]
+#[test]
+fn drive() {
+    use std::ffi::{CString, c_char, c_int};
+
+    unsafe extern "C" {
+        fn LLVMFuzzerRunDriver(
+            count: *mut c_int,
+            arguments: *mut *const *const c_char,
+            run: extern "C" fn(*const u8, usize) -> c_int,
+        ) -> c_int;
+    }
+    static TARGET: LazyLock<Target> = LazyLock::new(|| {
+        let name = std::env::var("FUZZ_TARGET").unwrap();
+        TARGETS.into_iter().find(|target| target.name == name).expect("a known target")
+    });
+    extern "C" fn run(bytes: *const u8, length: usize) -> c_int {
+        // SAFETY: libFuzzer passes a live buffer of that length.
+        (TARGET.run)(unsafe { std::slice::from_raw_parts(bytes, length) });
+        0
+    }
+
+    let listed = std::env::var("FUZZ_ARGUMENTS").unwrap();
+    let corpus = Path::new(listed.lines().next().unwrap());
+    for (number, seed) in (TARGET.seeds)().iter().enumerate().filter(|_| corpus.is_dir()) {
+        fs::write(corpus.join(format!("seed-{number}")), seed).unwrap();
+    }
+    let words: Vec<_> = ["fuzz"]
+        .into_iter()
+        .chain(listed.lines())
+        .map(|word| CString::new(word).unwrap())
+        .collect();
+    let pointers: Vec<_> = words.iter().map(|word| word.as_ptr()).collect();
+    // SAFETY: the arguments outlive the call.
+    unsafe { LLVMFuzzerRunDriver(&mut (words.len() as c_int), &mut pointers.as_ptr(), run) };
+}
