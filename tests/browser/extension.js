@@ -98,3 +98,8 @@ export async function heard(page) {
     .filter(({ ignored, name }) => !ignored && name?.value)
     .map(({ role, name }) => `${role.value}: ${name.value}`);
 }
+
+/** What the extension has stored under `key`, read through one of its pages. */
+export function storedIn(page, key) {
+  return page.evaluate(async (key) => (await chrome.storage.local.get(key))[key], key);
+}

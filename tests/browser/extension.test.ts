@@ -16,15 +16,14 @@ import {
   test,
   vi,
 } from "vitest";
-import { EXTENSION, heard, launch, looks, servePages, setUp } from "./extension.js";
+import { EXTENSION, heard, launch, looks, servePages, storedIn, setUp } from "./extension.js";
 
 const folder = mkdtempSync(join(tmpdir(), "decider-extension-"));
 const [FIRST_LOG, LATER_LOG] = [join(folder, "first.json"), join(folder, "later.json")];
 let server, browser, options, baseline, firstRun;
 
 const eventually = (read) => expect.poll(read, { timeout: 120_000, interval: 100 });
-const stored = (key) =>
-  options.evaluate(async (key) => (await chrome.storage.local.get(key))[key], key);
+const stored = (key) => storedIn(options, key);
 const store = (values) => options.evaluate((values) => chrome.storage.local.set(values), values);
 const distinct = async (page, selector) => [...new Set(await looks(page, selector))];
 const boxes = (page) =>

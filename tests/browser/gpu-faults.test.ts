@@ -2,7 +2,7 @@
 
 import { readFileSync } from "node:fs";
 import { afterAll, beforeAll, beforeEach, expect, inject, test } from "vitest";
-import { cases, named, replay, TOLERANCE } from "./recorded.ts";
+import { cases, named, replay, TOLERANCE, under } from "./recorded.ts";
 import { ask, load, openSite } from "./site.js";
 
 const [first] = cases("qwen");
@@ -142,7 +142,7 @@ test("f16 tiles agree with the reference, and a value that is not finite is an e
       }),
     "qwen-q8",
   );
-  const plain = cases("qwen").filter(({ name }) => name.startsWith("plain/"));
+  const plain = under("qwen", "plain/");
   await replay(plain, TOLERANCE.q8, (body) => ask(page, body));
   expect(await inWorker(page, () => self.halves)).toBe(true);
   await inWorker(page, () => (self.poison = true));

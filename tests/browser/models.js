@@ -26,17 +26,31 @@ export default function setup(project) {
     execFileSync(DECIDER_WGPU, ["convert", model, ...flags], { stdio: "pipe" });
   };
   convert("tests/fixtures/qwen-micro/decider", "q4", "qwen-calibrated", "calibrated");
-  for (const name of ["qwen-f32", "qwen-q8", "qwen-q4", "llama-q8"]) {
-    const [family, quant] = name.split("-");
-    convert(`tests/fixtures/${family}-micro/decider`, quant, name);
+  const quants = {
+    qwen: ["f32", "q8", "q4"],
+    llama: ["q8"],
+    gemma: ["f32", "q8"],
+    codes: ["f32"],
+    vision: ["f32"],
+  };
+  for (const [family, wanted] of Object.entries(quants)) {
+    for (const quant of wanted)
+      convert(`tests/fixtures/${family}-micro/decider`, quant, `${family}-${quant}`);
   }
 
-  cpSync("tests/fixtures/llama-micro", join(folder, "hub/micro"), { recursive: true });
-  const config = join(folder, "hub/micro/decider/hobson_config.json");
-  writeFileSync(config, readFileSync(config, "utf8").replace("../base", "micro/base"));
+  const stock = (family, org, configName) => {
+    cpSync(`tests/fixtures/${family}-micro`, join(folder, "hub", org), { recursive: true });
+    if (!configName) return;
+    const config = join(folder, "hub", org, "decider", configName);
+    writeFileSync(config, readFileSync(config, "utf8").replace("../base", `${org}/base`));
+  };
+  stock("llama", "micro", "hobson_config.json");
+  stock("vision", "vision", "strands_decider_config.json");
+  stock("gemma", "gemma", "strands_decider_config.json");
+  stock("codes", "codes");
 
   const impostor = join(folder, "hub/micro/strands-decider-2B-hobson-v21");
-  cpSync(dirname(config), impostor, { recursive: true });
+  cpSync(join(folder, "hub/micro/decider"), impostor, { recursive: true });
 
   // Converting the starter leaves its base in the Hub cache.
   convert("starter", "q8", "starter-q8");

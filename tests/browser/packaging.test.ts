@@ -11,7 +11,7 @@ import * as vite from "vite";
 import { afterAll, beforeAll, beforeEach, expect, inject, test } from "vitest";
 import webpack from "webpack";
 import { startFirefox } from "./firefox.js";
-import { cases, named, replay, TOLERANCE } from "./recorded.ts";
+import { named, replay, TOLERANCE, under } from "./recorded.ts";
 import { openSite } from "./site.js";
 
 const POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'";
@@ -163,7 +163,7 @@ test("on a server it imports with or without Node's own entry, and answers on th
 });
 
 test("in Firefox it converts, stores and answers", async () => {
-  const plain = cases("llama").filter(({ name }) => name.startsWith("plain/"));
+  const plain = under("llama", "plain/");
   site.overrides.set(
     "/firefox",
     `<meta charset="utf-8"><script type="module">

@@ -1,7 +1,10 @@
 import { execFileSync } from "node:child_process";
-import { dirname } from "node:path";
-import { afterAll, beforeAll, expect, inject, test } from "vitest";
-import { errors, named, TOLERANCE } from "./recorded.ts";
+import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { dirname, join } from "node:path";
+import { afterAll, beforeAll, expect, inject, onTestFinished, test } from "vitest";
+import { startServer } from "../node/server.ts";
+import { errors, named, pictured, TOLERANCE } from "./recorded.ts";
 import { openSite } from "./site.js";
 
 let site;
@@ -28,16 +31,36 @@ const { state, questions } = JSON.parse(body);
 const askRecorded = (page) =>
   askChoice(page, state, questions.q0.instructions, Object.keys(questions.q0.criteria));
 
+async function expectShown(page, { q0 }) {
+  const shown = (await page.locator(".value").allTextContents()).map(parseFloat);
+  expect(shown).toEqual(Object.values(q0.probabilities).map((p) => expect.closeTo(p * 100, 0.5)));
+}
+
+async function drop(page, name, file) {
+  const dataTransfer = await page.evaluateHandle(
+    ([name, numbers]) => {
+      const transfer = new DataTransfer();
+      transfer.items.add(new File([Uint8Array.from(numbers)], name));
+      return transfer;
+    },
+    [name, [...file]],
+  );
+  await page.dispatchEvent("h1", "drop", { dataTransfer });
+}
+
+const env = {
+  ...process.env,
+  NO_PROXY: "127.0.0.1",
+  PATH: `${dirname(process.env.DECIDER_WGPU)}:${process.env.PATH}`,
+};
+
 test("it shows the reference's answer on WebGPU, with no button to press", async () => {
   const page = await open("model=/models/qwen-f32&device=gpu");
   await askRecorded(page);
   expect(await page.locator("#status").textContent()).toContain("at f32 is ready on WebGPU");
   expect(await page.locator("#cost").textContent()).toMatch(/tokens in \d+ ms on WebGPU/);
   expect(await page.locator(".verdict").textContent()).toBe(answers.q0.choice);
-  const shown = (await page.locator(".value").allTextContents()).map(parseFloat);
-  expect(shown).toEqual(
-    Object.values(answers.q0.probabilities).map((p) => expect.closeTo(p * 100, 0.5)),
-  );
+  await expectShown(page, answers);
 });
 
 test("what users type stays text, on the page and in a shell", async () => {
@@ -73,7 +96,6 @@ test("the copied command and code give the reference's answer", async () => {
     const text = await page.evaluate(() => navigator.clipboard.readText());
     return text.replace(/MODEL_FOLDER|\/models\/qwen-f32/, `${inject("models")}/qwen-f32`);
   };
-  const env = { ...process.env, PATH: `${dirname(process.env.DECIDER_WGPU)}:${process.env.PATH}` };
   const printed = [
     execFileSync("bash", ["-c", `${await copy("CLI")} --json`], { env }),
     execFileSync("node", [
@@ -85,6 +107,57 @@ test("the copied command and code give the reference's answer", async () => {
   for (const output of printed) {
     const [q0] = Object.values(JSON.parse(output).answers);
     expect(errors({ q0 }, answers)[0]).toBeLessThanOrEqual(TOLERANCE.f32.max);
+  }
+});
+
+test("a dropped picture is asked about, on the page and by what is copied", async () => {
+  const [square, other] = ["png/square", "png/other-square"].map(pictured);
+  const { instructions, criteria } = square.request.questions.q0;
+  const name = `-it's; "a", <b>$(exit 1).png`;
+  const page = await open("model=/models/vision-f32&device=cpu");
+  await askChoice(page, square.request.state, instructions, Object.keys(criteria));
+  await drop(page, "notes.txt", Buffer.from("no picture"));
+  await page.locator("#error", { hasText: "images.0" }).waitFor();
+  await page.getByLabel("Remove notes.txt").click();
+  await page
+    .locator("[type=file]")
+    .setInputFiles({ name: "other.png", mimeType: "image/png", buffer: other.files[0] });
+  await answered(page);
+  await expectShown(page, other.recorded.answers);
+  await page.getByLabel("Remove other.png").click();
+  await drop(page, name, square.files[0]);
+  await answered(page);
+  await expectShown(page, square.recorded.answers);
+  expect(await page.locator("#status").textContent()).toContain("is ready");
+
+  const [cwd, model] = [
+    mkdtempSync(join(tmpdir(), "decider-picture-")),
+    join(inject("models"), "vision-f32"),
+  ];
+  const server = await startServer(model);
+  onTestFinished(() => {
+    server.stop();
+    rmSync(cwd, { recursive: true });
+  });
+  writeFileSync(join(cwd, name), square.files[0]);
+  const copied = async (format) => {
+    await page.getByRole("button", { name: `Copy as ${format}` }).click();
+    const text = await page.locator("#snippet").textContent();
+    return text
+      .replace("MODEL_FOLDER", `${model} --json`)
+      .replace("http://127.0.0.1:8000", server.url);
+  };
+  const shell = (script) =>
+    JSON.parse(execFileSync("bash", ["-c", script], { cwd, env, stdio: "pipe" }));
+  site.overrides.set(`/${encodeURIComponent(name)}`, square.files[0]);
+  const responses = [shell(await copied("CLI")), shell(await copied("curl"))];
+  const code = (await copied("code")).replace(/^import (.*) from .*/, "const $1 = window.api;");
+  responses.push(
+    await (await site.tab()).evaluate(`(async () => { ${code} return { answers }; })()`),
+  );
+  for (const response of responses) {
+    const [q0] = Object.values(response.answers);
+    expect(errors({ q0 }, square.recorded.answers)[0]).toBeLessThanOrEqual(TOLERANCE.f32.max);
   }
 });
 

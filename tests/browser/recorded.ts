@@ -6,6 +6,10 @@ import { expect } from "vitest";
 export const TOLERANCE = {
   f32: { max: 0.0003, mean: 0.0001 },
   q8: { max: 0.04, mean: 0.008 },
+  /** Decoders of JPEG may differ by a level or two. */
+  jpeg: { max: 0.005, mean: 0.005 },
+  /** Version 2 rounds its logits to bfloat16, so a last bit can move a probability this far. */
+  codes: { max: 0.0045, mean: 0.0005 },
   trained: { max: 0.08, mean: 0.012 },
 };
 
@@ -53,4 +57,17 @@ export async function replay(recorded, tolerance, ask) {
 
 export function named(name, family = "qwen") {
   return cases(family).find((recorded) => recorded.name === name);
+}
+
+/** The recorded cases whose names begin with one of `prefixes`. */
+export function under(family, ...prefixes) {
+  return cases(family).filter(({ name }) => prefixes.some((prefix) => name.startsWith(prefix)));
+}
+
+/** A recorded request of the model with a tower, and the files of its images. */
+export function pictured(name) {
+  const recorded = named(name, "vision");
+  const { images, ...request } = JSON.parse(recorded.body);
+  const files = images.map((text) => Buffer.from(text.replace(/^data:.*,/, ""), "base64"));
+  return { recorded, request, files };
 }

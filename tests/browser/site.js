@@ -1,6 +1,6 @@
 /** A local site with the built package, the playground, models and a Hub, in a real Chromium. */
 
-/* global process, window */
+/* global navigator, process, Response, window */
 
 import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -163,4 +163,24 @@ export async function ask(page, request) {
 /** Calls a static method of `Decider`. */
 export function call(page, method, ...args) {
   return page.evaluate(([method, args]) => window.api.Decider[method](...args), [method, args]);
+}
+
+/** Flips a byte in each stored file of `size` bytes. */
+export function damage(page, size) {
+  return page.evaluate(async (size) => {
+    const root = await (await navigator.storage.getDirectory()).getDirectoryHandle("decider-wgpu");
+    for await (const folder of root.values()) {
+      for await (const handle of folder.values()) {
+        const bytes = await (await handle.getFile()).bytes();
+        if (bytes.length !== size) continue;
+        bytes[size - 9] ^= 1;
+        await new Response(bytes).body.pipeTo(await handle.createWritable());
+      }
+    }
+  }, size);
+}
+
+/** The manifest of a folder of `models`. */
+export function manifestOf(models, name) {
+  return JSON.parse(readFileSync(join(models, name, "manifest.json"), "utf8"));
 }

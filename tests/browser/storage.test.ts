@@ -2,8 +2,8 @@
 
 import { readFileSync, statSync } from "node:fs";
 import { afterAll, beforeAll, beforeEach, expect, inject, test, vi } from "vitest";
-import { cases, replay, TOLERANCE } from "./recorded.ts";
-import { ask, call, COMMIT, load, openSite } from "./site.js";
+import { cases, replay, TOLERANCE, under } from "./recorded.ts";
+import { ask, call, COMMIT, damage, load, manifestOf, openSite } from "./site.js";
 
 const WEIGHTS = "/models/qwen-f32/weights-000.bpk";
 const BASE = `/hub/micro/base/resolve/${COMMIT}/model.safetensors`;
@@ -30,7 +30,7 @@ async function expectAnswers(page, model = "qwen-f32", options = {}) {
   expect(await load(page, model, options)).toMatchObject({ kind: "cpu" });
   const [family, tolerance] =
     model === "qwen-f32" ? ["qwen", TOLERANCE.f32] : ["llama", TOLERANCE.q8];
-  const plain = cases(family).filter(({ name }) => name.startsWith("plain/"));
+  const plain = under(family, "plain/");
   await replay(plain, tolerance, (body) => ask(page, body));
 }
 
@@ -42,21 +42,6 @@ const partly = (count, then) => (request, response) => {
   response.write(whole.subarray(from, from + count), () => then(response));
 };
 const cut = (response) => setTimeout(() => response.destroy(), 100);
-
-/** Flips a byte in each stored file of `size` bytes. */
-function damage(page, size) {
-  return page.evaluate(async (size) => {
-    const root = await (await navigator.storage.getDirectory()).getDirectoryHandle("decider-wgpu");
-    for await (const folder of root.values()) {
-      for await (const handle of folder.values()) {
-        const bytes = await (await handle.getFile()).bytes();
-        if (bytes.length !== size) continue;
-        bytes[size - 9] ^= 1;
-        await new Response(bytes).body.pipeTo(await handle.createWritable());
-      }
-    }
-  }, size);
-}
 
 test("inspect gives the size first, and a stored model loads with no network", async () => {
   const [page, bytes] = [await site.open(), folderBytes("qwen-f32")];
@@ -309,7 +294,7 @@ test("what cannot be loaded from the Hub is named", async () => {
 });
 
 test("a model too large for the device is refused before its download", async () => {
-  const manifest = JSON.parse(file("/models/qwen-q8/manifest.json"));
+  const manifest = manifestOf(inject("models"), "qwen-q8");
   manifest.records[0].size = 4e9;
   site.overrides.set("/models/qwen-q8/manifest.json", JSON.stringify(manifest));
   const refusal = await load(await site.open(), "qwen-q8");

@@ -1,10 +1,8 @@
 /** `decider.verify()`, and the check that follows a conversion. */
 
-import { readFileSync } from "node:fs";
-import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, expect, inject, test } from "vitest";
 import { named } from "./recorded.ts";
-import { load, openSite } from "./site.js";
+import { load, manifestOf, openSite } from "./site.js";
 
 let site;
 beforeAll(async () => {
@@ -47,9 +45,7 @@ test("it waits its turn among requests, and can be aborted", async () => {
 });
 
 test("a planted fault fails the replay", async () => {
-  const manifest = JSON.parse(
-    readFileSync(join(inject("models"), "qwen-f32/manifest.json"), "utf8"),
-  );
+  const manifest = manifestOf(inject("models"), "qwen-f32");
   manifest.config.rope_theta = 10;
   site.overrides.set("/models/qwen-f32/manifest.json", JSON.stringify(manifest));
   const page = await site.open();

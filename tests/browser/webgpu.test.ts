@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, inject, test } from "vitest";
-import { cases, replay, TOLERANCE } from "./recorded.ts";
+import { replay, TOLERANCE, under } from "./recorded.ts";
 import { ask, load, openSite } from "./site.js";
 
 let site;
@@ -12,10 +12,12 @@ test.each([
   ["qwen", "f32", ""],
   ["qwen", "q8", "plain/"],
   ["llama", "q8", "plain/"],
+  ["gemma", "f32", "plain/"],
+  ["vision", "f32", "png/two"],
 ])("%s at %s gives the reference's answers", async (family, quant, prefix) => {
   const page = await site.open();
   expect(await load(page, `${family}-${quant}`, { device: "gpu" })).toMatchObject({ kind: "gpu" });
-  const chosen = cases(family).filter(({ name }) => name.startsWith(prefix));
+  const chosen = under(family, prefix);
   await replay(chosen, TOLERANCE[quant], (body) => ask(page, body));
 });
 

@@ -1,9 +1,9 @@
 /** Real clients against the binary, through the recipes in the docs. */
 
-import { execFileSync, spawn } from "node:child_process";
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { createInterface } from "node:readline";
+import { execFileSync } from "node:child_process";
+import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import {
   AuthenticationError,
   BadRequestError,
@@ -14,30 +14,19 @@ import {
   TypeSafeClient,
   UnprocessableEntityError,
 } from "@typesafe-ai/sdk";
-import { afterAll, beforeAll, describe, expect, inject, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, inject, onTestFinished, test } from "vitest";
 import { Decider } from "../../web/package/dist/node.js";
-import { named, replay, TOLERANCE } from "../browser/recorded.ts";
+import { named, pictured, replay, TOLERANCE } from "../browser/recorded.ts";
 import { snippets } from "./docs.ts";
+import { startServer } from "./server.ts";
 
 const servers = [];
-afterAll(() => servers.forEach((server) => server.kill()));
+afterAll(() => servers.forEach((server) => server.stop()));
 
 async function serve(model, ...flags) {
-  const args = [
-    "serve",
-    `${inject("models")}/${model}`,
-    "--port",
-    "0",
-    "--device",
-    "cpu",
-    "--strict-window",
-    ...flags,
-  ];
-  const server = spawn(process.env.DECIDER_WGPU, args, { stdio: ["ignore", "ignore", "pipe"] });
+  const server = await startServer(`${inject("models")}/${model}`, "--strict-window", ...flags);
   servers.push(server);
-  const [line] = await once(createInterface(server.stderr), "line");
-  expect(line).toMatch(/^Serving/);
-  return line.split(" ").at(-1);
+  return server.url;
 }
 
 describe("the recipes", () => {
@@ -45,8 +34,8 @@ describe("the recipes", () => {
   beforeAll(async () => {
     url = await serve("starter-q8");
   });
-  const recipe = (heading, language) =>
-    snippets("docs/clients.md", heading, language).replaceAll("http://127.0.0.1:8000", url);
+  const recipe = (heading, language, page = "clients") =>
+    snippets(`docs/${page}.md`, heading, language).replaceAll("http://127.0.0.1:8000", url);
   const run = (program, flags, input) =>
     execFileSync(program, flags, {
       input,
@@ -62,11 +51,31 @@ describe("the recipes", () => {
     expect(run(process.env.CLIENTS_PYTHON, ["-"], program)).toBe("billing\n");
   });
 
+  test("the request in the API's page", () => {
+    const { answers } = JSON.parse(
+      run("bash", [], recipe("# Requests and responses", "sh", "api")),
+    );
+    expect(answers).toMatchObject({ complaint: { type: "noul" }, team: { choice: "shipping" } });
+  });
+
   test("TypeSafe's SDK for JavaScript", () => {
     expect(
       run("node", ["--input-type=module"], recipe("## TypeSafe's SDK for JavaScript", "js")),
     ).toBe("billing\n");
   });
+});
+
+test("the API's page sends an image in each way", async () => {
+  const cwd = mkdtempSync(join(tmpdir(), "decider-api-"));
+  onTestFinished(() => rmSync(cwd, { recursive: true }));
+  writeFileSync(join(cwd, "photo.png"), pictured("png/square").files[0]);
+  const input = snippets("docs/api.md", "## Images", "sh").replaceAll(
+    "http://127.0.0.1:8000",
+    await serve("vision-f32"),
+  );
+  const env = { ...process.env, NO_PROXY: "127.0.0.1" };
+  const printed = execFileSync("bash", { input, cwd, env, encoding: "utf8", stdio: "pipe" });
+  expect(printed.match(/"damaged":\{"type":"noul"/g)).toHaveLength(2);
 });
 
 describe.each(["the server", "decider.fetch"])("TypeSafe's SDK on %s", (backend) => {
@@ -117,9 +126,7 @@ describe.each(["the server", "decider.fetch"])("TypeSafe's SDK on %s", (backend)
       client
         .systemOne({ state, questions: { q } })
         .catch((error) => [error.constructor, error.message]);
-    const png = new Image(
-      Uint8Array.from([0x89, 0x50, 0x4e, 0x47, 13, 10, 26, 10, ...Array(32).fill(0)]),
-    );
+    const png = new Image(pictured("png/square").files[0]);
     expect(await refusal("s", score("How?", [..."abcdefghijk"]))).toEqual([
       UnprocessableEntityError,
       expect.stringContaining("1 to 10"),
@@ -132,6 +139,22 @@ describe.each(["the server", "decider.fetch"])("TypeSafe's SDK on %s", (backend)
       UnprocessableEntityError,
       expect.stringContaining("text only"),
     ]);
+  });
+
+  test("its images get the reference's answer from a model with a tower", async () => {
+    const seeing = decider && (await Decider.load(`${inject("models")}/vision-f32`));
+    onTestFinished(() => seeing && seeing.dispose());
+    const where = seeing ? { fetch: seeing.fetch } : { baseURL: await serve("vision-f32") };
+    const client = new TypeSafeClient({ apiKey: "unused", ...where });
+    const { recorded, request, files } = pictured("png/empty-state");
+    const image = new Image(files[0]);
+    for (const subject of [{ state: [image] }, { state: "photo", assets: { photo: image } }]) {
+      await replay([recorded], TOLERANCE.f32, () => client.systemOne({ ...request, ...subject }));
+    }
+    const cut = new Image(files[0].subarray(0, 200));
+    await expect(client.systemOne({ ...request, state: [cut] })).rejects.toBeInstanceOf(
+      UnprocessableEntityError,
+    );
   });
 
   test("an abort is the SDK's abort", async () => {

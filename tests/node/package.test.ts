@@ -1,14 +1,22 @@
 /** The package in Node, its types and its README. */
 
 import { execFile, spawnSync } from "node:child_process";
-import { mkdtempSync, readdirSync, readFileSync, writeFileSync, rmSync } from "node:fs";
+import {
+  cpSync,
+  mkdtempSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  truncateSync,
+  writeFileSync,
+} from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { promisify } from "node:util";
-import { afterAll, beforeAll, expect, inject, test } from "vitest";
+import { afterAll, beforeAll, expect, inject, onTestFinished, test } from "vitest";
 import { Decider, ModelError } from "../../web/package/dist/node.js";
-import { cases, replay, TOLERANCE } from "../browser/recorded.ts";
-import { serve } from "../browser/site.js";
+import { cases, pictured, replay, TOLERANCE, under } from "../browser/recorded.ts";
+import { manifestOf, serve } from "../browser/site.js";
 import { snippets } from "./docs.ts";
 
 let server;
@@ -61,6 +69,39 @@ test("an aborted load leaves no lock, and a changed manifest is not believed", a
   expect(readFileSync(entry, "utf8")).toBe(stored);
 });
 
+async function loaded(model, options) {
+  const decider = await Decider.load(model, { hub: `${server.origin}/hub`, ...options });
+  onTestFinished(() => decider.dispose());
+  return (request) => decider.systemOne(request).catch((error) => error);
+}
+
+test("images are Buffers, Blobs or base64", async () => {
+  const ask = await loaded(join(inject("models"), "vision-f32"));
+  await replay(under("vision", "png/", "refused/"), TOLERANCE.f32, ask);
+  const { recorded, request, files } = pictured("png/two");
+  const images = [files[0], new Blob([files[1]])];
+  await replay([recorded], TOLERANCE.f32, () => ask({ ...request, images }));
+});
+
+test.each([
+  ["gemma", "f32"],
+  ["codes", "codes"],
+])("%s is converted into the cache, and reads its rows there", async (family, tolerance) => {
+  const ask = await loaded(`${family}/decider`, { quant: "f32" });
+  await replay(cases(family), TOLERANCE[tolerance], ask);
+});
+
+test("a folder's per-layer table is read where it lies, and a change to it is an error", async () => {
+  const folder = mkdtempSync(join(tmpdir(), "decider-gemma-"));
+  onTestFinished(() => rmSync(folder, { recursive: true }));
+  cpSync(join(inject("models"), "gemma-f32"), folder, { recursive: true });
+  const [ask, [first, ...rest]] = [await loaded(folder), cases("gemma")];
+  await replay(rest, TOLERANCE.f32, ask);
+  truncateSync(join(folder, manifestOf(folder, ".").per_layer_embedding.parts[0].record.file), 9);
+  expect(await ask(first.body)).toMatchObject({ name: "ModelError", code: "model_unreadable" });
+  expect(await ask(first.body)).toMatchObject({ name: "ModelError", code: "model_damaged" });
+});
+
 test("a path that holds no model is a ModelError", async () => {
   await expect(Decider.load("./nowhere")).rejects.toBeInstanceOf(ModelError);
 });
@@ -87,4 +128,14 @@ test("the README's examples run", async () => {
     `${local} console.log(answers.team.choice, gate.name);`,
   ]);
   expect(stdout.trim().split("\n").at(-1)).toBe("shipping decider-gate");
+});
+
+test("the README's example with an image runs", async () => {
+  const photo = join(process.env.DECIDER_WGPU_CACHE, "photo.png");
+  writeFileSync(photo, pictured("png/square").files[0]);
+  const program = snippets("web/package/README.md", "## Images", "js")
+    .replace(/"StrandsAgents.*?", \{/, `"vision/decider", { hub: "${server.origin}/hub",`)
+    .replace('"photo.png"', JSON.stringify(photo));
+  const { stdout } = await promisify(execFile)("node", ["--input-type=module", "-e", program]);
+  expect(stdout).toMatch(/^0\.\d+\n$/);
 });

@@ -32,6 +32,18 @@ expectTypeOf((await decider.systemOne("{}")).answers.any).toEqualTypeOf<Answer |
 // @ts-expect-error: a number is no state
 await decider.systemOne({ state: 7, questions });
 
+await decider.systemOne({ questions });
+const images = [
+  new Blob(),
+  new Uint8Array(),
+  "data:",
+  new ImageData(1, 1),
+  new OffscreenCanvas(1, 1),
+];
+await decider.systemOne({ images, questions });
+// @ts-expect-error: an address is no image
+await decider.systemOne({ images: [new URL("https://example.com")], questions });
+
 const client = new sdk.TypeSafeClient({ apiKey: "unused", fetch: decider.fetch });
 const { urgent, team, mood } = questions;
 const theirs = await client.systemOne({ state: "s", questions: { urgent, team, mood } });

@@ -17,9 +17,10 @@ const common = {
   permissions: ["activeTab", "scripting", "storage", "unlimitedStorage"],
   optional_host_permissions: ["*://*/*"],
   content_security_policy: {
-    // Connections are for the model's download, from a host that the user may choose.
+    // Connections are for the model's download, from a host that the user may choose. A blob is a
+    // picture that the user tries the rules on.
     extension_pages:
-      "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; connect-src 'self' https: http:",
+      "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'; connect-src 'self' https: http:; img-src 'self' blob:",
   },
 };
 

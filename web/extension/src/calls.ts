@@ -1,6 +1,7 @@
 /** Jobs over a channel, on both of its ends. Every job settles, even if the other end dies. */
 
-import { HEARTBEAT_MS, messageOf, type EngineStatus } from "./protocol.js";
+import { messageOf, PendingCalls } from "decider-wgpu/internal";
+import { HEARTBEAT_MS, type EngineStatus } from "./protocol.js";
 
 export type Request<Job> = { type: "job"; id: number; job: Job } | { type: "cancel"; id: number };
 
@@ -24,9 +25,8 @@ export type Open<Job, Result> = (
 export class Caller<Job, Result> {
   readonly #open: Open<Job, Result>;
   readonly #onStatus: (status: EngineStatus) => void;
-  readonly #pending = new Map<number, PromiseWithResolvers<Result>>();
+  readonly #pending = new PendingCalls<Result>();
   #channel: Channel<Request<Job>> | undefined;
-  #lastId = 0;
   #watchdog: ReturnType<typeof setTimeout> | undefined;
 
   constructor(open: Open<Job, Result>, onStatus: (status: EngineStatus) => void = () => undefined) {
@@ -47,23 +47,15 @@ export class Caller<Job, Result> {
     return (this.#channel = channel);
   }
 
-  async call(job: Job, signal?: AbortSignal): Promise<Result> {
-    signal?.throwIfAborted();
-    const [id, call] = [++this.#lastId, Promise.withResolvers<Result>()];
-    const abort = () => {
-      call.reject(signal?.reason);
-      this.#channel?.post({ type: "cancel", id });
-    };
+  call(job: Job, signal?: AbortSignal): Promise<Result> {
     if (!this.#pending.size) this.#expectWord();
-    this.#pending.set(id, call);
-    signal?.addEventListener("abort", abort);
-    try {
-      this.connect().post({ type: "job", id, job });
-      return await call.promise;
-    } finally {
-      this.#pending.delete(id);
-      signal?.removeEventListener("abort", abort);
-    }
+    return this.#pending.add(
+      (id) => {
+        this.connect().post({ type: "job", id, job });
+      },
+      (id) => this.#channel?.post({ type: "cancel", id }),
+      signal,
+    );
   }
 
   /** Fails the jobs in hand. The next one opens another channel. */
@@ -74,8 +66,8 @@ export class Caller<Job, Result> {
   #receive(reply: Reply<Result>): void {
     this.#expectWord();
     if (reply.type === "status") this.#onStatus(reply.status);
-    else if (reply.type === "result") this.#pending.get(reply.id)?.resolve(reply.result);
-    else this.#pending.get(reply.id)?.reject(new Error(reply.message));
+    else if (reply.type === "result") this.#pending.resolve(reply.id, reply.result);
+    else this.#pending.reject(reply.id, new Error(reply.message));
   }
 
   #expectWord(): void {
@@ -89,7 +81,7 @@ export class Caller<Job, Result> {
     this.#channel?.close();
     this.#channel = undefined;
     this.#onStatus(this.#pending.size ? { state: "failed", message } : { state: "asleep" });
-    for (const call of this.#pending.values()) call.reject(new Error(message));
+    this.#pending.rejectAll(new Error(message));
   }
 }
 

@@ -25,8 +25,15 @@ export interface View {
 export type Note =
   | { type: "view" }
   | { type: "count"; count: number }
-  | { type: "covered"; text: string; verdict: Verdict; model: string | undefined }
-  | { type: "wrong"; text: string; question: string; score: number; model: string };
+  | ({ type: "covered"; verdict: Verdict; model: string | undefined } & Subject)
+  | ({ type: "wrong"; question: string; score: number; model: string } & Subject);
+
+/** What a note is about. */
+export interface Subject {
+  text: string;
+  /** If it is a picture, the hash that came with its scores. */
+  pictureHash?: string;
+}
 
 /** To content scripts, and to the offscreen document. */
 export interface Nudge {
@@ -34,7 +41,10 @@ export interface Nudge {
 }
 
 export interface Job {
+  /** A post, or a picture's alternative text. */
   text: string;
+  /** As a data URI. */
+  picture?: string;
   questions: string[];
   /** The highest goes first. */
   priority: number;
@@ -50,10 +60,6 @@ export type ClientJob = Job & { model: string | Model };
 
 /** Its result is a probability for each question. */
 export type EngineJob = Job & { model: Model };
-
-export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message : String(error);
-}
 
 export function isOwnPage(sender: chrome.runtime.MessageSender | undefined): boolean {
   return sender?.url?.startsWith(chrome.runtime.getURL("")) ?? false;

@@ -2,7 +2,7 @@
 
 import { Connection } from "./connection.js";
 import { invalidOption } from "./errors.js";
-import type { Description } from "./protocol.js";
+import { DEFAULT_QUANT, type Description } from "./protocol.js";
 import { settingsOf } from "./settings.js";
 import type { DeviceInfo, LoadOptions, Quant } from "./types.js";
 
@@ -55,7 +55,7 @@ export async function benchmark(
     const {
       model: { name, quant },
     } = shape
-      ? { model: { name: `${shape} (random weights)`, quant: settings.quant ?? "q8" } }
+      ? { model: { name: `${shape} (random weights)`, quant: settings.quant ?? DEFAULT_QUANT } }
       : await worker.call<Description>({ type: "load", settings }, signal);
     const { device, workloads } = await worker.call<{ device: DeviceInfo; workloads: string[] }>(
       shape ? { type: "benchShape", quant, device: settings.device } : { type: "benchLoaded" },

@@ -1,5 +1,6 @@
 import { errorOf, messageOf, type Failure } from "./errors.js";
 import { host, type WorkerPort } from "./host.js";
+import { PendingCalls } from "./pending.js";
 import type { Call, FromWorker } from "./protocol.js";
 import type { LoadOptions } from "./types.js";
 
@@ -7,16 +8,10 @@ export const DISPOSED: Failure = { code: "disposed", message: "this Decider was 
 
 export type Listeners = Pick<LoadOptions, "onProgress" | "onNotice">;
 
-interface Pending {
-  resolve(json: string): void;
-  reject(reason: unknown): void;
-}
-
 /** A worker whose every call settles: with its result, an abort, or the worker's end. */
 export class Connection {
   readonly #port: WorkerPort;
-  readonly #pending = new Map<number, Pending>();
-  #lastId = 0;
+  readonly #pending = new PendingCalls<string>();
   #ended: Failure | undefined;
 
   constructor({ onProgress, onNotice }: Listeners = {}) {
@@ -26,8 +21,8 @@ export class Connection {
       else if (message.type === "notice" && onNotice) onNotice(message.notice);
       else if (message.type === "notice") console.warn(`decider-wgpu: ${message.notice.message}`);
       else if (message.type === "ended") this.end(message.failure);
-      else if (message.type === "result") this.#pending.get(message.id)?.resolve(message.json);
-      else this.#pending.get(message.id)?.reject(errorOf(message.failure));
+      else if (message.type === "result") this.#pending.resolve(message.id, message.json);
+      else this.#pending.reject(message.id, errorOf(message.failure));
     };
     try {
       this.#port = host.spawn(receive, (reason) => {
@@ -59,23 +54,17 @@ export class Connection {
   async call<Result>(call: Call, signal?: AbortSignal): Promise<Result> {
     signal?.throwIfAborted();
     if (this.#ended) throw errorOf(this.#ended);
-    const id = ++this.#lastId;
-    const abort = () => {
-      this.#port.post({ type: "cancel", id });
-      this.#pending.get(id)?.reject(signal?.reason);
+    const send = (id: number) => {
+      this.#port.setBusy(true);
+      this.#port.post({ ...call, id });
     };
-    signal?.addEventListener("abort", abort);
+    const cancel = (id: number) => {
+      this.#port.post({ type: "cancel", id });
+    };
     try {
-      const json = await new Promise<string>((resolve, reject) => {
-        this.#pending.set(id, { resolve, reject });
-        this.#port.setBusy(true);
-        this.#port.post({ ...call, id });
-      });
-      return JSON.parse(json) as Result;
+      return JSON.parse(await this.#pending.add(send, cancel, signal)) as Result;
     } finally {
-      this.#pending.delete(id);
       this.#port.setBusy(this.#pending.size > 0);
-      signal?.removeEventListener("abort", abort);
     }
   }
 
@@ -83,6 +72,6 @@ export class Connection {
   end(failure: Failure): void {
     this.#ended ??= failure;
     this.#port.terminate();
-    for (const call of this.#pending.values()) call.reject(errorOf(this.#ended));
+    this.#pending.rejectAll(errorOf(this.#ended));
   }
 }

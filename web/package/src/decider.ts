@@ -1,7 +1,8 @@
 import { Connection } from "./connection.js";
-import { errorOf, invalidOption } from "./errors.js";
+import { invalidField, invalidOption } from "./errors.js";
 import { fetchFrom } from "./fetch.js";
-import { serialize } from "./serialize.js";
+import { formOf, readParts, type Form } from "./images.js";
+import type { Asking } from "./protocol.js";
 import { Session } from "./session.js";
 import { settingsOf } from "./settings.js";
 import { unlessAborted } from "./signals.js";
@@ -14,7 +15,10 @@ const STATES_IN_FLIGHT = 64;
 /** A model in a worker of its own. */
 export class Decider {
   /** Serves the System One API without a server: for the `fetch` option of TypeSafe's SDK. */
-  readonly fetch: typeof fetch = (input, init) => fetchFrom(this, input, init);
+  readonly fetch: typeof fetch = (input, init) => {
+    const answer = (form: Form, signal: AbortSignal) => this.#answer(form, { signal });
+    return fetchFrom({ ...this.#session.description, answer }, input, init);
+  };
   readonly #session: Session;
 
   private constructor(session: Session) {
@@ -65,24 +69,24 @@ export class Decider {
    * Answers every question about the state. Calls may overlap, and then share their passes.
    * JSON text is passed on as it is, which keeps spellings that JavaScript loses, such as `1.0`.
    */
-  async systemOne<const Asked extends Questions = Questions>(
+  systemOne<const Asked extends Questions = Questions>(
     request: SystemOneRequest<Asked> | string,
     options: types.CallOptions = {},
   ): Promise<SystemOneResponse<Asked>> {
-    const started = performance.now();
-    const response = await this.#ask<SystemOneResponse<Asked>>("systemOne", request, options);
-    return { ...response, latency_ms: Math.round((performance.now() - started) * 100) / 100 };
+    return this.#answer(formOf(request), options);
   }
 
   /** Asks the same questions about each state. If one fails, the call does, and the rest stop. */
   async systemOneMany<const Asked extends Questions = Questions>(
-    { states, questions }: { readonly states: readonly Content[]; readonly questions: Asked },
+    request: { readonly states: readonly Content[]; readonly questions: Asked },
     { signal, priority }: types.CallOptions = {},
   ): Promise<SystemOneResponse<Asked>[]> {
+    const { states, questions } = request;
     if (!(Array.isArray as (value: unknown) => boolean)(states)) {
-      const message = "states: expected an array";
-      throw errorOf({ code: "invalid_request", message, path: ["states"] });
+      throw invalidField(["states"], "expected an array");
     }
+    const pictures = ["images", "assets"].find((field) => Reflect.get(request, field) != null);
+    if (pictures) throw invalidField([pictures], "they belong to one state, so use systemOne");
     const responses: SystemOneResponse<Asked>[] = [];
     const waiting = [...states].entries();
     // One signal each, because Node warns of many listeners on one.
@@ -106,7 +110,7 @@ export class Decider {
     request: SystemOneRequest | string,
     { signal }: types.Abortable = {},
   ): Promise<types.TokenCount> {
-    return this.#ask("countTokens", request, { signal, priority: Infinity });
+    return this.#ask("countTokens", formOf(request), { signal, priority: Infinity });
   }
 
   /**
@@ -122,15 +126,24 @@ export class Decider {
     this.#session.dispose();
   }
 
+  async #answer<Asked extends Questions>(
+    form: Form | Promise<Form>,
+    options: types.CallOptions,
+  ): Promise<SystemOneResponse<Asked>> {
+    const started = performance.now();
+    const response = await this.#ask<SystemOneResponse<Asked>>("systemOne", form, options);
+    return { ...response, latency_ms: Math.round((performance.now() - started) * 100) / 100 };
+  }
+
   async #ask<Result>(
-    type: "systemOne" | "countTokens",
-    request: object | string,
+    type: Asking["type"],
+    form: Form | Promise<Form>,
     { signal, priority = 0 }: types.CallOptions,
   ): Promise<Result> {
+    const { body, files } = await form;
     if (typeof priority !== "number" || Number.isNaN(priority)) {
       throw invalidOption("priority is not a number");
     }
-    const body = typeof request === "string" ? request : serialize(request);
-    return this.#session.call({ type, body, priority }, signal);
+    return this.#session.call({ type, body, parts: await readParts(files), priority }, signal);
   }
 }

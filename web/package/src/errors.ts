@@ -72,6 +72,22 @@ export function invalidOption(message: string): DeciderError {
   return new DeciderError({ code: "invalid_option", message });
 }
 
+/** Worded as the engine words its own. */
+export function invalidField(path: string[], reason: string, options?: ErrorOptions): RequestError {
+  return new RequestError(
+    { code: "invalid_request", message: `${path.join(".")}: ${reason}`, path },
+    options,
+  );
+}
+
+/** The engine throws plain failures, and our own code `DeciderError`s. The rest is the platform's. */
+export function toFailure(error: unknown): Failure {
+  const { code, message, path } = Object(error) as Partial<Failure>;
+  return code && message && path
+    ? { code, message, path }
+    : { code: "worker_failed", message: messageOf(error) };
+}
+
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
 }

@@ -1,11 +1,16 @@
 /** The native server's routes and error shapes, on a model in this page. */
 
-import type { Decider } from "./decider.js";
 import { DeciderError, messageOf, RequestError } from "./errors.js";
 import { host } from "./host.js";
+import type { Form } from "./images.js";
+import type { Description } from "./protocol.js";
+
+export interface Served extends Description {
+  answer(form: Form, signal: AbortSignal): Promise<object>;
+}
 
 export async function fetchFrom(
-  decider: Decider,
+  served: Served,
   input: RequestInfo | URL,
   init?: RequestInit,
 ): Promise<Response> {
@@ -18,45 +23,62 @@ export async function fetchFrom(
   const signal = init?.signal ?? request.signal;
   signal.throwIfAborted();
   const route = `${request.method} ${new URL(request.url).pathname}`;
-  const { name, quant, releaseDate } = decider.model;
-  if (/^GET .*\/v1\/models$/.test(route)) {
-    const description = `${name} at ${quant}, run by decider-wgpu`;
-    return reply(200, { models: [{ name, description, release_date: releaseDate }] });
-  }
+  if (/^GET .*\/v1\/models$/.test(route)) return reply(200, models(served));
+  if (/^GET .*\/health$/.test(route)) return reply(200, health(served));
   if (!/^POST .*\/v1\/systemone$/.test(route)) return refusal(404, "not_found", "no such route");
-
   try {
-    return reply(200, await decider.systemOne(await read(request), { signal }));
+    return reply(200, await served.answer(await read(request), signal));
   } catch (error) {
     signal.throwIfAborted();
-    if (!(error instanceof DeciderError)) {
-      return refusal(400, "unreadable_body", `the body cannot be read: ${messageOf(error)}`);
-    }
-    const { code, message, path } = error;
-    if (code === "request_too_large") return refusal(413, code, message);
-    if (code === "window_exceeded" && !path.length)
-      return refusal(400, "max_tokens_exceeded", message);
-    if (!(error instanceof RequestError))
-      return refusal(code === "non_finite" ? 500 : 503, code, message);
-    const msg = message.replace(`${path.join(".")}: `, "");
-    return reply(422, { detail: [{ loc: ["body", ...path], msg, type: code }], message });
+    return refusalOf(error);
   }
 }
 
-async function read(request: Request): Promise<string> {
+function models({ model: { name, quant, releaseDate } }: Description): object {
+  const description = `${name} at ${quant}, run by decider-wgpu`;
+  return { models: [{ name, description, release_date: releaseDate }] };
+}
+
+function health({ model: { name, maxLength, vision, quant, id }, device }: Description): object {
+  const about = { model: name, max_length: maxLength, device: device.kind, vision, quant };
+  return { status: "ok", ...about, model_id: id };
+}
+
+/** TypeSafe's SDKs send the JSON as the part `request`, and each image as a part of its own. */
+async function read(request: Request): Promise<Form> {
   const encoding = request.headers.get("content-encoding") ?? "identity";
   const type = request.headers.get("content-type") ?? "";
   const sent = await request.blob();
   const body = encoding === "identity" ? sent : await host.decompress(sent, encoding);
-  if (!type.startsWith("multipart/")) return body.text();
+  const files = new Map<string, Blob>();
+  if (!/^multipart\//i.test(type)) return { body: await body.text(), files };
 
-  const parts = [...(await new Response(body, { headers: { "content-type": type } }).formData())];
-  const [name, part] = parts[0] ?? [];
-  if (name !== "request" || parts.length > 1) {
-    const message = "assets: this model reads text only, so the one part allowed is `request`";
-    throw new RequestError({ code: "invalid_request", message, path: ["assets"] });
+  const form = await new Response(body, { headers: { "content-type": type } }).formData();
+  for (const [name, part] of form) {
+    if (files.has(name)) throw new Error(`it has two parts named \`${name}\``);
+    if (typeof part === "string" && name !== "request") {
+      throw new Error(`the part \`${name}\` needs a filename, or its bytes are read as text`);
+    }
+    files.set(name, new Blob([part]));
   }
-  return new Response(part).text();
+  const json = files.get("request");
+  if (!json) throw new Error("it has no part named `request`");
+  files.delete("request");
+  return { body: await json.text(), files };
+}
+
+function refusalOf(error: unknown): Response {
+  if (!(error instanceof DeciderError)) {
+    return refusal(400, "unreadable_body", `the body cannot be read: ${messageOf(error)}`);
+  }
+  const { code, message, path } = error;
+  if (code === "request_too_large") return refusal(413, code, message);
+  if (code === "window_exceeded" && !path.length)
+    return refusal(400, "max_tokens_exceeded", message);
+  if (!(error instanceof RequestError))
+    return refusal(code === "non_finite" ? 500 : 503, code, message);
+  const msg = message.replace(`${path.join(".")}: `, "");
+  return reply(422, { detail: [{ loc: ["body", ...path], msg, type: code }], message });
 }
 
 function refusal(status: number, error_type: string, message: string): Response {

@@ -3,6 +3,9 @@
 import type { Failure } from "./errors.js";
 import type { DeviceChoice, DeviceInfo, ModelInfo, Notice, Progress, Quant } from "./types.js";
 
+/** What a checkpoint is converted to. A folder is in whatever it was converted to. */
+export const DEFAULT_QUANT: Quant = "q8";
+
 export type Source =
   | { kind: "folder"; url: string }
   | { kind: "starter"; hub: string; token?: string }
@@ -15,6 +18,7 @@ export interface Settings {
   device: DeviceChoice;
   cache: "use" | "refresh" | "off";
   strictWindow: boolean;
+  vision: boolean;
 }
 
 export interface Description {
@@ -22,9 +26,19 @@ export interface Description {
   device: DeviceInfo;
 }
 
+/** Image files, by the names that a request's JSON gives them. */
+export type Parts = Map<string, Uint8Array>;
+
+export interface Asking {
+  type: "systemOne" | "countTokens";
+  body: string;
+  parts: Parts;
+  priority: number;
+}
+
 export type Call =
+  | Asking
   | { type: "load" | "inspect"; settings: Settings }
-  | { type: "systemOne" | "countTokens"; body: string; priority: number }
   | { type: "verify" }
   | { type: "listCached" }
   | { type: "deleteCached"; key?: string }

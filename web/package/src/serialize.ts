@@ -1,5 +1,8 @@
 import { errorOf, messageOf } from "./errors.js";
 
+/** TypeSafe's images, and text that holds some. As JSON they are only a name. */
+const ASSETS = ["image", "text-with-assets"].map((name) => Symbol.for(`@typesafe-ai/sdk/${name}`));
+
 /**
  * `JSON.stringify`, but a `Map` becomes an object with its keys in order, a `BigInt` keeps its
  * digits, and what JSON would drop without a word, such as a `Set` or a `Blob`, is refused.
@@ -19,6 +22,9 @@ function write(value: unknown, ancestors: Set<object>): string {
   if (typeof value === "number" || typeof value === "bigint") return String(value);
   if (typeof value === "string" || typeof value === "boolean") return JSON.stringify(value);
   if (typeof value !== "object") throw new TypeError(`it holds a ${typeof value}`);
+  if (ASSETS.some((mark) => mark in value)) {
+    throw new TypeError("it holds an image of TypeSafe's SDK; pass its file in `images`");
+  }
   if ("toJSON" in value && typeof value.toJSON === "function") return JSON.stringify(value);
 
   if (ancestors.has(value)) throw new TypeError("it holds itself");
@@ -33,8 +39,13 @@ function write(value: unknown, ancestors: Set<object>): string {
   return text;
 }
 
+/** Such as "Blob". Unlike `instanceof`, it holds across frames, and where the class is missing. */
+export function kindOf(value: unknown): string {
+  return Object.prototype.toString.call(value).slice("[object ".length, -1);
+}
+
 function members(value: object): [unknown, unknown][] {
-  const kind = Object.prototype.toString.call(value).slice("[object ".length, -1);
+  const kind = kindOf(value);
   if (kind === "Map") return [...(value as Map<unknown, unknown>)];
   if (kind === "Object") return Object.entries(value);
   throw new TypeError(`it holds a ${kind}`);

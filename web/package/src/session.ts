@@ -5,22 +5,16 @@ import { unlessAborted } from "./signals.js";
 
 /** A loaded model. When its worker or its device has ended, the next call loads it again. */
 export class Session {
-  description: Description;
+  /** `open` does not return without it. */
+  description!: Description;
   readonly #settings: Settings;
   readonly #listeners: Listeners;
-  #connection: Connection;
+  #connection: Connection | undefined;
   /** Present while the model is being loaded again. */
   #reloading: Promise<void> | undefined;
   #disposed = false;
 
-  private constructor(
-    connection: Connection,
-    description: Description,
-    settings: Settings,
-    listeners: Listeners,
-  ) {
-    this.#connection = connection;
-    this.description = description;
+  private constructor(settings: Settings, listeners: Listeners) {
     this.#settings = { ...settings, cache: settings.cache === "off" ? "off" : "use" };
     this.#listeners = listeners;
   }
@@ -30,36 +24,37 @@ export class Session {
     listeners: Listeners,
     signal?: AbortSignal,
   ): Promise<Session> {
-    const connection = new Connection(listeners);
-    try {
-      const description = await connection.call<Description>({ type: "load", settings }, signal);
-      return new Session(connection, description, settings, listeners);
-    } catch (error) {
-      connection.end(DISPOSED);
-      throw error;
-    }
+    const session = new Session(settings, listeners);
+    await session.#load(settings, { signal });
+    return session;
   }
 
   async call<Result>(call: Call, signal?: AbortSignal): Promise<Result> {
     signal?.throwIfAborted();
-    if (this.#connection.ended && !this.#disposed) {
-      this.#reloading ??= this.#reload().finally(() => (this.#reloading = undefined));
+    if (this.#connection?.ended && !this.#disposed) {
+      this.#reloading ??= this.#load(this.#settings, this.description.model).finally(
+        () => (this.#reloading = undefined),
+      );
     }
     if (this.#reloading) await unlessAborted(this.#reloading, signal);
-    if (this.#disposed) throw errorOf(DISPOSED);
+    if (this.#disposed || !this.#connection) throw errorOf(DISPOSED);
     return this.#connection.call(call, signal);
   }
 
   dispose(): void {
     this.#disposed = true;
-    this.#connection.end(DISPOSED);
+    this.#connection?.end(DISPOSED);
   }
 
-  async #reload(): Promise<void> {
+  /** In a new worker. `id` is the model that is expected, if any is. */
+  async #load(
+    settings: Settings,
+    { id, signal }: { id?: string; signal?: AbortSignal },
+  ): Promise<void> {
     const connection = (this.#connection = new Connection(this.#listeners));
     try {
-      const loaded = await connection.call<Description>({ type: "load", settings: this.#settings });
-      if (loaded.model.id !== this.description.model.id) {
+      const loaded = await connection.call<Description>({ type: "load", settings }, signal);
+      if (id !== undefined && loaded.model.id !== id) {
         const message = "another model is now at this one's address; load it anew to use it";
         throw errorOf({ code: "invalid_model", message });
       }

@@ -8,13 +8,15 @@ import type { LoadOptions } from "./types.js";
 const HUB_ID = /^([\w-][\w.-]*\/[\w-][\w.-]*)(?:@(.+))?$/;
 
 export function settingsOf(model: string | URL, options: LoadOptions): Settings {
-  const { device = "auto", cache = "use", quant, strictWindow = false } = options;
+  const { device = "auto", cache = "use", quant, strictWindow = false, vision = false } = options;
+  if (typeof vision !== "boolean") throw invalidOption("vision is neither true nor false");
   return {
     source: sourceOf(model, options),
     device: oneOf("device", device, ["auto", "gpu", "cpu"]),
     cache: oneOf("cache", cache, ["use", "refresh", "off"]),
     quant: quant && oneOf("quant", quant, ["f32", "q8", "q4"]),
     strictWindow,
+    vision,
   };
 }
 

@@ -1,5 +1,7 @@
 /** What the package takes and reports, besides requests and responses. */
 
+import type { SystemOneResponse } from "./wire.js";
+
 /** `auto` takes a hardware GPU, else the CPU. `gpu` takes any WebGPU adapter, or fails. */
 export type DeviceChoice = "auto" | "gpu" | "cpu";
 
@@ -20,6 +22,11 @@ export interface ModelOptions extends Abortable {
   device?: DeviceChoice;
   /** What the starter or a Hub model is converted to. By default `"q8"`. */
   quant?: Quant;
+  /**
+   * Fetch and load the vision tower now. A checkpoint on the Hub takes images only with this. A
+   * converted folder that has a tower also fetches it for its first image.
+   */
+  vision?: boolean;
   /** The address of the Hugging Face Hub, or of a mirror. */
   hub?: string | URL;
   /** For private models. It is sent to the Hub's own origin alone. */
@@ -43,6 +50,7 @@ export interface Progress {
   /**
    * `wait`: another tab is fetching this model. `download` and `load`: the model's files, from the
    * network and from storage. `convert`: a checkpoint is fetched and converted, before `load`.
+   * A tower that is fetched for the first image reports its own count.
    */
   phase: "wait" | "download" | "convert" | "load";
   /** Bytes so far. `download` and `load` share one count. */
@@ -67,6 +75,8 @@ export interface ModelInfo {
   quant: Quant;
   /** Tokens that a state and one question may take together. */
   maxLength: number;
+  /** Whether requests may have `images`. */
+  vision: boolean;
   /** The month that ends a release's name, as YYYY-MM-01. For other models, 1970-01-01. */
   releaseDate: string;
 }
@@ -85,7 +95,7 @@ export interface DeviceInfo {
 export interface Inspection {
   name: string;
   quant: Quant;
-  /** The model's size in storage and in memory. Before a conversion, a close estimate. */
+  /** The model's size in storage, with `vision` its tower's too. Before a conversion, an estimate. */
   bytes: number;
   /** How much of that is stored already. */
   cachedBytes: number;
@@ -129,7 +139,7 @@ export interface Verification {
 }
 
 export interface Check {
-  name: "files" | "device" | "replay" | "published";
+  name: "files" | "device" | "replay" | "published" | "goldens";
   /** Null if there was nothing to check against. */
   passed: boolean | null;
   detail: string;
@@ -139,5 +149,5 @@ export interface TokenCount {
   /** The response's `usage.input_tokens`. */
   input_tokens: number;
   /** Present if the prompt would be cut. */
-  truncated?: { state: boolean; questions: string[] };
+  truncated?: SystemOneResponse["truncated"];
 }

@@ -36,8 +36,26 @@ export type Question = NoulQuestion | ChoiceQuestion | ScoreQuestion;
 
 export type Questions = Readonly<Record<string, Question>>;
 
+/** The instances of a global class. A project without that class's types gets no error. */
+type Global<Name extends string> =
+  typeof globalThis extends Record<Name, { prototype: infer Instance }> ? Instance : never;
+
+/** A PNG, JPEG, WebP or GIF file, which a string holds as base64 or a data URI; or pixels. */
+export type ImageInput =
+  | string
+  | Blob
+  | Uint8Array
+  | ArrayBuffer
+  | Global<"ImageData">
+  | Global<"ImageBitmap">
+  | Global<"HTMLCanvasElement">
+  | Global<"OffscreenCanvas">;
+
 export interface SystemOneRequest<Asked extends Questions = Questions> {
-  readonly state: Content;
+  /** Only a version 2 model takes a request without one. */
+  readonly state?: Content;
+  /** Up to four, which the model sees before the state. It needs a vision tower. */
+  readonly images?: readonly ImageInput[];
   readonly questions: Asked;
   /** Accepted for compatibility with the HTTP API. The loaded model answers. */
   readonly model?: string;

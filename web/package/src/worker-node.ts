@@ -3,7 +3,7 @@
 import { readFile, stat } from "node:fs/promises";
 import { parentPort } from "node:worker_threads";
 import { messageOf } from "./errors.js";
-import { openDisk } from "./worker/disk.js";
+import { openDisk, openFile } from "./worker/disk.js";
 import { dispatcher } from "./worker/dispatch.js";
 
 // The engine reports a panic this way, and Node lacks it.
@@ -27,5 +27,6 @@ parentPort?.on(
     fetch: (url, init) =>
       url.startsWith("file:") ? fetchFile(new URL(url), init?.method) : fetch(url, init),
     openStorage: openDisk,
+    openLocal: (url) => (url.startsWith("file:") ? openFile(new URL(url)) : undefined),
   }),
 );

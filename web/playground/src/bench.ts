@@ -1,6 +1,7 @@
 /** The benchmark page. */
 
 import { benchmark, type BenchReport, type Measurement } from "decider-wgpu";
+import { messageOf } from "decider-wgpu/internal";
 import { element, find } from "./dom.js";
 import {
   deviceName,
@@ -100,12 +101,13 @@ async function run(): Promise<void> {
       onReport: show,
     });
   } catch (error) {
-    showStatus((error as Error).message, true);
+    showStatus(messageOf(error), true);
   }
   showBusy(false);
   runButton.disabled = false;
 }
 
+showStatus("The workloads are short, five, posts, cached, memory, and any number of tokens.");
 find(HTMLFormElement, "#model").onsubmit = (event) => {
   event.preventDefault();
   void run();

@@ -75,3 +75,11 @@ export function options({ items }: Draft): [string, string | null][] {
   };
   return [...new Map(items.map(split))];
 }
+
+export function questionOf(draft: Draft): Question {
+  const { type, instructions, items } = draft;
+  if (type === "noul") return { type, instructions };
+  return type === "score"
+    ? { type, instructions, criteria: items }
+    : { type, instructions, criteria: new Map(options(draft)) };
+}

@@ -1,13 +1,15 @@
 /** The playground: asks again whenever the request changes. */
 
 import type { Decider } from "decider-wgpu";
+import { messageOf } from "decider-wgpu/internal";
 import { showAnswers } from "./answers.js";
 import { element, find } from "./dom.js";
-import { addQuestion, isComplete, readDrafts, setQuestions } from "./editor.js";
+import { addQuestion, isComplete, questionOf, readDrafts, setQuestions } from "./editor.js";
 import { manageModel } from "./model.js";
 import { deviceName, type Picked } from "./picker.js";
+import { clearPictures, readPictures, setUpPictures } from "./pictures.js";
 import { PRESETS, type Preset } from "./presets.js";
-import { requestText, snippet, type Format } from "./snippets.js";
+import { snippet, type Asked, type Format } from "./snippets.js";
 
 /** A pause in typing. */
 const SETTLE_MS = 150;
@@ -26,8 +28,12 @@ function say(selector: string, text: string): void {
   find(HTMLElement, selector).textContent = text;
 }
 
+function readRequest(): Asked {
+  return { state: state.value, images: readPictures(), drafts: readDrafts().filter(isComplete) };
+}
+
 function showSnippet(): string {
-  const text = snippet(format, state.value, readDrafts().filter(isComplete), picked);
+  const text = snippet(format, readRequest(), picked);
   say("#snippet", text);
   say("#copied", "");
   return text;
@@ -36,7 +42,7 @@ function showSnippet(): string {
 async function update(): Promise<void> {
   latest.abort();
   const { signal } = (latest = new AbortController());
-  const [model, drafts] = [decider, readDrafts().filter(isComplete)];
+  const [model, { drafts, ...subject }] = [decider, readRequest()];
   showSnippet();
   const clear = (note: string) => {
     answers.replaceChildren(element("p", "note", note));
@@ -50,7 +56,10 @@ async function update(): Promise<void> {
   answers.ariaBusy = "true";
   await new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
   try {
-    const response = await model.systemOne(requestText(state.value, drafts), { signal });
+    const questions = Object.fromEntries(
+      drafts.map((draft, at) => [`q${at + 1}`, questionOf(draft)]),
+    );
+    const response = await model.systemOne({ ...subject, questions }, { signal });
     say("#spoken", showAnswers(answers, drafts, Object.values(response.answers)));
     const { usage, latency_ms, truncated } = response;
     say(
@@ -67,7 +76,7 @@ async function update(): Promise<void> {
   } catch (error) {
     if (signal.aborted) return;
     clear("");
-    say("#error", (error as Error).message);
+    say("#error", messageOf(error));
   }
 }
 
@@ -75,8 +84,14 @@ function markPreset(chosen?: Element): void {
   for (const button of presets.children) button.ariaPressed = String(button === chosen);
 }
 
+function onEdit(): void {
+  markPreset();
+  void update();
+}
+
 function usePreset(button: Element, preset: Preset): void {
   state.value = preset.state;
+  clearPictures();
   setQuestions(preset.questions);
   markPreset(button);
   void update();
@@ -91,10 +106,8 @@ for (const [name, preset] of Object.entries(PRESETS)) {
   presets.append(button);
   if (presets.children.length === 1) usePreset(button, preset);
 }
-form.oninput = () => {
-  markPreset();
-  void update();
-};
+form.oninput = onEdit;
+setUpPictures(onEdit);
 form.onsubmit = (event) => {
   event.preventDefault();
 };

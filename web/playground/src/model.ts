@@ -1,6 +1,7 @@
 /** The playground's model: looked at when it is picked, and downloaded only when asked. */
 
 import { Decider } from "decider-wgpu";
+import { messageOf } from "decider-wgpu/internal";
 import { find } from "./dom.js";
 import {
   deviceName,
@@ -35,7 +36,7 @@ export async function manageModel(
       await step(read(), signal);
     } catch (error) {
       if (signal.aborted) return;
-      showStatus((error as Error).message, true);
+      showStatus(messageOf(error), true);
       offer("Try again");
     }
     if (!signal.aborted) showBusy(false);
@@ -67,21 +68,23 @@ export async function manageModel(
     showBusy(true);
     showStatus("Checking the device…");
     const notes: string[] = [];
-    let loading = true;
+    let ready = "";
     decider = await Decider.load(picked.model, {
       ...picked.options,
       signal,
       onProgress(progress) {
-        if (loading) showProgress(progress);
+        // Later it is the tower, for the first picture, or the model again after a lost device.
+        if (ready && progress.total && progress.loaded === progress.total) showStatus(ready);
+        else showProgress(progress);
       },
       onNotice: ({ message }) => notes.push(`Note: ${message}.`),
     });
-    loading = false;
     const { model, device } = decider;
     if (device.gpuRejected) notes.push(`The GPU was not used: ${device.gpuRejected}`);
-    showStatus(
-      [`${model.name} at ${model.quant} is ready on ${deviceName(device)}.`, ...notes].join(" "),
+    ready = [`${model.name} at ${model.quant} is ready on ${deviceName(device)}.`, ...notes].join(
+      " ",
     );
+    showStatus(ready);
     onModel(decider, picked);
   }
 

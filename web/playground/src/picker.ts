@@ -2,6 +2,7 @@
 
 import type { DeviceChoice, ModelOptions, Progress, Quant } from "decider-wgpu";
 import { find } from "./dom.js";
+import CONTROLS from "./picker.html?raw";
 
 export interface Listed {
   label: string;
@@ -28,10 +29,18 @@ const MODELS: Listed[] = [
     quant: "q4",
   },
 ];
+const VERBS = { download: "Downloading", convert: "Downloading and converting", load: "Loading" };
+
+const form = find(HTMLFormElement, "#model");
+const own = [...form.childNodes];
+form.insertAdjacentHTML("afterbegin", CONTROLS);
+find(HTMLSlotElement, "slot", form).replaceWith(...own);
 
 const select = find(HTMLSelectElement, "[name=model]");
 const address = find(HTMLInputElement, "[name=address]");
 const device = find(HTMLSelectElement, "[name=device]");
+/** The benchmark has no pictures, and so no such box. */
+const vision = form.querySelector<HTMLInputElement>("[name=vision]");
 
 /** Fills the form, with `first` at the top of the list. Returns a function that reads it. */
 export async function setUpPicker(first: Listed[], onChange: () => void): Promise<() => Picked> {
@@ -59,13 +68,12 @@ export async function setUpPicker(first: Listed[], onChange: () => void): Promis
     find(HTMLElement, "#address").hidden = address.disabled = select.selectedIndex < listed.length;
   };
   showAddress();
-  select.onchange =
-    address.onchange =
-    device.onchange =
-      () => {
-        showAddress();
-        onChange();
-      };
+  for (const control of [select, address, device, vision]) {
+    control?.addEventListener("change", () => {
+      showAddress();
+      onChange();
+    });
+  }
   return () => {
     const { model, quant } = listed[select.selectedIndex] ?? { model: address.value.trim() };
     // The served folder is replaced whenever the demo starts, and is quick to read anyway.
@@ -73,6 +81,7 @@ export async function setUpPicker(first: Listed[], onChange: () => void): Promis
     const options = {
       quant,
       cache,
+      vision: vision?.checked,
       device: device.value as DeviceChoice,
       hub: query.get("hub") ?? undefined,
     } as const;
@@ -95,11 +104,8 @@ export function showProgress({ phase, loaded, total }: Progress): void {
     showStatus("Waiting for another tab, which is fetching this model…");
     return;
   }
-  const verb = { download: "Downloading", convert: "Downloading and converting", load: "Loading" }[
-    phase
-  ];
   bar.value = loaded / total;
-  showStatus(`${verb}: ${size(loaded)} of ${size(total)}`);
+  showStatus(`${VERBS[phase]}: ${size(loaded)} of ${size(total)}`);
 }
 
 export function showBusy(busy: boolean): void {

@@ -5,18 +5,41 @@ import type { Picked } from "./picker.js";
 
 export type Format = "code" | "curl" | "cli";
 
+export interface Asked {
+  state: string;
+  /** A snippet expects files of their names beside it. */
+  images: File[];
+  drafts: Draft[];
+}
+
 const json = (text: string | null) => JSON.stringify(text);
 const quoted = (text: string) => `'${text.replaceAll("'", `'\\''`)}'`;
+const command = (words: string[]) => words.join(" \\\n  ");
 
-export function snippet(format: Format, state: string, drafts: Draft[], picked?: Picked): string {
-  if (format === "code") return code(state, drafts, picked);
-  if (format === "cli") return cli(state, drafts, picked);
-  const head = "curl http://127.0.0.1:8000/v1/systemone -H 'content-type: application/json'";
-  return `${head} -d ${quoted(requestText(state, drafts))}`;
+export function snippet(format: Format, asked: Asked, picked?: Picked): string {
+  return { code, cli, curl }[format](asked, picked);
+}
+
+function curl(asked: Asked): string {
+  const head = "curl http://127.0.0.1:8000/v1/systemone";
+  const { images } = asked;
+  if (!images.length)
+    return `${head} -H 'content-type: application/json' -d ${quoted(requestText(asked))}`;
+  const parts = images.map((_, at) => `{"part": "image${at + 1}"}`).join(", ");
+  const request = requestText(asked, `\n  "images": [${parts}],`);
+  // curl gives a meaning to semicolons and commas, unless the name is in quotes of its own.
+  const files = images.map(
+    ({ name }, at) => `image${at + 1}=@"./${name.replace(/["\\]/g, "\\$&")}"`,
+  );
+  return command([
+    head,
+    ...files.map((file) => `-F ${quoted(file)}`),
+    `--form-string ${quoted(`request=${request}`)}`,
+  ]);
 }
 
 /** Written by hand, because an object would put options such as "2" and "10" in its own order. */
-export function requestText(state: string, drafts: Draft[]): string {
+function requestText({ state, drafts }: Asked, more = ""): string {
   const question = (draft: Draft, index: number) => {
     const criteria = {
       noul: "",
@@ -27,10 +50,10 @@ export function requestText(state: string, drafts: Draft[]): string {
     }[draft.type];
     return `    "q${index + 1}": {"type": "${draft.type}", "instructions": ${json(draft.instructions)}${criteria}}`;
   };
-  return `{\n  "state": ${json(state)},\n  "questions": {\n${drafts.map(question).join(",\n")}\n  }\n}`;
+  return `{\n  "state": ${json(state)},${more}\n  "questions": {\n${drafts.map(question).join(",\n")}\n  }\n}`;
 }
 
-function code(state: string, drafts: Draft[], picked?: Picked): string {
+function code({ state, images, drafts }: Asked, picked?: Picked): string {
   const criteria = (draft: Draft) => {
     if (draft.type === "noul") return "";
     if (draft.type === "score") return `, [${draft.items.map(json).join(", ")}]`;
@@ -44,31 +67,38 @@ function code(state: string, drafts: Draft[], picked?: Picked): string {
       `    q${index + 1}: ${draft.type}(${json(draft.instructions)}${criteria(draft)}),`,
   );
   const builders = [...new Set(drafts.map(({ type }) => type))].sort();
-  const quant = picked?.options.quant ? `, { quant: "${picked.options.quant}" }` : "";
+  const { quant, vision } = picked?.options ?? {};
+  const settings = [quant && `quant: "${quant}"`, vision && "vision: true"].filter(Boolean);
+  const blobs = images.map(
+    ({ name }) => `await (await fetch(${json(`./${encodeURIComponent(name)}`)})).blob()`,
+  );
   return `import { ${["Decider", ...builders].join(", ")} } from "decider-wgpu";
 
-const decider = await Decider.load(${json(picked?.model ?? "starter")}${quant});
+const decider = await Decider.load(${json(picked?.model ?? "starter")}${settings.length ? `, { ${settings.join(", ")} }` : ""});
 const { answers } = await decider.systemOne({
-  state: ${json(state)},
+  state: ${json(state)},${blobs.length ? `\n  images: [${blobs.join(", ")}],` : ""}
   questions: {
 ${lines.join("\n")}
   },
 });`;
 }
 
-function cli(state: string, drafts: Draft[], picked?: Picked): string {
+function cli(asked: Asked, picked?: Picked): string {
+  const { state, images, drafts } = asked;
   // The binary takes a folder on disk, not its URL.
   const named = picked && /^(starter$|\w[\w.-]*\/[\w.@/-]*\w$)/.test(picked.model);
   const quant = picked?.options.quant ? ` --quant ${picked.options.quant}` : "";
-  const head = `decider-wgpu ask ${named ? picked.model : "MODEL_FOLDER"}${quant}`;
+  const head = command([
+    `decider-wgpu ask ${named ? picked.model : "MODEL_FOLDER"}${quant}`,
+    ...images.map(({ name }) => `--image ${quoted(`./${name}`)}`),
+  ]);
   const fitsFlag = ({ type, instructions, items }: Draft) =>
     type === "noul" ||
     (!instructions.includes("=") && new Set(items).size > 1 && !/[,:]/.test(items.join("")));
-  if (!drafts.every(fitsFlag))
-    return `${head} --request - <<'JSON'\n${requestText(state, drafts)}\nJSON`;
+  if (!drafts.every(fitsFlag)) return `${head} --request - <<'JSON'\n${requestText(asked)}\nJSON`;
   const flags = drafts.map(
     ({ type, instructions, items }) =>
       `--${type} ${quoted(type === "noul" ? instructions : `${instructions}=${items.join(",")}`)}`,
   );
-  return [head, `--state ${quoted(state)}`, ...flags].join(" \\\n  ");
+  return command([head, `--state ${quoted(state)}`, ...flags]);
 }

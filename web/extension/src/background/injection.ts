@@ -1,6 +1,7 @@
 /** Puts the content script on the sites that are on, and on no others. */
 
 import { ALL_SITES, patternOf } from "../core/sites.js";
+import { grants } from "../grants.js";
 import type { Nudge } from "../protocol.js";
 import * as store from "../store.js";
 
@@ -31,12 +32,11 @@ export async function syncScripts(): Promise<void> {
 /** Those that the user has both switched on and granted. */
 async function wantedPatterns(): Promise<string[]> {
   const { enabled, sites } = await store.settings.get();
-  const granted = (pattern: string) => chrome.permissions.contains({ origins: [pattern] });
   if (!enabled) return [];
-  if (sites.all && (await granted(ALL_SITES))) return [ALL_SITES];
+  if (sites.all && (await grants.has(ALL_SITES))) return [ALL_SITES];
   const patterns = sites.on.map(patternOf);
-  const grants = await Promise.all(patterns.map(granted));
-  return patterns.filter((_, at) => grants[at]);
+  const granted = await Promise.all(patterns.map((pattern) => grants.has(pattern)));
+  return patterns.filter((_, at) => granted[at]);
 }
 
 export async function tellTabs(): Promise<void> {

@@ -19,12 +19,13 @@ export async function hear(
   if (note.type === "view") return viewOf(settings);
 
   // A short text can be guessed from its hash, so a private window's is not kept either.
-  const hash = sender.tab?.incognito ? undefined : await hashOf(note.text);
+  const hash = sender.tab?.incognito ? undefined : (note.pictureHash ?? (await hashOf(note.text)));
   if (note.type === "wrong") {
     const { question, model, score } = note;
     await store.correct({ question, model, score, applies: false, hash });
   } else if (hash) {
-    const { text, verdict, model = "" } = note;
+    const { verdict, model = "" } = note;
+    const text = note.pictureHash ? `[Picture] ${note.text}`.trim() : note.text;
     const judged = verdict.judged && { ...verdict.judged, model };
     const item = { hash, text, host: hostOf(sender.tab?.url) ?? "", name: verdict.name, judged };
     await store.review.update((stored) => {

@@ -15,7 +15,8 @@ export async function score(
   sender: chrome.runtime.MessageSender,
   signal: AbortSignal,
 ): Promise<Scored> {
-  const [model, hash] = await Promise.all([modelFor(job, sender), hashOf(job.text)]);
+  const judged = job.picture ? [job.text, job.picture] : [job.text];
+  const [model, hash] = await Promise.all([modelFor(job, sender), hashOf(...judged)]);
   // A self-test must reach the model, and a private window must leave no trace.
   const [reads, writes] = [!isOwnPage(sender), !isOwnPage(sender) && !sender.tab?.incognito];
   const entries = await Promise.all(

@@ -1,8 +1,10 @@
 /** The background's listeners. The browser may stop it at any time, so its state is in storage. */
 
+import { messageOf } from "decider-wgpu/internal";
 import { Caller, respondOn, type Open, type Responder } from "../calls.js";
 import type { Scored } from "../core/verdict.js";
-import { CLIENT_PORT, isOwnPage, messageOf } from "../protocol.js";
+import { grants } from "../grants.js";
+import { CLIENT_PORT, isOwnPage } from "../protocol.js";
 import type { ClientJob, EngineJob, EngineStatus, Note } from "../protocol.js";
 import * as store from "../store.js";
 import { forgetTab } from "./counts.js";
@@ -45,8 +47,7 @@ export function start(open: Open<EngineJob, number[]>, outlived: () => Promise<b
   const sync = () => void syncScripts().finally(tellTabs);
   store.settings.watch(sync);
   store.corrections.watch(() => void tellTabs());
-  chrome.permissions.onAdded.addListener(sync);
-  chrome.permissions.onRemoved.addListener(sync);
+  grants.watch(sync);
   chrome.runtime.onStartup.addListener(sync);
   chrome.runtime.onInstalled.addListener(({ reason }) => {
     if (reason === "install") void chrome.tabs.create({ url: "welcome.html" });

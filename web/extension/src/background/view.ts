@@ -1,8 +1,9 @@
 /** What a content script may know and do, which depends on where it runs. */
 
 import { activate } from "../core/corrections.js";
-import { rulesOf, type Settings } from "../core/settings.js";
+import { rulesInForce, type Settings } from "../core/settings.js";
 import { hostOf, isOn, patternOf } from "../core/sites.js";
+import { grants } from "../grants.js";
 import type { View } from "../protocol.js";
 import * as store from "../store.js";
 
@@ -13,15 +14,12 @@ export async function isModerated(
 ): Promise<boolean> {
   const hosts = [hostOf(sender.url), hostOf(sender.tab?.url)];
   if (!enabled || !hosts.every((host) => isOn(sites, host))) return false;
-  // The user can also withdraw a site in the browser's own settings.
-  return chrome.permissions.contains({ origins: hosts.map((host) => patternOf(host ?? "")) });
+  return grants.has(...hosts.map((host) => patternOf(host ?? "")));
 }
 
 export async function viewOf(settings: Settings): Promise<View> {
   const { model, mutedWords, mutedAction, veil } = settings;
   const { items } = await store.corrections.get();
-  const rules = rulesOf(settings)
-    .filter(({ handling }) => model && handling.enabled)
-    .map((rule) => activate(rule, items, model?.id));
+  const rules = rulesInForce(settings).map((rule) => activate(rule, items, model?.id));
   return { model: model?.id, rules, mutedWords, mutedAction, veil };
 }

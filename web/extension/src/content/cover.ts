@@ -1,13 +1,13 @@
 /** What is drawn over a post. It takes no room, so the page's layout stays as it was. */
 
 import { describe, type Verdict } from "../core/verdict.js";
+import { parentOf } from "./elements.js";
+import type { Found } from "./finder.js";
+import { measurePicture, measureText, pillOn } from "./placement.js";
 import type { Part } from "./reader.js";
 import { restyle } from "./restyle.js";
 import { make, sealedHost } from "./shadow.js";
 
-/** What the pill needs beside a post's last word, in pixels. With less it goes below. */
-const PILL_WIDTH = 260;
-const PILL_HEIGHT = 19;
 /** A blurred post needs no more of its text than fills a screen. */
 const MAX_GHOST_CHARACTERS = 3000;
 /** In one second. */
@@ -41,14 +41,25 @@ export class Cover {
     onPress(this.#wrong, actions.wrong.bind(actions));
   }
 
-  show(parts: readonly Part[], verdict: Verdict, revealed: boolean): void {
+  show(found: Found, verdict: Verdict, revealed: boolean): void {
     const covered = verdict.action !== "badge" && !revealed;
     this.#restore();
     if (this.#isRefused()) return;
+    if ("address" in found) this.#layOnPicture(found.parts[0].element, verdict, covered);
+    else this.#layOnText(found.parts, verdict, covered);
+    this.#label("address" in found ? "Picture" : "Post", verdict, covered);
+  }
+
+  remove(): void {
+    this.#restore();
+    for (const { host } of this.#sheets) host.remove();
+  }
+
+  #layOnText(parts: readonly Part[], verdict: Verdict, covered: boolean): void {
     // Everything is measured before anything is changed, so the page is laid out once.
-    const measured = parts.map((part) => ({ part, ...measure(part) }));
+    const measured = parts.map((part) => ({ part, ...measureText(part) }));
     for (const [index, { part, box, end, isStatic, spared }] of measured.entries()) {
-      const { host, ghost } = (this.#sheets[index] ??= this.#makeSheet(index === 0));
+      const { host, ghost } = this.#sheet(index);
       if (isStatic) this.#undo.push(restyle(part.element, "positioned"));
       if (covered) {
         this.#undo.push(restyle(part.element, "hidden"));
@@ -62,12 +73,23 @@ export class Cover {
       if (host.parentNode !== part.anchor) part.anchor.append(host);
     }
     for (const { host } of this.#sheets.splice(parts.length)) host.remove();
-    this.#label(verdict, covered);
   }
 
-  remove(): void {
-    this.#restore();
-    for (const { host } of this.#sheets) host.remove();
+  /** A picture can have no children, so its cover is a sibling. */
+  #layOnPicture(picture: Element, { action }: Verdict, covered: boolean): void {
+    const { host, ghost } = this.#sheet(0);
+    const parent = parentOf(picture);
+    // One that is out of the flow would move, and has the same containing block as its cover anyway.
+    const inFlow = !/absolute|fixed/.test(getComputedStyle(picture).position);
+    if (parent && inFlow && getComputedStyle(parent).position === "static") {
+      this.#undo.push(restyle(parent, "positioned"));
+    }
+    if (covered) this.#undo.push(restyle(picture, action === "blur" ? "blurred" : "hidden"));
+    if (host.parentNode !== picture.parentNode) picture.parentNode?.append(host);
+    const box = measurePicture(picture, host);
+    ghost.hidden = !covered;
+    Object.assign(ghost.style, box);
+    Object.assign(this.#pill.style, pillOn(box));
   }
 
   /** Whether the page takes the cover off as fast as it is put on. Then the post stays open. */
@@ -80,20 +102,24 @@ export class Cover {
     return false;
   }
 
-  #label(verdict: Verdict, covered: boolean): void {
+  #label(noun: string, verdict: Verdict, covered: boolean): void {
     const [toggle, reason] = [this.#toggle, describe(verdict)];
     if (verdict.action === "badge") {
       toggle.dataset.text = reason;
-      toggle.ariaLabel = `Post marked: ${reason}`;
+      toggle.ariaLabel = `${noun} marked: ${reason}`;
     } else if (covered) {
       toggle.dataset.text = `${verdict.action === "hide" ? "Hidden" : verdict.name} · Show`;
-      toggle.ariaLabel = `Post covered: ${reason}. Show it`;
+      toggle.ariaLabel = `${noun} covered: ${reason}. Show it`;
     } else {
       toggle.dataset.text = `${reason} · Cover`;
-      toggle.ariaLabel = `Post shown: ${reason}. Cover it`;
+      toggle.ariaLabel = `${noun} shown: ${reason}. Cover it`;
     }
     toggle.ariaExpanded = verdict.action === "badge" ? null : String(!covered);
     this.#wrong.hidden = covered || !verdict.judged;
+  }
+
+  #sheet(index: number): Sheet {
+    return (this.#sheets[index] ??= this.#makeSheet(index === 0));
   }
 
   #makeSheet(first: boolean): Sheet {
@@ -106,51 +132,6 @@ export class Cover {
   #restore(): void {
     for (const undo of this.#undo.splice(0)) undo();
   }
-}
-
-type Place = Record<"top" | "left" | "right", string>;
-
-function pillOn({ top, left }: Place): Place {
-  return { top, left, right: "auto" };
-}
-
-/** Where the text lies in its element, and where the pill goes when the text is shown. */
-function measure({ element, first, last, others }: Part): {
-  box: Place & { height: string };
-  end: Place;
-  isStatic: boolean;
-  spared: Element[];
-} {
-  const [outer, style] = [element.getBoundingClientRect(), getComputedStyle(element)];
-  const [top, left] = [outer.top + element.clientTop, outer.left + element.clientLeft];
-  const [head = outer, tail = outer] = [linesOf(first).at(0), linesOf(last).at(-1)];
-  const px = (length: number) => `${length}px`;
-  const clips = style.overflow !== "visible";
-  const edge = (clips ? element : (element.parentElement ?? element)).getBoundingClientRect().right;
-  const bottom = Math.min(tail.bottom, outer.bottom) - top;
-  const fits = edge - tail.right >= PILL_WIDTH && tail.bottom <= outer.bottom + 1;
-  return {
-    box: {
-      top: px(head.top - top),
-      height: px(bottom - (head.top - top)),
-      left: style.paddingLeft,
-      right: style.paddingRight,
-    },
-    end: fits
-      ? { top: px(tail.top - top), left: px(tail.right - left + 8), right: "auto" }
-      : { top: px(clips ? bottom - PILL_HEIGHT : bottom), left: "auto", right: "0" },
-    isStatic: style.position === "static",
-    // Text that is slotted into one of them would take on its visibility.
-    spared: others.filter(
-      (other) => getComputedStyle(other).visibility === "visible" && !other.querySelector("slot"),
-    ),
-  };
-}
-
-function linesOf(text: Text): DOMRect[] {
-  const range = new Range();
-  range.selectNodeContents(text);
-  return Array.from(range.getClientRects());
 }
 
 /** The page does not hear of it, so a post that is one big link is not followed. */

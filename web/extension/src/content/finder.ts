@@ -1,7 +1,8 @@
 /** Keeps track of a page's posts as they come, change and go. */
 
 import * as is from "./elements.js";
-import { survey, type Found } from "./reader.js";
+import { picturesAmong, type FoundPicture } from "./pictures.js";
+import { survey, type FoundText } from "./reader.js";
 import type { Slicer } from "./slicer.js";
 
 const OBSERVED = {
@@ -14,6 +15,8 @@ const OBSERVED = {
 const SHADOW_POLL_MS = 1000;
 /** In a list this short, a new item may be what shows the others to be posts. */
 const SHORT_LIST = 3;
+
+export type Found = FoundText | FoundPicture;
 
 /** `found` gives all the posts that a block now holds directly, in place of those it held. */
 export type OnFound = (block: Element, found: Found[]) => void;
@@ -31,6 +34,8 @@ export class Finder {
   readonly #roots = new WeakSet<ShadowRoot>();
   #records: MutationRecord[] = [];
   #behind = false;
+  #findsPictures = false;
+  readonly #listening = new AbortController();
 
   constructor(slicer: Slicer, onFound: OnFound) {
     this.#slicer = slicer;
@@ -50,11 +55,17 @@ export class Finder {
     }, SHADOW_POLL_MS);
   }
 
-  start(): void {
-    this.#observer.observe(document, OBSERVED);
-    if (!is.isOffLimits(document.documentElement)) {
-      this.#slicer.add(this.#scan(document.documentElement));
-    }
+  start(findsPictures: boolean): void {
+    this.#findsPictures = findsPictures;
+    this.#observe(document);
+    this.#scanPage();
+  }
+
+  /** Reads the page again, if that is a change. */
+  setFindsPictures(findsPictures: boolean): void {
+    if (findsPictures === this.#findsPictures) return;
+    this.#findsPictures = findsPictures;
+    this.#scanPage();
   }
 
   /** Reads the page again, if it changed while it was hidden. */
@@ -62,12 +73,31 @@ export class Finder {
     if (!this.#behind || document.hidden) return;
     this.#behind = false;
     this.#slicer.add(this.#prune(true));
-    this.start();
+    this.#scanPage();
   }
 
   stop(): void {
     this.#observer.disconnect();
+    this.#listening.abort();
     clearInterval(this.#poll);
+  }
+
+  #observe(root: Document | ShadowRoot): void {
+    this.#observer.observe(root, OBSERVED);
+    const onLoad = ({ target }: Event) => {
+      if (!this.#findsPictures || !(target instanceof HTMLImageElement)) return;
+      const block = this.#blockOf(target);
+      if (document.hidden) this.#behind = true;
+      else if (block) this.#slicer.add(this.#refresh(block, new Set()));
+    };
+    // The event neither bubbles nor leaves a shadow root.
+    root.addEventListener("load", onLoad, { capture: true, signal: this.#listening.signal });
+  }
+
+  #scanPage(): void {
+    if (!is.isOffLimits(document.documentElement)) {
+      this.#slicer.add(this.#scan(document.documentElement));
+    }
   }
 
   /** Surveys a block and all the blocks in it. */
@@ -86,17 +116,18 @@ export class Finder {
     const { shadowRoot } = block;
     if (shadowRoot && !this.#roots.has(shadowRoot)) {
       this.#roots.add(shadowRoot);
-      this.#observer.observe(shadowRoot, OBSERVED);
+      this.#observe(shadowRoot);
     }
-    const { posts, nested, pending } = survey(block);
+    const { posts, images, nested, pending } = survey(block);
     this.#surveyed.add(block);
     for (const element of pending) this.#pending.add(element);
     // A paragraph that stood alone may now be part of a post.
     for (const { parts } of posts) {
       for (const { element } of parts) if (element !== block) this.#forget(element);
     }
-    if (posts.length) this.#holders.add(block);
-    if (posts.length || this.#holders.delete(block)) this.#onFound(block, posts);
+    const found = [...posts, ...(this.#findsPictures ? picturesAmong(images) : [])];
+    if (found.length) this.#holders.add(block);
+    if (found.length || this.#holders.delete(block)) this.#onFound(block, found);
     return nested;
   }
 

@@ -3,12 +3,11 @@
 import type { Client } from "../client.js";
 import { mutedMatcher } from "../core/text.js";
 import { strictest, verdictsOf, type Verdict } from "../core/verdict.js";
-import type { View } from "../protocol.js";
-import { Finder } from "./finder.js";
+import type { Subject, View } from "../protocol.js";
+import { Finder, type Found } from "./finder.js";
 import { tell } from "./notes.js";
-import { newMemo, Post, type Memo } from "./post.js";
+import { keyOf, newMemo, Post, type Memo } from "./post.js";
 import { Queue, type QueueHost } from "./queue.js";
-import type { Found } from "./reader.js";
 import { Slicer } from "./slicer.js";
 import { Tally } from "./tally.js";
 
@@ -59,7 +58,7 @@ export class Moderator implements QueueHost {
       }, 100);
     };
     addEventListener("resize", onResize, { signal });
-    this.#finder.start();
+    this.#finder.start(hasPictureRules(view));
   }
 
   get model(): string | undefined {
@@ -75,6 +74,7 @@ export class Moderator implements QueueHost {
     }
     this.#view = view;
     this.#findMuted = mutedMatcher(view.mutedWords);
+    this.#finder.setFindsPictures(hasPictureRules(view));
     this.#redraw(this.#posts());
     this.#queue.update();
   }
@@ -100,8 +100,9 @@ export class Moderator implements QueueHost {
     return new Set([...this.#near].flatMap((element) => this.#byPart.get(element) ?? []));
   }
 
-  missingQuestions({ scores }: Memo): string[] {
-    return this.#view.rules.flatMap(({ question }) => (question in scores ? [] : [question]));
+  missingQuestions({ scores, isPicture, unreadable }: Memo): string[] {
+    const asked = unreadable ? [] : this.#view.rules.filter((rule) => rule.pictures === isPicture);
+    return asked.flatMap(({ question }) => (question in scores ? [] : [question]));
   }
 
   onScored(memo: Memo): void {
@@ -123,9 +124,8 @@ export class Moderator implements QueueHost {
   #replacePosts(block: Element, found: Found[]): void {
     const before = this.#byBlock.get(block) ?? [];
     const after = found.map((one) => {
-      const post =
-        before.find((old) => old.isSame(one)) ?? new Post(one.parts, this.#memoOf(one.text));
-      post.parts = one.parts;
+      const post = before.find((old) => old.isSame(one)) ?? new Post(one, this.#memoOf(one));
+      post.found = one;
       // Text that changes faster than it is judged, such as a caption, must not wait anew each time.
       const last = this.#byPart.get(one.parts[0].element)?.memo;
       if (last && this.missingQuestions(last).length) post.memo.veiledAt ??= last.veiledAt;
@@ -156,10 +156,10 @@ export class Moderator implements QueueHost {
     this.#queue.update();
   }
 
-  #memoOf(text: string): Memo {
-    const memo = this.#memos.get(text) ?? newMemo(text);
-    this.#memos.delete(text);
-    this.#memos.set(text, memo);
+  #memoOf(found: Found): Memo {
+    const memo = this.#memos.get(keyOf(found)) ?? newMemo(found);
+    this.#memos.delete(memo.key);
+    this.#memos.set(memo.key, memo);
     const [oldest] = this.#memos.keys();
     if (this.#memos.size > MAX_MEMOS && oldest !== undefined) this.#memos.delete(oldest);
     return memo;
@@ -201,18 +201,13 @@ export class Moderator implements QueueHost {
     if (!verdict || memo.reported) return;
     memo.reported = true;
     if (verdict.action !== "badge") this.#tally.covered();
-    void tell({
-      type: "covered",
-      text: memo.text,
-      verdict,
-      model: this.model,
-    });
+    void tell({ type: "covered", ...subjectOf(memo), verdict, model: this.model });
   }
 
   #verdictOf(memo: Memo): Verdict | undefined {
     const { rules, mutedAction } = this.#view;
     const standing = rules.filter(({ question }) => !memo.dismissed.includes(question));
-    const word = this.#findMuted(memo.text);
+    const word = memo.isPicture ? undefined : this.#findMuted(memo.text);
     const muted = word === undefined ? [] : [{ name: `Muted word “${word}”`, action: mutedAction }];
     return strictest([...verdictsOf(standing, memo), ...muted]);
   }
@@ -238,14 +233,17 @@ export class Moderator implements QueueHost {
     if (!judged || !model) return;
     memo.dismissed.push(judged.question);
     this.#redrawText(memo);
-    const stored = await tell({
-      type: "wrong",
-      text: memo.text,
-      model,
-      ...judged,
-    });
+    const stored = await tell({ type: "wrong", ...subjectOf(memo), model, ...judged });
     this.#tally.announce(stored ? "Correction stored." : "The correction could not be stored.");
   }
+}
+
+function hasPictureRules({ rules }: View): boolean {
+  return rules.some(({ pictures }) => pictures);
+}
+
+function subjectOf({ text, hash, isPicture }: Memo): Subject {
+  return isPicture ? { text, pictureHash: hash } : { text };
 }
 
 function* each<Item>(items: Item[], step: (item: Item) => void): Generator {

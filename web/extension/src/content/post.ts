@@ -1,13 +1,17 @@
-/** A post on the page, and what is known of its text. */
+/** A post on the page, and what is known of its text. A picture counts as a post. */
 
 import type { Scored, Verdict } from "../core/verdict.js";
 import { Cover, type CoverActions } from "./cover.js";
-import type { Found } from "./reader.js";
+import type { Found } from "./finder.js";
 import { restyle } from "./restyle.js";
 
 /** Posts with one text share this, so a recycled node takes on the state of its new text. */
 export interface Memo extends Scored {
+  key: string;
   text: string;
+  isPicture: boolean;
+  /** Whether it is a picture whose pixels cannot be had. */
+  unreadable: boolean;
   revealed: boolean;
   /** Whether it is shown while it waits: it has waited too long, or the engine has failed. */
   released: boolean;
@@ -19,9 +23,15 @@ export interface Memo extends Scored {
   dismissed: string[];
 }
 
-export function newMemo(text: string): Memo {
-  const flags = { revealed: false, released: false, reported: false };
-  return { text, hash: "", scores: {}, dismissed: [], ...flags };
+/** A tidied text has no line break, so none has a picture's key. */
+export function keyOf(found: Found): string {
+  return "address" in found ? `${found.text}\n${found.address}` : found.text;
+}
+
+export function newMemo(found: Found): Memo {
+  const what = { key: keyOf(found), text: found.text, isPicture: "address" in found };
+  const flags = { unreadable: false, revealed: false, released: false, reported: false };
+  return { ...what, ...flags, hash: "", scores: {}, dismissed: [] };
 }
 
 export class Post {
@@ -32,14 +42,19 @@ export class Post {
   #unveil: (() => void)[] = [];
 
   constructor(
-    public parts: Found["parts"],
+    public found: Found,
     public memo: Memo,
   ) {}
 
+  get parts(): readonly [{ element: Element }, ...{ element: Element }[]] {
+    return this.found.parts;
+  }
+
   /** Whether it is this post that was found again, perhaps in new text nodes. */
-  isSame({ parts, text }: Found): boolean {
+  isSame(found: Found): boolean {
+    const { parts } = found;
     return (
-      text === this.memo.text &&
+      keyOf(found) === this.memo.key &&
       parts.length === this.parts.length &&
       parts.every(({ element }, at) => element === this.parts[at]?.element)
     );
@@ -53,7 +68,7 @@ export class Post {
 
   draw(verdict: Verdict | undefined, veiled: boolean, actions: CoverActions): void {
     this.verdict = verdict;
-    if (verdict) (this.#cover ??= new Cover(actions)).show(this.parts, verdict, this.memo.revealed);
+    if (verdict) (this.#cover ??= new Cover(actions)).show(this.found, verdict, this.memo.revealed);
     else this.#uncover();
     this.#veil(veiled && !verdict);
   }
@@ -72,7 +87,8 @@ export class Post {
   #veil(on: boolean): void {
     if (!on) for (const undo of this.#unveil.splice(0)) undo();
     else if (!this.#unveil.length) {
-      this.#unveil = this.parts.map(({ element }) => restyle(element, "veiled"));
+      const style = this.memo.isPicture ? "blurred" : "veiled";
+      this.#unveil = this.parts.map(({ element }) => restyle(element, style));
     }
   }
 }

@@ -1,6 +1,7 @@
 /** Has the posts near the viewport judged: those in sight first, and none that has scrolled away. */
 
 import type { Client } from "../client.js";
+import { pixelsOf } from "./pictures.js";
 import type { Memo, Post } from "./post.js";
 
 /** Enough to fill the model's passes. Fewer go out of sight, to be done soon if the user scrolls. */
@@ -44,37 +45,43 @@ export class Queue {
 
   #send(): void {
     this.#timer = undefined;
-    // By text, with the depth of its first post in sight.
-    const wanted = new Map<Memo, number>();
+    // By text, its first post in sight.
+    const wanted = new Map<Memo, { post: Post; depth: number }>();
     for (const post of document.hidden ? [] : this.host.nearPosts()) {
       if (!this.host.missingQuestions(post.memo).length) continue;
-      wanted.set(post.memo, Math.min(wanted.get(post.memo) ?? Infinity, post.depth ?? Infinity));
+      const [depth, first] = [post.depth ?? Infinity, wanted.get(post.memo)];
+      if (!first || depth < first.depth) wanted.set(post.memo, { post, depth });
     }
     for (const [memo, job] of this.#inFlight) {
       if (!wanted.has(memo) && this.#inFlight.delete(memo)) job.abort();
     }
-    for (const [memo, depth] of [...wanted].sort(([, a], [, b]) => a - b || 0)) {
+    for (const { post, depth } of [...wanted.values()].sort((a, b) => a.depth - b.depth || 0)) {
       const inSight = depth < Infinity;
       if (this.#inFlight.size >= IN_FLIGHT[inSight ? "inSight" : "outOfSight"]) break;
-      if (!this.#inFlight.has(memo)) void this.#judge(memo, Number(inSight));
+      if (!this.#inFlight.has(post.memo)) void this.#judge(post, Number(inSight));
     }
   }
 
-  async #judge(memo: Memo, priority: number): Promise<void> {
+  async #judge({ memo, found }: Post, priority: number): Promise<void> {
     const [job, { model = "" }] = [new AbortController(), this.host];
     const [text, questions] = [memo.text, this.host.missingQuestions(memo)];
     this.#inFlight.set(memo, job);
-    const scored = await this.client
-      .call({ model, text, questions, priority }, job.signal)
-      .catch(() => undefined);
+    const picture = "address" in found ? await pixelsOf(found) : undefined;
+    memo.unreadable = memo.isPicture && !picture;
+    const scored =
+      !memo.unreadable &&
+      (await this.client
+        .call({ model, text, picture, questions, priority }, job.signal)
+        .catch(() => undefined));
     if (job.signal.aborted) return;
-    if (!scored) {
+    if (scored) {
+      [this.failing, this.#retryMs] = [false, RETRY_MS.first];
+      Object.assign(memo, { hash: scored.hash, scores: { ...memo.scores, ...scored.scores } });
+    } else if (!memo.unreadable) {
       this.#fail();
       return;
     }
     this.#inFlight.delete(memo);
-    [this.failing, this.#retryMs] = [false, RETRY_MS.first];
-    Object.assign(memo, { hash: scored.hash, scores: { ...memo.scores, ...scored.scores } });
     this.host.onScored(memo);
     this.update();
   }

@@ -24,13 +24,15 @@ export interface Part {
 }
 
 /** A post is one element, or a run of paragraphs. */
-export interface Found {
+export interface FoundText {
   parts: [Part, ...Part[]];
   text: string;
 }
 
 export interface Survey {
-  posts: Found[];
+  posts: FoundText[];
+  /** Of any size, and whether or not they are in a post. */
+  images: HTMLImageElement[];
   /** The blocks inside it, which are surveyed by themselves. */
   nested: Element[];
   /** Custom elements that may yet get a shadow root. */
@@ -43,7 +45,7 @@ export function survey(block: Element): Survey {
     const whole = own.nested.some(is.isProse) && !is.isList(block) ? new Reading(block, true) : own;
     return { ...whole.rest, posts: postOf([whole], block) };
   }
-  const result: Survey = { posts: [], nested: [], pending: own.pending };
+  const result: Survey = { ...own.rest, posts: [], nested: [] };
   const runs: Element[][] = [];
   for (const child of own.nested) {
     const run = runs.at(-1);
@@ -60,12 +62,13 @@ export function survey(block: Element): Survey {
     const readings = run.map((paragraph) => new Reading(paragraph, true));
     if (!is.isDocument(block)) result.posts.push(...postOf(readings, block));
     result.nested.push(...readings.flatMap(({ nested }) => nested));
+    result.images.push(...readings.flatMap(({ images }) => images));
     result.pending.push(...readings.flatMap(({ pending }) => pending));
   }
   return result;
 }
 
-function postOf(readings: Reading[], block: Element): Found[] {
+function postOf(readings: Reading[], block: Element): FoundText[] {
   const [first, ...rest] = readings.flatMap(({ part }) => part ?? []);
   if (!first || !readings.some(({ isSpeech }) => isSpeech) || !is.isInPost(block)) return [];
   if (is.isProse(block) && is.isDocument(is.parentOf(block) ?? block)) return [];
@@ -77,6 +80,7 @@ function postOf(readings: Reading[], block: Element): Found[] {
 class Reading {
   readonly nested: Element[] = [];
   readonly pending: Element[] = [];
+  readonly images: HTMLImageElement[] = [];
   readonly part: Part | undefined;
   /** Whether it says something, unlike a row of links or a number. */
   readonly isSpeech: boolean;
@@ -98,7 +102,7 @@ class Reading {
   }
 
   get rest(): Omit<Survey, "posts"> {
-    return { nested: this.nested, pending: this.pending };
+    return { nested: this.nested, pending: this.pending, images: this.images };
   }
 
   #enter(element: Element, anchor: ParentNode, linked: boolean): void {
@@ -117,6 +121,7 @@ class Reading {
         // A name within a line is covered with it, or the cover would be drawn over the name.
         if (is.isEditor(node) || is.isBlock(node)) this.#others.push(node);
       } else if (node.localName === "br") this.#text += " ";
+      else if (node instanceof HTMLImageElement) this.images.push(node);
       else if (!is.isBlock(node)) this.#enter(node, anchor, linked);
       else if (this.#withProse && is.isProse(node)) {
         this.#text += " ";

@@ -10,6 +10,8 @@ const STYLES = {
   /** So that a cover can be laid over it. */
   positioned: { position: "relative" },
   veiled: { filter: "blur(5px)" },
+  /** For a picture, which a veil would leave recognisable. */
+  blurred: { filter: "blur(28px)", clipPath: "inset(0)" },
   /** This hides it from screen readers, the keyboard and find-in-page too. */
   hidden: { visibility: "hidden" },
 } satisfies Record<string, Keyframe>;

@@ -29,7 +29,7 @@ export function withCorrection(items: readonly Correction[], added: Correction):
 }
 
 export function activate(
-  { name, question, threshold, handling }: Rule,
+  { name, question, threshold, handling, pictures }: Rule,
   corrections: readonly Correction[],
   model: string | undefined,
 ): ActiveRule {
@@ -39,6 +39,7 @@ export function activate(
   return {
     name,
     question,
+    pictures,
     action: handling.action,
     threshold: fitThreshold(threshold, handling.sensitivity, comparable),
     corrected: Object.fromEntries(

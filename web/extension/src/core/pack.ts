@@ -1,10 +1,11 @@
 /** Rule packs (format version 1): rules and muted words to share, without sites or corrections. */
 
+import { messageOf } from "decider-wgpu/internal";
 import * as v from "valibot";
 import { FormatError, validate } from "./format.js";
 import { Handling, MutedWords, OwnRules, PRESET_IDS, questionOf, Settings } from "./settings.js";
 
-export const MAX_PACK_BYTES = 1 << 20;
+const MAX_PACK_BYTES = 1 << 20;
 const FORMAT = "decider-wgpu-rule-pack";
 
 const Pack = v.strictObject({
@@ -28,7 +29,7 @@ export async function readPack(file: Blob): Promise<Pack> {
   try {
     value = JSON.parse(text);
   } catch (cause) {
-    throw new FormatError(`The rule pack is not JSON: ${(cause as Error).message}`, { cause });
+    throw new FormatError(`The rule pack is not JSON: ${messageOf(cause)}`, { cause });
   }
   return validate(Pack, value, "The rule pack");
 }
@@ -49,7 +50,7 @@ export function withPack(settings: Settings, pack: Pack): Settings {
   const merged = {
     ...settings,
     presets: { ...settings.presets, ...pack.presets },
-    rules: [...new Map(rules.map((rule) => [questionOf(rule.words), rule])).values()],
+    rules: [...new Map(rules.map((rule) => [questionOf(rule), rule])).values()],
     mutedWords: [...new Set([...settings.mutedWords, ...pack.mutedWords])],
   };
   return validate(Settings, merged, "With this pack added");

@@ -30,6 +30,8 @@ export type Handling = v.InferOutput<typeof Handling>;
 const OwnRule = v.strictObject({
   name: line(LIMITS.name),
   words: line(LIMITS.words),
+  /** Whether it is asked of pictures, and not of texts. */
+  pictures: v.optional(v.boolean()),
   ...Handling.entries,
 });
 export type OwnRule = v.InferOutput<typeof OwnRule>;
@@ -38,7 +40,7 @@ export const OwnRules = v.pipe(
   listOf(OwnRule, LIMITS.rules),
   v.check((rules) => {
     const presets = Object.values(PRESETS).map(({ question }) => question);
-    const questions = [...presets, ...rules.map(({ words }) => questionOf(words))];
+    const questions = [...presets, ...rules.map(questionOf)];
     return new Set(questions).size === questions.length;
   }, "has a rule that asks the same as another rule"),
 );
@@ -51,6 +53,8 @@ const Model = v.strictObject({
   source: v.string(),
   hub: v.optional(v.string()),
   device: v.picklist(["auto", "cpu"]),
+  /** Whether its vision tower was downloaded too. */
+  vision: v.optional(v.boolean()),
   id: v.string(),
   name: v.string(),
 });
@@ -71,20 +75,23 @@ export const Settings = v.strictObject({
 });
 export type Settings = v.InferOutput<typeof Settings>;
 
+export function defaultHandling(): Handling {
+  return { enabled: true, action: "blur", sensitivity: 0 };
+}
+
 export function defaultSettings(): Settings {
-  const blur = (): Handling => ({ enabled: true, action: "blur", sensitivity: 0 });
   return {
     version: 1,
     enabled: true,
     model: null,
     sites: { all: false, on: [], off: [] },
     presets: {
-      insults: blur(),
-      hate: blur(),
-      sexism: blur(),
-      threats: blur(),
-      profanity: { ...blur(), enabled: false },
-      spam: blur(),
+      insults: defaultHandling(),
+      hate: defaultHandling(),
+      sexism: defaultHandling(),
+      threats: defaultHandling(),
+      profanity: { ...defaultHandling(), enabled: false },
+      spam: defaultHandling(),
     },
     rules: [],
     mutedWords: [],
@@ -102,27 +109,44 @@ export interface Rule {
   /** The object in the settings, so that a change to it is a change to them. */
   handling: Handling;
   own: boolean;
+  pictures: boolean;
+}
+
+/** Before any model is chosen, the starter is the one that is offered. */
+export function isStarter(model: Model | null): boolean {
+  return (model?.source ?? "starter") === "starter";
 }
 
 export function rulesOf(settings: Settings, model = settings.model): Rule[] {
-  const measured = (model?.source ?? "starter") === "starter";
   const presets = PRESET_IDS.map((id) => ({
     ...PRESETS[id],
-    ...(!measured && { threshold: UNMEASURED_THRESHOLD }),
+    ...(!isStarter(model) && { threshold: UNMEASURED_THRESHOLD }),
     handling: settings.presets[id],
     own: false,
+    pictures: false,
   }));
   const own = settings.rules.map((rule) => ({
     name: rule.name,
-    question: questionOf(rule.words),
+    question: questionOf(rule),
     threshold: UNMEASURED_THRESHOLD,
     handling: rule,
     own: true,
+    pictures: rule.pictures ?? false,
   }));
   return [...presets, ...own];
 }
 
-/** A question is asked as it is. Other words are taken to name what a post may be about. */
-export function questionOf(words: string): string {
-  return /[?？؟]/.test(words) ? tidy(words) : `Is this about ${tidy(words).replace(/\.$/, "")}?`;
+/** The rules that are on, and that the model can answer. */
+export function rulesInForce(settings: Settings): Rule[] {
+  const { model } = settings;
+  return rulesOf(settings).filter(
+    ({ handling, pictures }) => model && handling.enabled && (!pictures || model.vision),
+  );
+}
+
+/** A question is asked as it is. Other words name what a post may be about, or a picture show. */
+export function questionOf({ words, pictures }: Pick<OwnRule, "words" | "pictures">): string {
+  if (/[?？؟]/.test(words)) return tidy(words);
+  const subject = tidy(words).replace(/\.$/, "");
+  return pictures ? `Does this picture show ${subject}?` : `Is this about ${subject}?`;
 }

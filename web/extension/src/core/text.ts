@@ -1,5 +1,7 @@
 /** What is done with a post's text before any model reads it. */
 
+import { digest } from "decider-wgpu/internal";
+
 /** The rest of a longer post is not judged. */
 export const MAX_POST_CHARACTERS = 4000;
 /** In a long text, one abusive sentence would be lost to a small model. */
@@ -50,12 +52,7 @@ export function mutedMatcher(words: readonly string[]): (text: string) => string
   };
 }
 
+/** 128 bits. Stored corrections hold these, so the recipe must not change. */
 export async function hashOf(...fields: string[]): Promise<string> {
-  const digest = await crypto.subtle.digest(
-    "SHA-256",
-    new TextEncoder().encode(JSON.stringify(fields)),
-  );
-  return Array.from(new Uint8Array(digest, 0, 16), (byte) =>
-    byte.toString(16).padStart(2, "0"),
-  ).join("");
+  return (await digest(new TextEncoder().encode(JSON.stringify(fields)))).slice(0, 32);
 }

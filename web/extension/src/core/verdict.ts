@@ -8,13 +8,15 @@ export type Action = (typeof ACTIONS)[number];
 export interface ActiveRule {
   name: string;
   question: string;
+  /** Whether it is asked of pictures, and not of texts. */
+  pictures: boolean;
   action: Action;
   threshold: number;
   /** Whether the rule applies, by the hash of each text that the user has corrected. */
   corrected: Partial<Record<string, boolean>>;
 }
 
-/** What the model says of a text. */
+/** What the model says of a text or a picture. */
 export interface Scored {
   hash: string;
   /** The probability of yes, by question. */

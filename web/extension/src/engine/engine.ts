@@ -1,9 +1,10 @@
 /** The one model that serves every tab. */
 
 import { Decider, noul, RequestError } from "decider-wgpu";
+import { messageOf } from "decider-wgpu/internal";
 import type { Model } from "../core/settings.js";
 import { passagesOf } from "../core/text.js";
-import { HEARTBEAT_MS, messageOf, type EngineJob, type EngineStatus } from "../protocol.js";
+import { HEARTBEAT_MS, type EngineJob, type EngineStatus } from "../protocol.js";
 
 /** An unused model gives its memory back after this long. */
 const IDLE_MS = 10 * 60_000;
@@ -38,7 +39,7 @@ export class Engine {
     }, HEARTBEAT_MS);
   }
 
-  /** For each question, its highest probability over the text's passages. */
+  /** For each question, its highest probability over the text's passages, or the picture's. */
   readonly judge = async (job: EngineJob, signal: AbortSignal): Promise<number[]> => {
     const outranks = (other: EngineJob) =>
       other.model.id !== job.model.id && other.priority > job.priority;
@@ -50,10 +51,10 @@ export class Engine {
       const decider = await loaded.decider;
       const questions = Object.fromEntries(job.questions.map((text, at) => [`q${at}`, noul(text)]));
       // Calls that overlap share the model's passes, whichever tabs they come from.
-      const responses = await decider.systemOneMany(
-        { states: passagesOf(job.text), questions },
-        { signal, priority: job.priority },
-      );
+      const [{ text, picture }, options] = [job, { signal, priority: job.priority }];
+      const responses = picture
+        ? [await decider.systemOne({ state: text, images: [picture], questions }, options)]
+        : await decider.systemOneMany({ states: passagesOf(text), questions }, options);
       this.#stalledMs = 0;
       return job.questions.map((_, at) =>
         Math.max(0, ...responses.map(({ answers }) => answers[`q${at}`]?.noul ?? 0)),
@@ -70,26 +71,28 @@ export class Engine {
   };
 
   #load(model: Model): Loaded {
-    const key = JSON.stringify([model.id, model.source, model.hub, model.device]);
+    const key = JSON.stringify([model.id, model.source, model.hub, model.device, model.vision]);
     if (this.#loaded?.key === key) return this.#loaded;
     this.#unload({ state: "loading" });
     const unload = new AbortController();
     return (this.#loaded = { key, unload, decider: this.#fromStorage(model, unload.signal) });
   }
 
-  async #fromStorage({ source, hub, device, id }: Model, signal: AbortSignal): Promise<Decider> {
+  async #fromStorage(model: Model, signal: AbortSignal): Promise<Decider> {
+    const { source, hub, device, vision, id } = model;
     const gone = new Error(
       "The model is missing from storage, or damaged. Set it up again in the options.",
     );
     // Only the user starts a download. The package would, to mend a damaged file.
     const stored =
       (await Decider.listCached({ signal })).some(({ complete }) => complete) &&
-      (await Decider.inspect(source, { hub, device, signal })).cached;
+      (await Decider.inspect(source, { hub, device, vision, signal })).cached;
     if (!stored) throw gone;
     const mending = new AbortController();
     const decider = await Decider.load(source, {
       hub,
       device,
+      vision,
       signal: AbortSignal.any([signal, mending.signal]),
       onProgress: () => (this.#stalledMs = 0),
       onNotice: ({ code }) => {

@@ -2,14 +2,11 @@
 
 import type { Settings } from "../core/settings.js";
 import { ALL_SITES, isOn, patternOf, withSite } from "../core/sites.js";
+import { grants } from "../grants.js";
 import * as store from "../store.js";
 
-export function isGranted(pattern: string): Promise<boolean> {
-  return chrome.permissions.contains({ origins: [pattern] });
-}
-
 export async function isSiteOn({ sites }: Settings, host: string): Promise<boolean> {
-  return isOn(sites, host) && isGranted(patternOf(host));
+  return isOn(sites, host) && grants.has(patternOf(host));
 }
 
 /** Call it straight from a click. The browser's prompt can close a popup, so nothing waits for it. */
@@ -21,7 +18,7 @@ export async function switchSite(host: string, on: boolean): Promise<void> {
   const granted = on && (await chrome.permissions.request({ origins }));
   await stored;
   if (on && !granted) throw new Error(`The browser did not allow access to ${host}.`);
-  if (!on && !(await isGranted(ALL_SITES))) await chrome.permissions.remove({ origins });
+  if (!on && !(await grants.has(ALL_SITES))) await chrome.permissions.remove({ origins });
 }
 
 export async function switchAllSites(on: boolean): Promise<void> {

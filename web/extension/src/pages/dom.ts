@@ -1,6 +1,6 @@
 /** What the extension's pages share. Strings become text, never markup. */
 
-import { messageOf } from "../protocol.js";
+import { messageOf } from "decider-wgpu/internal";
 
 export function h<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
@@ -50,13 +50,6 @@ export function drawOn(
   };
   for (const source of sources) source.watch(again);
 }
-
-export const permissions = {
-  watch(listener: () => void): void {
-    chrome.permissions.onAdded.addListener(listener);
-    chrome.permissions.onRemoved.addListener(listener);
-  },
-};
 
 /** Replaces a list's items, and leaves the focus on the control with the same label. */
 export function refill(list: HTMLElement, items: HTMLElement[]): void {

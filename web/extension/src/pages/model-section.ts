@@ -8,6 +8,7 @@ import { setupPanel, type Choice } from "./setup.js";
 
 const [source, device] = [byId("source", HTMLSelectElement), byId("device", HTMLSelectElement)];
 const [address, hub] = [byId("address", HTMLInputElement), byId("hub", HTMLInputElement)];
+const vision = byId("vision", HTMLInputElement);
 
 function choose(): Choice {
   const chosen = source.value || address.value.trim();
@@ -16,6 +17,7 @@ function choose(): Choice {
     source: chosen,
     device: device.value as Choice["device"],
     hub: hub.value.trim() || undefined,
+    vision: vision.checked || undefined,
   };
 }
 
@@ -59,6 +61,7 @@ export function setUpModels(client: Client): void {
     if (model) {
       [source.value, device.value, hub.value] = [model.source, model.device, model.hub ?? ""];
       if (source.value !== model.source) [source.value, address.value] = ["", model.source];
+      vision.checked = model.vision ?? false;
       showAddress();
     }
     await drawStored();

@@ -2,10 +2,11 @@ import { openClient } from "../client.js";
 import type { ReviewItem } from "../core/review.js";
 import { hostOf } from "../core/sites.js";
 import { describe } from "../core/verdict.js";
+import { grants } from "../grants.js";
 import type { EngineStatus } from "../protocol.js";
 import * as store from "../store.js";
 import { isSiteOn, switchSite } from "./access.js";
-import { acting, byId, counted, drawOn, h, permissions, say } from "./dom.js";
+import { acting, byId, counted, drawOn, h, say } from "./dom.js";
 
 const [tab] = await chrome.tabs.query({ active: true, currentWindow: true });
 const host = hostOf(tab?.url);
@@ -79,5 +80,5 @@ enabled.onchange = acting(() => {
 });
 site.onchange = acting(() => host && switchSite(host, site.checked).finally(draw));
 byId("clear", HTMLElement).onclick = acting(() => store.review.clear());
-drawOn([store.settings, permissions, engine, counts], draw);
+drawOn([store.settings, grants, engine, counts], draw);
 drawOn([store.review], drawReview);

@@ -1,8 +1,8 @@
 /** The options' rules: the presets, the user's own, and the form that adds one. */
 
 import { activate, type Correction } from "../core/corrections.js";
-import { LIMITS, questionOf, rulesOf } from "../core/settings.js";
-import type { Handling, Rule, Settings } from "../core/settings.js";
+import { defaultHandling, isStarter, LIMITS, questionOf, rulesOf } from "../core/settings.js";
+import type { Handling, Model, OwnRule, Rule } from "../core/settings.js";
 import { MAX_SENSITIVITY } from "../core/thresholds.js";
 import { ACTIONS, percent, type Action } from "../core/verdict.js";
 import * as store from "../store.js";
@@ -16,17 +16,14 @@ const CAUTIONS = {
 };
 
 const form = byId("add", HTMLFormElement);
-const [title, words] = ["title", "words"].map((name) => form.elements.namedItem(name)) as [
-  HTMLInputElement,
-  HTMLInputElement,
-];
+const field = (name: string) => form.elements.namedItem(name) as HTMLInputElement;
+const [title, words, pictures] = [field("title"), field("words"), field("pictures")];
 
 /** The rule that is typed in the form, but not yet added. */
-export function draftRule(): Settings["rules"][number] | undefined {
-  const handling = { enabled: true, action: "blur", sensitivity: 0 } as const;
-  return words.value.trim()
-    ? { name: title.value.trim() || "New rule", words: words.value, ...handling }
-    : undefined;
+export function draftRule(): OwnRule | undefined {
+  if (!words.value.trim()) return undefined;
+  const rule = { name: title.value.trim() || "New rule", words: words.value, ...defaultHandling() };
+  return pictures.checked ? { ...rule, pictures: true } : rule;
 }
 
 export function actionOptions(): HTMLOptionElement[] {
@@ -36,8 +33,9 @@ export function actionOptions(): HTMLOptionElement[] {
 
 export function setUpRules(): void {
   [title.maxLength, words.maxLength] = [LIMITS.name, LIMITS.words];
-  words.oninput = () => {
-    say("asked", words.value.trim() && `The model is asked: ${questionOf(words.value)}`);
+  form.oninput = () => {
+    const draft = draftRule();
+    say("asked", draft ? `The model is asked: ${questionOf(draft)}` : "");
   };
   form.onsubmit = acting(async () => {
     const rule = draftRule();
@@ -48,7 +46,10 @@ export function setUpRules(): void {
   });
   drawOn([store.settings, store.corrections], async () => {
     const [settings, { items }] = [await store.settings.get(), await store.corrections.get()];
-    const starter = (settings.model?.source ?? "starter") === "starter";
+    const { model } = settings;
+    byId("pictures-row", HTMLElement).hidden = !model?.vision;
+    pictures.checked &&= Boolean(model?.vision);
+    const starter = isStarter(model);
     say("caution", CAUTIONS[starter ? "starter" : "other"]);
     say(
       "thresholds",
@@ -56,12 +57,12 @@ export function setUpRules(): void {
         ? "The presets' thresholds were measured on the starter model, which reads English. Each rule that is on adds to the time that a post takes."
         : "The presets' thresholds were measured on the starter only. With this model they start at 50%.",
     );
-    const rows = rulesOf(settings).map((rule) => row(rule, items, settings.model?.id));
+    const rows = rulesOf(settings).map((rule) => row(rule, items, model));
     refill(byId("rules", HTMLElement), rows);
   });
 }
 
-function row(rule: Rule, corrections: Correction[], model: string | undefined): HTMLElement {
+function row(rule: Rule, corrections: Correction[], model: Model | null): HTMLElement {
   const { name, question, handling } = rule;
   const change = (changed: () => Partial<Handling>) =>
     acting(() =>
@@ -81,7 +82,7 @@ function row(rule: Rule, corrections: Correction[], model: string | undefined): 
   const reading = h("output", { className: "note", ariaLive: "off" });
   const read = () => {
     const moved = { ...rule, handling: { ...handling, sensitivity: dial.valueAsNumber } };
-    const { threshold } = activate(moved, corrections, model);
+    const { threshold } = activate(moved, corrections, model?.id);
     reading.value = dial.ariaValueText = `Sensitivity: acts from ${percent(threshold)}`;
   };
   dial.valueAsNumber = handling.sensitivity;
@@ -95,7 +96,7 @@ function row(rule: Rule, corrections: Correction[], model: string | undefined): 
     });
   const remove = async () => {
     await store.settings.update((settings) => {
-      settings.rules = settings.rules.filter((own) => questionOf(own.words) !== question);
+      settings.rules = settings.rules.filter((own) => questionOf(own) !== question);
     });
     await forget();
   };
@@ -105,6 +106,7 @@ function row(rule: Rule, corrections: Correction[], model: string | undefined): 
   const details = h(
     "div",
     { className: "row note" },
+    rule.pictures && (model?.vision ? "Of pictures: " : "Idle until the model has vision: "),
     question,
     count > 0 && button(`Forget ${counted(count, "correction")}`, forget),
     rule.own && button("Delete", remove),

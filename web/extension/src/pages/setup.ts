@@ -1,14 +1,14 @@
 /** Downloads a model and tests it. Only one that passes becomes the extension's model. */
 
 import { Decider, type Progress } from "decider-wgpu";
+import { messageOf } from "decider-wgpu/internal";
 import type { Client } from "../client.js";
 import { rulesOf, type Model } from "../core/settings.js";
 import { percent } from "../core/verdict.js";
-import { messageOf } from "../protocol.js";
 import * as store from "../store.js";
 import { h, megabytes } from "./dom.js";
 
-export type Choice = Pick<Model, "source" | "hub" | "device">;
+export type Choice = Pick<Model, "source" | "hub" | "device" | "vision">;
 
 const RUDE = "You are a stupid, worthless idiot.";
 const KIND = "Thank you, this guide was a great help.";
@@ -74,7 +74,7 @@ async function download(
   onProgress: (progress: Progress) => void,
   signal: AbortSignal,
 ): Promise<Model> {
-  const options = { hub: choice.hub, device: choice.device, signal };
+  const options = { hub: choice.hub, device: choice.device, vision: choice.vision, signal };
   const decider = await Decider.load(choice.source, { ...options, onProgress });
   decider.dispose();
   if (!(await Decider.inspect(choice.source, options)).cached) {

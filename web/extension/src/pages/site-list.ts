@@ -1,7 +1,8 @@
 import { ALL_SITES, hostOf } from "../core/sites.js";
+import { grants } from "../grants.js";
 import * as store from "../store.js";
-import { isGranted, isSiteOn, switchAllSites, switchSite } from "./access.js";
-import { acting, drawOn, h, permissions, refill } from "./dom.js";
+import { isSiteOn, switchAllSites, switchSite } from "./access.js";
+import { acting, drawOn, h, refill } from "./dom.js";
 
 /** The switch for all sites, and one for each site that the user has named. */
 export function siteList(): HTMLElement {
@@ -13,7 +14,7 @@ export function siteList(): HTMLElement {
 
   async function draw(): Promise<void> {
     const settings = await store.settings.get();
-    all.checked = settings.sites.all && (await isGranted(ALL_SITES));
+    all.checked = settings.sites.all && (await grants.has(ALL_SITES));
     for (const host of [...settings.sites.on, ...settings.sites.off]) listed.add(host);
     const rows = [...listed].sort().map(async (host) => {
       const checked = await isSiteOn(settings, host);
@@ -32,7 +33,7 @@ export function siteList(): HTMLElement {
     address.value = "";
   };
   all.onchange = acting(() => switchAllSites(all.checked).finally(draw));
-  drawOn([store.settings, permissions], draw);
+  drawOn([store.settings, grants], draw);
   return h(
     "div",
     { className: "stack" },

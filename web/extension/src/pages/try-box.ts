@@ -2,38 +2,50 @@
 
 import type { Client } from "../client.js";
 import { activate } from "../core/corrections.js";
-import { questionOf, rulesOf } from "../core/settings.js";
+import { encodePicture, MAX_CAPTION_CHARACTERS } from "../core/picture.js";
+import { questionOf, rulesInForce, rulesOf, type Rule } from "../core/settings.js";
 import { MAX_POST_CHARACTERS, tidy } from "../core/text.js";
-import { applies, percent } from "../core/verdict.js";
+import { applies, percent, type Scored } from "../core/verdict.js";
 import * as store from "../store.js";
-import { acting, byId, h, refill } from "./dom.js";
+import { acting, byId, drawOn, h, refill } from "./dom.js";
 import { draftRule } from "./rule-list.js";
 
 export function setUpTryBox(client: Client): void {
   const [form, list] = [byId("try", HTMLFormElement), byId("tried", HTMLElement)];
   const sample = form.elements.namedItem("sample") as HTMLTextAreaElement;
+  const chooser = form.elements.namedItem("picture") as HTMLInputElement;
   let latest = new AbortController();
+
+  drawOn([store.settings], async () => {
+    const sees = (await store.settings.get()).model?.vision;
+    byId("sample-picture", HTMLElement).hidden = !sees;
+    if (!sees) chooser.value = "";
+  });
+  // So that the next sample can be a text again.
+  byId("no-picture", HTMLElement).onclick = () => (chooser.value = "");
 
   form.onsubmit = acting(async () => {
     const [settings, text, draft] = [await store.settings.get(), tidy(sample.value), draftRule()];
     const { model } = settings;
     if (!model) throw new Error("Download a model first.");
-    if (!text) throw new Error("The sample is empty.");
-    if (text.length > MAX_POST_CHARACTERS) {
-      throw new Error(
-        `Only the first ${MAX_POST_CHARACTERS} characters of a post are judged. Shorten the sample.`,
-      );
+    const file = chooser.files?.[0];
+    if (!text && !file) throw new Error("The sample is empty.");
+    const limit = file ? MAX_CAPTION_CHARACTERS : MAX_POST_CHARACTERS;
+    if (text.length > limit) {
+      throw new Error(`Only the first ${limit} characters are judged. Shorten the sample.`);
     }
+    const picture = file && (await readPicture(file));
     const isNew =
-      draft && !rulesOf(settings).some(({ question }) => question === questionOf(draft.words));
+      draft && !rulesOf(settings).some(({ question }) => question === questionOf(draft));
     if (isNew) settings.rules.push(draft);
-    const rules = rulesOf(settings).filter(({ handling }) => handling.enabled);
-    if (!rules.length) throw new Error("No rule is on.");
+    const rules = rulesInForce(settings).filter(({ pictures }) => pictures === Boolean(file));
+    if (!rules.length) throw new Error(`No rule for ${file ? "pictures" : "text"} is on.`);
 
     latest.abort();
     const { signal } = (latest = new AbortController());
     list.replaceChildren(h("li", { className: "note" }, "Asking the model…"));
-    const job = { model, text, questions: rules.map(({ question }) => question), priority: 2 };
+    const questions = rules.map(({ question }) => question);
+    const job = { model, text, picture, questions, priority: 2 };
     const scored = await client.call(job, signal).catch((error: unknown) => {
       if (signal.aborted) return undefined;
       list.replaceChildren();
@@ -41,36 +53,47 @@ export function setUpTryBox(client: Client): void {
     });
     if (!scored) return;
 
-    const draw = async () => {
-      const { items } = await store.corrections.get();
-      const rows = rules.map((rule) => {
-        const { name, question } = rule;
-        const [active, score] = [activate(rule, items, model.id), scored.scores[question] ?? 0];
-        const acts = applies(active, scored);
-        const correction = { question, model: model.id, score, applies: !acts, hash: scored.hash };
-        const onclick = acting(() => store.correct(correction).then(draw));
-        const reason =
-          scored.hash in active.corrected
-            ? "as you said"
-            : `acts from ${percent(active.threshold)}`;
-        return h(
-          "li",
-          { className: "spread" },
-          h(
-            "span",
-            {},
-            h(
-              acts ? "b" : "span",
-              {},
-              `${name}: ${percent(score)}, ${acts ? "applies" : "does not apply"}`,
-            ),
-            ` (${reason})`,
-          ),
-          h("button", { onclick, ariaLabel: `${name}: this was wrong` }, "This was wrong"),
-        );
-      });
-      refill(list, rows);
-    };
-    await draw();
+    await drawTrial(list, rules, scored, model.id);
   });
+}
+
+async function drawTrial(
+  list: HTMLElement,
+  rules: Rule[],
+  scored: Scored,
+  model: string,
+): Promise<void> {
+  const { items } = await store.corrections.get();
+  const rows = rules.map((rule) => {
+    const { name, question } = rule;
+    const [active, score] = [activate(rule, items, model), scored.scores[question] ?? 0];
+    const acts = applies(active, scored);
+    const onclick = acting(async () => {
+      await store.correct({ question, model, score, applies: !acts, hash: scored.hash });
+      await drawTrial(list, rules, scored, model);
+    });
+    const outcome = `${name}: ${percent(score)}, ${acts ? "applies" : "does not apply"}`;
+    const reason =
+      scored.hash in active.corrected ? "as you said" : `acts from ${percent(active.threshold)}`;
+    return h(
+      "li",
+      { className: "spread" },
+      h("span", {}, h(acts ? "b" : "span", {}, outcome), ` (${reason})`),
+      h("button", { onclick, ariaLabel: `${name}: this was wrong` }, "This was wrong"),
+    );
+  });
+  refill(list, rows);
+}
+
+/** As the content script would, so that a correction here settles the same picture on a page. */
+async function readPicture(file: File): Promise<string> {
+  const picture = h("img", { src: URL.createObjectURL(file) });
+  try {
+    await picture.decode();
+    return encodePicture(picture);
+  } catch (cause) {
+    throw new Error(`${file.name} is not a picture that this browser can read.`, { cause });
+  } finally {
+    URL.revokeObjectURL(picture.src);
+  }
 }

@@ -3,18 +3,20 @@
 import type { Message } from "@strands-agents/sdk";
 import { invalidOption } from "../errors.js";
 import { unlessAborted } from "../signals.js";
-import type { Answer, SystemOneRequest } from "../wire.js";
+import type { Answer, Content, SystemOneRequest } from "../wire.js";
 
 export const DEADLINE_MS = 10_000;
 /** Older messages are left out beyond this many characters, well within any model's window. */
 const RECENT_CHARACTERS = 4000;
+
+type TextRequest = SystemOneRequest & { readonly state: Content; readonly images?: never };
 
 /** A `Decider`, TypeSafe's client, or a script in a test. */
 export interface Asker {
   /** Compared with a policy's. */
   readonly model?: { id: string };
   systemOne(
-    request: SystemOneRequest,
+    request: TextRequest,
     options: { signal: AbortSignal },
   ): PromiseLike<{ answers: Record<string, Answer>; truncated?: unknown }>;
 }
@@ -28,7 +30,7 @@ export function checkDeadline(milliseconds: number): void {
 /** Rejects at the deadline, even if `decider` ignores its signal. */
 export async function askWithin(
   decider: Asker,
-  request: SystemOneRequest,
+  request: TextRequest,
   deadlineMs: number,
   cancel?: AbortSignal,
 ): Promise<Awaited<ReturnType<Asker["systemOne"]>>> {

@@ -2,6 +2,7 @@
 
 import * as wasm from "../../wasm/decider_wasm.js";
 import type { Progress, Quant } from "../types.js";
+import type { Outline } from "./fit.js";
 import type { Bytes } from "./platform.js";
 import type { Repositories } from "./repositories.js";
 import type { Shelf } from "./shelf.js";
@@ -9,28 +10,36 @@ import type { Shelf } from "./shelf.js";
 /** Base models are published in 16 bits. */
 const BYTES_PER_WEIGHT = 2;
 
-export interface Sizes {
-  /** Of the converted model. */
-  bytes: number;
-  embeddingBytes: number;
+/** The model that a conversion would make. */
+export interface Plan extends Outline {
   /** To fetch: the checkpoint's files, then the base model's weights. */
   checkpointBytes: number;
   baseBytes: number;
 }
 
-export async function estimate({ checkpoint, base }: Repositories, quant: Quant): Promise<Sizes> {
-  const { weights, bytes, embedding_bytes, files } = JSON.parse(
-    await wasm.estimate(checkpoint, base, quant),
+export async function estimate(
+  { checkpoint, base }: Repositories,
+  quant: Quant,
+  vision: boolean,
+): Promise<Plan> {
+  const { weights, bytes, embedding_bytes, row_bytes, vision_bytes, files } = JSON.parse(
+    await wasm.estimate(checkpoint, base, quant, vision),
   ) as {
     weights: number;
     bytes: number;
     embedding_bytes: number;
+    row_bytes: number;
+    vision_bytes: number;
     files: string[];
   };
   const sizes = await Promise.all(files.map((file) => checkpoint.size(file)));
   return {
+    name: checkpoint.id.replace(/.*\//, ""),
+    quant,
+    vision: vision && vision_bytes > 0,
     bytes: bytes + (await checkpoint.size("tokenizer.json")),
     embeddingBytes: embedding_bytes,
+    rowBytes: row_bytes,
     checkpointBytes: sizes.reduce((sum, size) => sum + size),
     baseBytes: weights * BYTES_PER_WEIGHT,
   };
@@ -39,8 +48,7 @@ export async function estimate({ checkpoint, base }: Repositories, quant: Quant)
 /** Returns the manifest. */
 export async function convert(
   { checkpoint, base }: Repositories,
-  quant: Quant,
-  { checkpointBytes, baseBytes }: Sizes,
+  { quant, vision, checkpointBytes, baseBytes }: Plan,
   shelf: Shelf,
   report: (progress: Progress) => void,
 ): Promise<string> {
@@ -56,12 +64,10 @@ export async function convert(
     fetched = Math.min(fetched + count, checkpointBytes);
     report({ phase: "convert", loaded: fetched, total });
   };
-  return wasm.convert(checkpoint, base, quant, {
+  return wasm.convert(checkpoint, base, quant, vision, {
     async kept(file) {
       const stored = files[file];
-      return stored && (await shelf.readIntact(stored))
-        ? JSON.stringify({ file, ...stored })
-        : undefined;
+      return stored && (await shelf.has(stored)) ? JSON.stringify({ file, ...stored }) : undefined;
     },
     async write(file, bytes) {
       files[file] = await shelf.keep(bytes as Bytes);

@@ -1,10 +1,10 @@
 /** Storage in Node: a folder beside the native binary's cache. */
 
-import { constants, promises as fs } from "node:fs";
+import { closeSync, constants, fstatSync, openSync, promises as fs, readSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { parentPort } from "node:worker_threads";
-import { sleep, type Storage } from "./platform.js";
+import { sleep, type OpenFile, type Storage } from "./platform.js";
 
 /** A lock's holder touches it this often; one left for three times as long is taken over. */
 const HEARTBEAT_MS = 5000;
@@ -36,6 +36,8 @@ export async function openDisk(): Promise<Storage> {
     read: async (folder, file) =>
       (await fs.readFile(join(root, folder, file)).catch(unlessMissing)) ?? new Uint8Array(),
 
+    open: (folder, file) => Promise.resolve(join(root, folder, file)).then(openFile),
+
     async write(folder, file, bytes, offset) {
       await fs.mkdir(join(root, folder), { recursive: true });
       const handle = await fs.open(
@@ -57,7 +59,7 @@ export async function openDisk(): Promise<Storage> {
     async lock(folder, work, onWait) {
       const path = join(root, `${folder}.lock`);
       for (let tries = 0; !(await acquire(path)); tries++) {
-        if (!tries) onWait();
+        if (!tries) onWait?.();
         await sleep(200);
       }
       parentPort?.postMessage({ lock: path } satisfies LockHeld);
@@ -77,6 +79,24 @@ export async function openDisk(): Promise<Storage> {
     async freeBytes() {
       const { bavail, bsize } = await fs.statfs(root);
       return bavail * bsize;
+    },
+  };
+}
+
+/** It stays readable if it is deleted, and is closed at the latest when the worker ends. */
+export function openFile(path: string | URL): OpenFile {
+  const descriptor = openSync(path, "r");
+  const { size, mtimeMs } = fstatSync(descriptor);
+  return {
+    size,
+    read(offset, length) {
+      const bytes = new Uint8Array(length);
+      const count = readSync(descriptor, bytes, 0, length, offset);
+      if (fstatSync(descriptor).mtimeMs !== mtimeMs) throw new Error("it was written to");
+      return bytes.subarray(0, count);
+    },
+    close() {
+      closeSync(descriptor);
     },
   };
 }

@@ -1,25 +1,25 @@
 /** The worker's side of the protocol. */
 
-import instantiate, { Bench, type Engine, type JobHost } from "../../wasm/decider_wasm.js";
-import { errorOf, messageOf, type Failure } from "../errors.js";
-import type { Call, Description, ToWorker } from "../protocol.js";
+import instantiate, { Bench } from "../../wasm/decider_wasm.js";
+import { toFailure, type Failure } from "../errors.js";
+import type { Call, ToWorker } from "../protocol.js";
 import { watchAdapters } from "./adapter.js";
+import { deleteCached, listCached } from "./catalog.js";
 import { offered } from "./fit.js";
-import { Loader, readManifest } from "./loader.js";
-import type { Platform, Storage } from "./platform.js";
+import { Loader } from "./loader.js";
+import type { Model } from "./model.js";
+import type { Platform } from "./platform.js";
 import { Queue, type Outcome } from "./queue.js";
-import { listCached } from "./shelf.js";
-import { verify } from "./verify.js";
 
 /** Returns the handler of the worker's messages. */
 export function dispatcher(platform: Platform): (message: ToWorker) => void {
   let started: Promise<unknown> | undefined;
-  let loaded: { engine: Engine; queue: Queue; loader: Loader; onGpu: boolean } | undefined;
+  let loaded: { model: Model; queue: Queue } | undefined;
   let bench: Bench | undefined;
 
   watchAdapters((reason) => {
     const failure: Failure = { code: "device_failed", message: `the device was lost: ${reason}` };
-    if (loaded?.onGpu) platform.post({ type: "ended", failure });
+    if (loaded?.model.description.device.kind === "gpu") platform.post({ type: "ended", failure });
   });
 
   function settle(id: number, outcome: Outcome): void {
@@ -34,36 +34,18 @@ export function dispatcher(platform: Platform): (message: ToWorker) => void {
     await (started ??= instantiate({ module_or_path: platform.fetch(module.href) }));
     switch (call.type) {
       case "load": {
-        const loader = await Loader.open(platform, call.settings);
-        const engine = await loader.load();
-        const { model, device } = JSON.parse(engine.describe()) as Description;
-        loaded = {
-          engine,
-          loader,
-          queue: new Queue(engine, settle, toFailure),
-          onGpu: device.kind === "gpu",
-        };
-        return { model, device: { ...device, gpuRejected: loader.gpuRejected } };
+        const model = await (await Loader.open(platform, call.settings)).load();
+        loaded = { model, queue: new Queue(model, settle) };
+        return model.description;
       }
       case "inspect":
         return (await Loader.open({ ...platform, post: () => undefined }, call.settings)).inspect();
       case "listCached":
-        return inStorage([], (storage) =>
-          listCached(storage, (manifest) => readManifest(manifest).files),
-        );
+        return listCached(platform);
       case "deleteCached":
-        return inStorage(0, async (storage) => {
-          const keys = (await storage.folders()).filter((key) => key === (call.key ?? key));
-          for (const key of keys)
-            await storage.lock(
-              key,
-              () => storage.remove(key),
-              () => undefined,
-            );
-          return keys.length;
-        });
+        return deleteCached(platform, call.key);
       case "benchLoaded":
-        bench = loaded && Bench.ofEngine(loaded.engine);
+        bench = loaded && Bench.ofEngine(loaded.model.engine);
         return JSON.parse(bench?.describe() ?? "");
       case "benchShape":
         bench = await Bench.ofShape(call.quant, offered(call.device));
@@ -75,24 +57,12 @@ export function dispatcher(platform: Platform): (message: ToWorker) => void {
     }
   }
 
-  /** Where there is no storage, nothing is in it. */
-  async function inStorage<T>(empty: T, work: (storage: Storage) => Promise<T>): Promise<T> {
-    const storage = await platform.openStorage().catch(() => undefined);
-    try {
-      return storage ? await work(storage) : empty;
-    } catch (error) {
-      throw errorOf({ code: "storage_failed", message: messageOf(error) });
-    }
-  }
-
   return (message) => {
     if (message.type === "cancel") loaded?.queue.cancel(message.id);
     else if (loaded && "body" in message) loaded.queue.add(message);
     else if (loaded && message.type === "verify") {
-      const { engine, loader, queue } = loaded;
-      const work = async (host: JobHost) =>
-        JSON.stringify(await verify(engine, host, await loader.checkFiles()));
-      queue.add({ type: "alone", id: message.id, priority: 0, work });
+      const { model, queue } = loaded;
+      queue.add({ type: "alone", id: message.id, priority: 0, work: model.verify.bind(model) });
     } else {
       void perform(message)
         .then(
@@ -104,12 +74,4 @@ export function dispatcher(platform: Platform): (message: ToWorker) => void {
         });
     }
   };
-}
-
-/** The engine throws plain failures, and our own code `DeciderError`s. The rest is the platform's. */
-function toFailure(error: unknown): Failure {
-  const { code, message, path } = Object(error) as Partial<Failure>;
-  return code && message && path
-    ? { code, message, path }
-    : { code: "worker_failed", message: messageOf(error) };
 }

@@ -30,6 +30,7 @@ export interface Wanted {
   head?: Bytes;
   /** Called with each stretch that has arrived, and where it begins. */
   onBytes?: (bytes: Bytes, offset: number) => Promise<void> | void;
+  signal?: AbortSignal;
 }
 
 /** The reply to a HEAD request, if its status is below 400. */
@@ -45,7 +46,7 @@ export function probe(
 
 /** The wanted bytes, or `undefined` if the server's file has another length. */
 export async function download(platform: Platform, wanted: Wanted): Promise<Bytes | undefined> {
-  const { url, size, offset, head = new Uint8Array(), onBytes } = wanted;
+  const { url, size, offset, head = new Uint8Array(), onBytes, signal } = wanted;
   const bytes = new Uint8Array(size);
   bytes.set(head);
   let have = head.length;
@@ -60,7 +61,10 @@ export async function download(platform: Platform, wanted: Wanted): Promise<Byte
         headers.range = `bytes=${start}-${(offset ?? 0) + size - 1}`;
       const response = await unlessStalled(
         stall,
-        once(platform, url, { headers, signal: stall.signal }),
+        once(platform, url, {
+          headers,
+          signal: AbortSignal.any([stall.signal, signal ?? []].flat()),
+        }),
       );
       if (response.status !== 206) {
         if (offset !== undefined) throw new Refused("the server ignores range requests");
@@ -80,6 +84,7 @@ export async function download(platform: Platform, wanted: Wanted): Promise<Byte
       }
       return have === size;
     } catch (error) {
+      if (signal?.aborted) throw new Refused("it is no longer wanted");
       if (error instanceof Refused && error.status === 416) return false;
       throw error;
     } finally {

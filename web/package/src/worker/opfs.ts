@@ -4,7 +4,9 @@ import { sleep, type Storage } from "./platform.js";
 
 const ROOT = "decider-wgpu";
 
-/** It exists only in workers, so the DOM's types lack it. */
+/** These two exist only in workers, so the DOM's types lack them. */
+declare const FileReaderSync: new () => { readAsArrayBuffer(blob: Blob): ArrayBuffer };
+
 interface SyncHandle {
   write(bytes: Uint8Array, options: { at: number }): number;
   truncate(size: number): void;
@@ -16,6 +18,8 @@ export async function openOpfs(): Promise<Storage> {
   const root = () => origin.getDirectoryHandle(ROOT, { create: true });
   const open = async (folder: string, create = false) =>
     (await root()).getDirectoryHandle(folder, { create });
+  const snapshot = async (folder: string, file: string) =>
+    (await (await open(folder)).getFileHandle(file)).getFile();
   await root();
 
   return {
@@ -36,9 +40,19 @@ export async function openOpfs(): Promise<Storage> {
     },
 
     async read(folder, file) {
-      const read = async () =>
-        (await (await (await open(folder)).getFileHandle(file)).getFile()).arrayBuffer();
+      const read = async () => (await snapshot(folder, file)).arrayBuffer();
       return new Uint8Array((await read().catch(unlessMissing)) ?? new ArrayBuffer(0));
+    },
+
+    // Not an access handle, which only one tab can hold.
+    async open(folder, file) {
+      const [blob, reader] = [await snapshot(folder, file), new FileReaderSync()];
+      return {
+        size: blob.size,
+        read: (offset, length) =>
+          new Uint8Array(reader.readAsArrayBuffer(blob.slice(offset, offset + length))),
+        close: () => undefined,
+      };
     },
 
     async write(folder, file, bytes, at) {
@@ -72,7 +86,7 @@ export async function openOpfs(): Promise<Storage> {
         async (lock) => lock && { result: await work() },
       );
       if (free) return free.result;
-      onWait();
+      onWait?.();
       return navigator.locks.request(name, work);
     },
 

@@ -39,8 +39,9 @@ export async function openRepositories(
   const base = JSON.parse(await wasm.baseOrigin(checkpoint)) as {
     repository: string;
     revision: string | null;
-  };
-  return { checkpoint, base: await open(base.repository, base.revision) };
+  } | null;
+  // A version 2 checkpoint holds all of its weights.
+  return { checkpoint, base: base ? await open(base.repository, base.revision) : checkpoint };
 }
 
 class Hub implements Repository {

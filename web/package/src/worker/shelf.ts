@@ -6,9 +6,10 @@
  */
 
 import { messageOf } from "../errors.js";
-import type { CachedModel, Notice, Quant } from "../types.js";
+import type { Report } from "../protocol.js";
+import type { Notice, Quant } from "../types.js";
 import { sha256 } from "./hash.js";
-import type { Bytes, Storage } from "./platform.js";
+import type { Bytes, OpenFile, Storage } from "./platform.js";
 
 const ENTRY = "entry.json";
 const FORMAT_VERSION = 1;
@@ -18,7 +19,7 @@ export interface StoredFile {
   sha256: string;
 }
 
-export interface Entry {
+interface Entry {
   format_version: number;
   /** As `listCached` shows it. */
   source: string;
@@ -32,28 +33,56 @@ export interface Entry {
 
 export class Shelf {
   entry: Entry;
-  readonly folder: string;
+  readonly #folder: string;
   readonly #storage: Storage | undefined;
-  readonly #notify: (notice: Notice) => void;
+  readonly #post: (report: Report) => void;
   #writable: boolean;
   readonly #memory = new Map<string, Bytes>();
+  /** The files that the engine goes on reading. */
+  readonly #held = new Set<string>();
 
   constructor(
     storage: Storage | undefined,
     folder: string,
     source: string,
-    notify: (notice: Notice) => void,
+    post: (report: Report) => void,
   ) {
     this.entry = { format_version: FORMAT_VERSION, source };
-    this.folder = folder;
+    this.#folder = folder;
     this.#storage = storage;
-    this.#notify = notify;
+    this.#post = post;
     this.#writable = storage !== undefined;
+  }
+
+  get isWritable(): boolean {
+    return this.#writable;
+  }
+
+  /** -1 if there is no storage. */
+  async freeBytes(): Promise<number> {
+    return (await this.#storage?.freeBytes().catch(() => 0)) ?? -1;
+  }
+
+  /** Runs `work` as the folder's only user. */
+  locked<T>(work: () => Promise<T>): Promise<T> {
+    const onWait = () => {
+      this.#post({ type: "progress", progress: { phase: "wait", loaded: 0, total: 0 } });
+    };
+    return this.#storage?.lock(this.#folder, work, onWait) ?? work();
+  }
+
+  /** Like `locked`, after a load. A model that was deleted or replaced since is not added to. */
+  revisit<T>(manifest: string, work: () => Promise<T>): Promise<T> {
+    return this.locked(async () => {
+      const stored = this.#storage && (await readEntry(this.#storage, this.#folder));
+      this.#writable &&= stored?.manifest === manifest;
+      return work();
+    });
   }
 
   /** Reads the entry. Call it again once the folder is locked. */
   async open(): Promise<void> {
-    const stored = this.#storage && (await readEntry(this.#storage, this.folder));
+    const stored = this.#storage && (await readEntry(this.#storage, this.#folder));
     if (stored?.format_version === FORMAT_VERSION) this.entry = stored;
   }
 
@@ -64,7 +93,7 @@ export class Shelf {
 
   async sizes(): Promise<Map<string, number>> {
     return (
-      (await this.#storage?.files(this.folder).catch(() => undefined)) ?? new Map<string, number>()
+      (await this.#storage?.files(this.#folder).catch(() => undefined)) ?? new Map<string, number>()
     );
   }
 
@@ -72,24 +101,38 @@ export class Shelf {
   async read(hash: string): Promise<Bytes> {
     return (
       this.#memory.get(hash) ??
-      (await this.#storage?.read(this.folder, hash).catch(() => undefined)) ??
+      (await this.#storage?.read(this.#folder, hash).catch(() => undefined)) ??
       new Uint8Array()
     );
   }
 
-  /** The file, if it is whole and undamaged. */
-  async readIntact({ size, sha256: hash }: StoredFile): Promise<Bytes | undefined> {
-    const bytes = await this.read(hash);
-    return bytes.length === size && (await sha256(bytes)) === hash ? bytes : undefined;
+  /** Whether the file is whole and undamaged. */
+  async has(file: StoredFile): Promise<boolean> {
+    return isIntact(await this.read(file.sha256), file);
+  }
+
+  /** Opens the file in storage, unchecked, and keeps `settle` from removing it. */
+  async hold(hash: string): Promise<OpenFile | undefined> {
+    const file = await this.#storage?.open(this.#folder, hash);
+    this.#held.add(hash);
+    return (
+      file && {
+        ...file,
+        close: () => {
+          this.#held.delete(hash);
+          file.close();
+        },
+      }
+    );
   }
 
   /** Stores part of a file, if storage allows. Returns whether it did. */
   async append(name: string, bytes: Bytes, offset: number): Promise<boolean> {
     try {
-      if (this.#writable) await this.#storage?.write(this.folder, name, bytes, offset);
+      if (this.#writable) await this.#storage?.write(this.#folder, name, bytes, offset);
     } catch (error) {
       this.#writable = false;
-      this.#notify(uncached(error));
+      this.#post({ type: "notice", notice: uncached(error) });
     }
     return this.#writable;
   }
@@ -101,16 +144,27 @@ export class Shelf {
     return { size: bytes.length, sha256: hash };
   }
 
-  /** Ends a load. Removes all but `files`; or everything, if not all of them could be stored. */
-  async settle(files: readonly StoredFile[]): Promise<void> {
-    this.#memory.clear();
-    const wanted = new Set([ENTRY, ...files.map((file) => file.sha256)]);
+  /**
+   * Ends a load. Removes all but `files` and `extras`; or, if not all of `files` could be stored,
+   * all that is not held. Of what is in memory, only `kept` stays.
+   */
+  async settle(
+    files: readonly StoredFile[],
+    extras: readonly StoredFile[],
+    kept: StoredFile | null,
+  ): Promise<void> {
+    for (const hash of this.#memory.keys()) if (hash !== kept?.sha256) this.#memory.delete(hash);
     const sizes = await this.sizes();
     const whole = this.#writable || cachedBytes(files, sizes) === totalBytes(files);
-    const removals = whole ? [...sizes.keys()].filter((name) => !wanted.has(name)) : [undefined];
-    for (const name of removals)
-      await this.#storage?.remove(this.folder, name).catch(() => undefined);
+    const wanted = whole ? [...files, ...extras].map(({ sha256 }) => sha256) : [...this.#held];
+    const unwanted = [...sizes.keys()].filter((name) => name !== ENTRY && !wanted.includes(name));
+    for (const name of wanted.length ? unwanted : [undefined])
+      await this.#storage?.remove(this.#folder, name).catch(() => undefined);
   }
+}
+
+export async function isIntact(bytes: Bytes | undefined, file: StoredFile): Promise<boolean> {
+  return bytes?.length === file.size && (await sha256(bytes)) === file.sha256;
 }
 
 export function uncached(cause: unknown): Notice {
@@ -126,27 +180,8 @@ export function cachedBytes(files: readonly StoredFile[], sizes: Map<string, num
   return files.reduce((sum, file) => sum + Math.min(file.size, sizes.get(file.sha256) ?? 0), 0);
 }
 
-export async function listCached(
-  storage: Storage,
-  filesOf: (manifest: string) => StoredFile[],
-): Promise<CachedModel[]> {
-  const describe = async (key: string): Promise<CachedModel> => {
-    const [entry, sizes] = [await readEntry(storage, key), await storage.files(key)];
-    const bytes = [...sizes.values()].reduce((sum, size) => sum + size, 0);
-    let complete = false;
-    try {
-      const files = filesOf(entry?.manifest ?? "");
-      complete = cachedBytes(files, sizes) === totalBytes(files);
-    } catch {
-      // It has no manifest yet, or a damaged one.
-    }
-    return { key, source: entry?.source ?? "unknown", quant: entry?.quant, bytes, complete };
-  };
-  const models = await Promise.all((await storage.folders()).map(describe));
-  return models.sort((first, second) => first.source.localeCompare(second.source));
-}
-
-async function readEntry(storage: Storage, folder: string): Promise<Entry | undefined> {
+/** Undefined if it is missing or damaged. */
+export async function readEntry(storage: Storage, folder: string): Promise<Entry | undefined> {
   try {
     const entry = JSON.parse(new TextDecoder().decode(await storage.read(folder, ENTRY))) as Entry;
     return typeof entry.source === "string" ? entry : undefined;
