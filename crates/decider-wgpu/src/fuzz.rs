@@ -172,7 +172,8 @@ fn table(input: &[u8]) -> bool {
     };
     let (in_table, mut good) = (rows.columns().is_some(), 0);
     for row in rows.by_ref().map_while(Result::ok) {
-        good += usize::from(StateArgs::default().state(&row.fields, in_table, &[]).is_ok());
+        let state = StateArgs::default().state(&row.fields, in_table, &[]);
+        good += usize::from(state.is_ok() && row.fault.is_none());
     }
     good > 0
 }
