@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 
 use super::{Json, Number};
-use crate::limits::MAX_NESTING;
+use crate::limits::{MAX_JSON_VALUES, MAX_NESTING};
 
 /// Where and why a text is not JSON.
 #[derive(Debug, Clone, PartialEq, thiserror::Error)]
@@ -20,7 +20,7 @@ pub(super) fn document(bytes: &[u8]) -> Result<Json, JsonError> {
         offset: error.valid_up_to(),
         reason: "invalid UTF-8".to_owned(),
     })?;
-    let mut parser = Parser { text, at: 0 };
+    let mut parser = Parser { text, at: 0, values: 0 };
     parser.eat("\u{feff}");
     let value = parser.value(0)?;
     parser.skip_space();
@@ -33,12 +33,17 @@ pub(super) fn document(bytes: &[u8]) -> Result<Json, JsonError> {
 struct Parser<'a> {
     text: &'a str,
     at: usize,
+    values: usize,
 }
 
 impl Parser<'_> {
     fn value(&mut self, depth: usize) -> Result<Json, JsonError> {
         self.skip_space();
+        self.values += 1;
         match self.peek() {
+            _ if self.values > MAX_JSON_VALUES => {
+                self.fail(&format!("more than {MAX_JSON_VALUES} values"))
+            }
             Some(b'[' | b'{') if depth == MAX_NESTING => {
                 self.fail(&format!("nesting deeper than {MAX_NESTING} levels"))
             }
@@ -62,6 +67,7 @@ impl Parser<'_> {
             items.push(parser.value(depth)?);
             Ok(())
         })?;
+        items.shrink_to_fit();
         Ok(Json::Array(items))
     }
 
@@ -80,6 +86,7 @@ impl Parser<'_> {
             members.insert(key, parser.value(depth)?);
             Ok(())
         })?;
+        members.shrink_to_fit();
         Ok(Json::Object(members))
     }
 

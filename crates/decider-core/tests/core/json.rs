@@ -1,5 +1,5 @@
 use decider_core::Json;
-use decider_core::limits::MAX_NESTING;
+use decider_core::limits::{MAX_JSON_VALUES, MAX_NESTING};
 use proptest::prelude::*;
 
 fn respell(text: &str) -> String {
@@ -49,6 +49,13 @@ fn nesting_stops_at_the_limit() {
     assert!(nested(MAX_NESTING).is_ok());
     assert!(nested(MAX_NESTING + 1).unwrap_err().reason.contains("nesting"));
     assert!(nested(1_000_000).is_err());
+}
+
+#[test]
+fn values_stop_at_the_limit() {
+    let list = |values: usize| Json::parse(format!("[0{}]", ",0".repeat(values - 2)).as_bytes());
+    assert!(list(MAX_JSON_VALUES).is_ok());
+    assert!(list(MAX_JSON_VALUES + 1).unwrap_err().reason.contains("500000 values"));
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
-use decider_core::limits::{MAX_IMAGES, MAX_REQUEST_BYTES};
+use decider_core::limits::{MAX_IMAGES, MAX_JSON_VALUES, MAX_REQUEST_BYTES};
 use decider_core::{Parts, RequestError};
 use futures_lite::{future, stream};
 use http_body_util::BodyExt;
@@ -19,6 +19,8 @@ use super::refusal::Refusal;
 
 /// Of all requests that are being read, waiting or running.
 pub const MAX_BYTES_IN_FLIGHT: usize = 128 << 20;
+/// About the most that one parsed value takes, beyond its text.
+const VALUE_BYTES: usize = 200;
 /// For a whole body, and for any pause in it.
 const UPLOAD_TIME: Duration = Duration::from_secs(30);
 const PAUSE: Duration = Duration::from_secs(5);
@@ -54,8 +56,17 @@ impl Held {
         if bytes > MAX_REQUEST_BYTES {
             return Err(RequestError::TooLarge { limit: MAX_REQUEST_BYTES }.into());
         }
-        let more = bytes.saturating_sub(self.0.num_permits()) as u32;
-        let permit = Arc::clone(self.0.semaphore()).try_acquire_many_owned(more);
+        self.add(bytes.saturating_sub(self.0.num_permits()))
+    }
+
+    /// Every value but the outermost follows a comma or an opening bracket.
+    fn add_values_of(&mut self, json: &[u8]) -> Result<(), Refusal> {
+        let values = json.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
+        self.add(values.min(MAX_JSON_VALUES) * VALUE_BYTES)
+    }
+
+    fn add(&mut self, bytes: usize) -> Result<(), Refusal> {
+        let permit = Arc::clone(self.0.semaphore()).try_acquire_many_owned(bytes as u32);
         self.0.merge(permit.map_err(|_| Refusal::queue_full())?);
         Ok(())
     }
@@ -109,10 +120,12 @@ impl Upload {
             Encoding::Zstd => unzstd(&bytes).map_err(unreadable)?,
         };
         held.grow_to(bytes.len())?;
-        match boundary {
-            Some(boundary) => Ok((future::block_on(split(bytes, boundary))?, held)),
-            None => Ok((Content { json: bytes, parts: Parts::new() }, held)),
-        }
+        let content = match boundary {
+            Some(boundary) => future::block_on(split(bytes, boundary))?,
+            None => Content { json: bytes, parts: Parts::new() },
+        };
+        held.add_values_of(&content.json)?;
+        Ok((content, held))
     }
 }
 
