@@ -26,7 +26,7 @@ use crate::{CalibrationSet, Checkpoint, ConvertError, Repository, Sink, base_con
 pub struct Options {
     /// Where the checkpoint came from. The last part of its name becomes the model's.
     pub origin: Origin,
-    /// The format of the torso's matrices and of the embedding. The rest stays in f32.
+    /// The format of the torso's matrices and of the embedding. A tower gets at least `q8`.
     pub format: Format,
     /// The commit that the base was read at, if the checkpoint does not pin one.
     pub base_revision: Option<String>,
@@ -34,7 +34,7 @@ pub struct Options {
     pub calibration: Option<CalibrationSet>,
     /// Whether to record some of the model's answers in the manifest. It reads the base twice more.
     pub evidence: bool,
-    /// Whether to convert the vision tower too, if the base has one that the engine runs.
+    /// Whether to convert the vision tower too, if the base has one.
     pub vision: bool,
 }
 

@@ -1,12 +1,11 @@
 //! The size of a conversion, before anything large is read.
 
-use decider_core::limits::MAX_OPTIONS;
 use decider_kernels::Format;
 use decider_model::ModelConfig;
 
 use crate::checkpoint::Description;
 use crate::recipe::{self, Kind, Recipe};
-use crate::{ConvertError, Repository, base_config, calibrate};
+use crate::{ConvertError, Repository, base_config, calibrate, head};
 
 /// Sizes that follow from a model's configuration. The tokenizer is not counted.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Serialize)]
@@ -50,13 +49,9 @@ impl Estimate {
             (Kind::Floats { .. }, _) => 4 * recipe.values(),
             (_, [rows, columns]) => rows as u64 * recipe.format(format).bytes(columns) as u64,
         };
-        let head = match config.pointer_dim {
-            0 => MAX_OPTIONS * config.hidden_size,
-            dim => 2 * (dim * (config.hidden_size + 1) + config.hidden_size),
-        };
         Self {
             weights: recipe::all(config).map(|recipe| recipe.values()).sum(),
-            bytes: recipe::all(config).map(bytes).sum::<u64>() + 4 * head as u64,
+            bytes: recipe::all(config).map(bytes).sum::<u64>() + 4 * head::values(config) as u64,
             embedding_bytes: bytes(recipe::embedding(config)),
             row_bytes: recipe::per_layer_embedding(config).map_or(0, bytes),
             vision_bytes: recipe::tower(config).into_iter().map(bytes).sum(),

@@ -25,6 +25,15 @@ pub(crate) fn tensors(
     head.finish().map(|()| tensors)
 }
 
+/// How many numbers [`tensors`] hold.
+pub(crate) fn values(config: &ModelConfig) -> usize {
+    let (hidden, dim) = (config.hidden_size, config.pointer_dim);
+    match config.dialect {
+        Dialect::Pointer => 2 * (dim * (hidden + 1) + hidden),
+        _ => MAX_OPTIONS * hidden,
+    }
+}
+
 /// With `q` and `k` stacked.
 fn pointer(head: &mut Tensors, config: &ModelConfig) -> Result<Vec<Tensor>, ConvertError> {
     let (hidden, dim) = (config.hidden_size, config.pointer_dim);

@@ -2,7 +2,7 @@
 
 use crate::limits::{MAX_REQUEST_BYTES, MAX_STATES};
 use crate::request::{content, count, mismatch, object, parse};
-use crate::{Json, Request, RequestError};
+use crate::{Json, Parts, Request, RequestError};
 
 /// A request with `states` in place of `state`. It yields the request for each in turn.
 #[derive(Debug, Clone)]
@@ -39,11 +39,19 @@ impl ManyStates {
         }
         let common = Request::from_value(Json::Object(fields))?;
         if !common.images.is_empty() {
-            let reason = "they belong to one state, so send a request for each";
-            return Err(RequestError::invalid(&["images"], reason));
+            return Err(no_pictures("images"));
         }
         Ok(Self { states: states.into_iter(), common })
     }
+
+    /// Like [`from_json`](Self::from_json), for a multipart body. It may have no other `parts`.
+    pub fn from_parts(body: &[u8], parts: &Parts) -> Result<Self, RequestError> {
+        if parts.is_empty() { Self::from_json(body) } else { Err(no_pictures("assets")) }
+    }
+}
+
+fn no_pictures(field: &str) -> RequestError {
+    RequestError::invalid(&[field], "they belong to one state, so send a request for each")
 }
 
 impl From<Request> for ManyStates {

@@ -61,11 +61,6 @@ impl MatrixPart {
     pub fn shape(&self) -> [usize; 2] {
         [self.rows, self.columns]
     }
-
-    /// How the part is stored.
-    pub fn format(&self) -> Format {
-        self.format
-    }
 }
 
 impl Matrix {

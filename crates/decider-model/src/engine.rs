@@ -7,8 +7,9 @@ use decider_core::{
 };
 use decider_kernels::{Accelerator, DeviceChoice, DeviceError, DeviceInfo};
 
-use crate::folder::{EMBEDDING_AFFINE, MANIFEST, Manifest, Method, Reader, Source};
+use crate::folder::{EMBEDDING_AFFINE, MANIFEST, Manifest, Method, Source};
 use crate::model::Weights;
+use crate::reader::Reader;
 use crate::vision::Vision;
 use crate::{
     Architecture, Error, Format, Job, LoadEvent, Model, Options, Runner, capacity, self_check,
@@ -69,8 +70,7 @@ impl Engine {
         }
     }
 
-    /// Like [`load`](Self::load), on a device that is already open.
-    pub async fn load_on(
+    async fn load_on(
         source: &impl Source,
         manifest: &Manifest,
         accelerator: Accelerator,

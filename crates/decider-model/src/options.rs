@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use crate::{Error, RunnerOptions};
+use crate::Error;
 
 /// How an engine treats requests.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
@@ -19,6 +19,23 @@ pub struct Options {
     pub vision: bool,
     /// Pass size and cache size.
     pub runner: RunnerOptions,
+}
+
+/// How work is cut up and what is kept between requests.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct RunnerOptions {
+    /// The most tokens in one pass. It bounds memory, and the wait for a cancellation.
+    pub pass_tokens: NonZeroUsize,
+    /// The most bytes that states kept from earlier requests may take. 0 keeps none.
+    pub cache_bytes: usize,
+}
+
+impl Default for RunnerOptions {
+    fn default() -> Self {
+        const PASS_TOKENS: NonZeroUsize = NonZeroUsize::new(512).unwrap();
+        Self { pass_tokens: PASS_TOKENS, cache_bytes: 256 << 20 }
+    }
 }
 
 /// What loading reports on its way.

@@ -11,24 +11,7 @@ use decider_kernels::{Accelerator, Ops};
 use crate::capacity::cache_limits;
 use crate::model::{Flight, Pools};
 use crate::vision::{Appearance, Vision, appearances};
-use crate::{Error, Model};
-
-/// How work is cut up and what is kept between requests.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct RunnerOptions {
-    /// The most tokens in one pass. It bounds memory, and the wait for a cancellation.
-    pub pass_tokens: NonZeroUsize,
-    /// The most bytes that states kept from earlier requests may take. 0 keeps none.
-    pub cache_bytes: usize,
-}
-
-impl Default for RunnerOptions {
-    fn default() -> Self {
-        const PASS_TOKENS: NonZeroUsize = NonZeroUsize::new(512).unwrap();
-        Self { pass_tokens: PASS_TOKENS, cache_bytes: 256 << 20 }
-    }
-}
+use crate::{Error, Model, RunnerOptions};
 
 /// Totals since the model was loaded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]

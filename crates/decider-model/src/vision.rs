@@ -8,9 +8,10 @@ use decider_core::Picture;
 use decider_core::plan::Pass;
 use decider_kernels::Accelerator;
 
-use crate::folder::{FileEntry, Reader, Source};
+use crate::folder::{FileEntry, Source};
 use crate::model::Tower;
-use crate::{Error, ModelConfig, self_check};
+use crate::reader::Reader;
+use crate::{Error, ModelConfig, kernel_check};
 
 pub(crate) enum Vision {
     /// What a request with an image is told.
@@ -58,7 +59,7 @@ impl Vision {
         let mut records = reader.records(files, accelerator).await?;
         let tower = accelerator.complete(|| Tower::new(sizes, config.hidden_size, &mut records));
         let tower = tower.await??;
-        self_check::run_tower(&ops, sizes, &records.finish()?).await?;
+        kernel_check::check_tower(&ops, sizes, &records.finish()?).await?;
         Ok(Self::Loaded(Box::new(tower), ops))
     }
 

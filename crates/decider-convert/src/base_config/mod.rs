@@ -83,8 +83,7 @@ fn torso(root: &Value) -> Result<ModelConfig, ConvertError> {
     let head_dim = text.head_dim.unwrap_or(text.hidden_size / text.num_attention_heads.max(1));
     let rotary_share = if is_qwen { rope("partial_rotary_factor").unwrap_or(0.25) } else { 1.0 };
 
-    let mut config = ModelConfig::qwen3_5_2b();
-    config.architecture = architecture;
+    let mut config = ModelConfig::new(architecture);
     config.vocab_size = text.vocab_size;
     config.hidden_size = text.hidden_size;
     config.intermediate_size = text.intermediate_size;
@@ -95,11 +94,9 @@ fn torso(root: &Value) -> Result<ModelConfig, ConvertError> {
     config.rotary_dim = (head_dim as f64 * rotary_share) as usize;
     config.rope_theta = rope("rope_theta").unwrap_or(10_000.0);
     config.rms_norm_eps = text.rms_norm_eps;
-    config.linear_attention = if is_qwen {
-        Deserialize::deserialize(json).map_err(malformed)?
-    } else {
-        Default::default()
-    };
+    if is_qwen {
+        config.linear_attention = Deserialize::deserialize(json).map_err(malformed)?;
+    }
     if architecture == Architecture::Gemma4 {
         gemma::complete(&mut config, json)?;
     }

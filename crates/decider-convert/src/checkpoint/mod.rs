@@ -108,11 +108,6 @@ impl Checkpoint {
             file => pointer::Settings::read(&mut files, file).await?.open(&files).await,
         }
     }
-
-    /// The base model that it was trained from.
-    pub fn base(&self) -> &Origin {
-        &self.description.base
-    }
 }
 
 /// Where the torso of the checkpoint in `repository` is, from its small files alone. `None` for

@@ -10,7 +10,6 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
-use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 pub use bitmap::Bitmap;
@@ -67,7 +66,7 @@ impl fmt::Debug for Image {
 }
 
 /// How one model takes images.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct ImageSettings {
     /// The side, in pixels, of the square that becomes one token.
     pub token_side: usize,

@@ -1,8 +1,8 @@
 //! The WGSL kernels, and how each operation maps onto them.
 //!
 //! Every kernel fits WebGPU's default limits. Token counts are run-time values, so no shader is
-//! compiled for a new length. No invocation loops more than a few thousand times: lavapipe ends
-//! loops in silence after 65,535 turns, and real drivers have watchdogs.
+//! compiled for a new length. No invocation may loop 65,535 times, after which lavapipe ends
+//! loops in silence; attention over the longest window comes nearest, at about 49,000.
 
 mod attention;
 mod buffers;

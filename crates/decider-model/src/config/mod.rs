@@ -83,11 +83,32 @@ pub struct ModelConfig {
 }
 
 impl ModelConfig {
+    /// With every size 0, to be filled in.
+    pub fn new(architecture: Architecture) -> Self {
+        Self {
+            architecture,
+            vocab_size: 0,
+            hidden_size: 0,
+            intermediate_size: 0,
+            layer_types: Vec::new(),
+            num_attention_heads: 0,
+            num_key_value_heads: 0,
+            head_dim: 0,
+            rotary_dim: 0,
+            rope_theta: 0.0,
+            rms_norm_eps: 0.0,
+            linear_attention: LinearAttentionConfig::default(),
+            gemma4: Gemma4Config::default(),
+            vision: None,
+            dialect: Dialect::Pointer,
+            pointer_dim: 0,
+        }
+    }
+
     /// The sizes of the released 2B deciders: Qwen3.5-2B-Base under the v1 head.
     pub fn qwen3_5_2b() -> Self {
         use LayerType::{FullAttention, LinearAttention};
         Self {
-            architecture: Architecture::Qwen3_5,
             vocab_size: 248_320,
             hidden_size: 2048,
             intermediate_size: 6144,
@@ -105,10 +126,8 @@ impl ModelConfig {
                 linear_key_head_dim: 128,
                 linear_value_head_dim: 128,
             },
-            gemma4: Gemma4Config::default(),
-            vision: None,
-            dialect: Dialect::Pointer,
             pointer_dim: 768,
+            ..Self::new(Architecture::Qwen3_5)
         }
     }
 
@@ -221,7 +240,7 @@ impl ModelConfig {
             within("linear_num_value_heads", self.delta_net().value_heads, 64)?;
             self.delta_net().check()?;
         }
-        self.vision.as_ref().map_or(Ok(()), VisionConfig::check)
+        self.vision.map_or(Ok(()), |vision| vision.check(self.vocab_size))
     }
 
     /// Whether the layers, the tower and the head belong with the architecture.

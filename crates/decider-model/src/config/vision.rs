@@ -59,7 +59,11 @@ impl VisionConfig {
         AttentionShape::new(self.num_heads, self.num_heads, self.hidden_size / self.num_heads)
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&self, vocab_size: usize) -> Result<(), String> {
+        let ids = [self.vision_start_token_id, self.image_token_id, self.vision_end_token_id];
+        if let Some(id) = ids.iter().find(|&&id| id as usize >= vocab_size) {
+            return Err(format!("the tower's token {id} is beyond the vocabulary"));
+        }
         within("the tower's depth", self.depth, 256)?;
         within("the tower's num_heads", self.num_heads, 48)?;
         within("temporal_patch_size", self.temporal_patch_size, 4)?;

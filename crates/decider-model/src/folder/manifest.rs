@@ -7,7 +7,6 @@ use decider_kernels::Format;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::verify::Case;
 use crate::{Error, ModelConfig};
 
 /// The manifest's name in its folder.
@@ -20,6 +19,23 @@ pub const VERSION: u64 = 1;
 pub const MAX_RECORD_BYTES: usize = 32 << 20;
 /// The longest context that the attention kernel's loops and the key pools are sized for.
 pub const MAX_WINDOW: usize = 32_768;
+
+/// For each question of a request, the probability of each option. A yes/no's are no, then yes.
+pub type Probabilities = Vec<Vec<f64>>;
+
+/// A request with known answers.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Case {
+    /// In the wire format. As text, which keeps the order and the spelling that the prompt shows.
+    pub request: String,
+    /// Its `usage.input_tokens`, or 0 where a source does not say.
+    pub input_tokens: usize,
+    /// From the unquantized model.
+    pub probabilities: Probabilities,
+    /// From the stored weights, if they are quantized.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub quantized: Option<Probabilities>,
+}
 
 /// What a model folder holds.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -3,8 +3,6 @@
 #[cfg(not(target_arch = "wasm32"))]
 mod local;
 mod manifest;
-mod reader;
-mod records;
 
 use std::sync::Arc;
 
@@ -13,12 +11,10 @@ use bytes::Bytes;
 #[cfg(not(target_arch = "wasm32"))]
 pub use local::LocalFolder;
 pub use manifest::{
-    EMBEDDING_AFFINE, EmbeddingEntry, EmbeddingPart, FileEntry, MANIFEST, MAX_RECORD_BYTES,
-    MAX_WINDOW, Manifest, Method, Origin, Quantization, VERSION, hex, part_name, sha256,
-    total_size,
+    Case, EMBEDDING_AFFINE, EmbeddingEntry, EmbeddingPart, FileEntry, MANIFEST, MAX_RECORD_BYTES,
+    MAX_WINDOW, Manifest, Method, Origin, Probabilities, Quantization, VERSION, hex, part_name,
+    sha256, total_size,
 };
-pub(crate) use reader::Reader;
-pub(crate) use records::Records;
 
 use crate::Error;
 

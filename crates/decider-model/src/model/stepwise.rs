@@ -11,8 +11,7 @@ use decider_kernels::{Accelerator, Layout, Ops, RmsNorm, Rows};
 
 use super::gemma::PerLayerInput;
 use super::head::Head;
-use super::{Pools, Weights as _, layer, matrix};
-use crate::folder::Records;
+use super::{Pools, Records, Weights as _, layer, matrix};
 use crate::{Error, ModelConfig, RunnerOptions};
 
 /// Prompts cut into passes.

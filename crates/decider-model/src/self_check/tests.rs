@@ -1,8 +1,9 @@
 //! The self-check against kernels with one planted fault.
 
+use burn::tensor::Tensor;
 use decider_kernels::{
     Activation, AttentionCore, BranchNorm, DeltaNetCore, DeviceChoice, Experts, LayerNorm, Layout,
-    Pointwise, RmsNorm, Rows,
+    Matrix, Pointwise, RmsNorm, Rows,
 };
 use futures_lite::future::block_on;
 

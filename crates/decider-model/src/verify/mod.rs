@@ -9,12 +9,13 @@ mod goldens;
 mod release;
 
 use decider_core::{Answer, Dialect, Request};
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 pub use agreement::Agreement;
 pub use goldens::{GOLDENS, text_goldens};
 pub use release::Release;
 
+pub use crate::folder::{Case, Probabilities};
 use crate::folder::{Manifest, Source};
 use crate::{Engine, Error, Format};
 
@@ -22,23 +23,6 @@ use crate::{Engine, Error, Format};
 /// to f16 tiles, or to 16-bit activations. Version 2's readout rounds to bfloat16 in any format.
 const FLOAT_TOLERANCE: f64 = 0.002;
 const PACKED_TOLERANCE: f64 = 0.02;
-
-/// For each question of a request, the probability of each option. A yes/no's are no, then yes.
-pub type Probabilities = Vec<Vec<f64>>;
-
-/// A request with known answers.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Case {
-    /// In the wire format. As text, which keeps the order and the spelling that the prompt shows.
-    pub request: String,
-    /// Its `usage.input_tokens`, or 0 where a source does not say.
-    pub input_tokens: usize,
-    /// From the unquantized model.
-    pub probabilities: Probabilities,
-    /// From the stored weights, if they are quantized.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub quantized: Option<Probabilities>,
-}
 
 /// One thing that was checked.
 #[derive(Debug, Clone, PartialEq, Serialize)]

@@ -3,8 +3,8 @@
 use std::fs;
 use std::path::PathBuf;
 
+use super::collect::{SourceArgs, collect};
 use crate::error::Error;
-use crate::evaluation::collect::{SourceArgs, collect};
 use crate::evaluation::html;
 use crate::evaluation::report::Report;
 use crate::terminal;

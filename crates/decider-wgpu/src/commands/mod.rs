@@ -4,6 +4,7 @@ pub mod ask;
 mod asking;
 pub mod batch;
 pub mod bench;
+mod collect;
 pub mod convert;
 pub mod devices;
 pub mod eval;

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use decider_core::QuestionKind;
 
+use super::collect::{SourceArgs, collect};
 use crate::error::Error;
-use crate::evaluation::collect::{SourceArgs, collect};
 use crate::evaluation::labels::assignment;
 use crate::evaluation::metrics::Estimate;
 use crate::evaluation::policy::{FORMAT_VERSION, Policy};

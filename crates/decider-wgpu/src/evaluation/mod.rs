@@ -1,19 +1,23 @@
 //! Answers against labels: how good they are, and where to cut them.
 
-pub mod collect;
 pub mod html;
 pub mod labels;
-mod latency;
+pub mod latency;
 pub mod metrics;
 mod plots;
 pub mod policy;
 pub mod report;
-mod saved;
+pub mod saved;
 pub mod thresholds;
 
 use std::rc::Rc;
 
 use decider_core::QuestionKind;
+use decider_model::Format;
+use serde::Serialize;
+
+use crate::error::Error;
+use latency::Latency;
 
 /// One labelled answer.
 #[derive(Clone)]
@@ -61,6 +65,35 @@ impl Series {
     pub fn options(&self) -> Option<&[String]> {
         let first = &self.samples.first()?.options;
         self.samples.iter().all(|sample| sample.options == *first).then_some(first)
+    }
+}
+
+/// Saved answers give only the id.
+#[derive(Clone, Default, Serialize)]
+pub struct Identity {
+    pub id: Option<String>,
+    pub name: Option<String>,
+    pub quant: Option<Format>,
+}
+
+/// What a labelled file gave.
+#[derive(Default)]
+pub struct Collected {
+    pub model: Identity,
+    pub series: Vec<Series>,
+    pub latency: Option<Latency>,
+    pub rows: usize,
+    pub bad_rows: usize,
+    pub truncated_rows: usize,
+}
+
+impl Collected {
+    /// An error if any row was left out.
+    pub fn verdict(&self) -> Result<(), Error> {
+        match self.bad_rows {
+            0 => Ok(()),
+            bad => Err(Error::BadRows { bad: bad as u64, rows: self.rows as u64 }),
+        }
     }
 }
 

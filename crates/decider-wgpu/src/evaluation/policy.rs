@@ -4,8 +4,8 @@ use decider_core::{Json, QuestionKind};
 use indexmap::IndexMap;
 use serde::Serialize;
 
+use super::Identity;
 use super::Series;
-use super::collect::Identity;
 use super::thresholds::{self, HeldOut, MIN_ROWS, Objective, Scored};
 
 pub const FORMAT_VERSION: u32 = 1;

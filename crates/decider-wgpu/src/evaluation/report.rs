@@ -4,9 +4,9 @@ use decider_core::QuestionKind;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::collect::{Collected, Identity};
 use super::latency::Latency;
 use super::metrics::{self, Estimate, Measures};
+use super::{Collected, Identity};
 use super::{Sample, Series, decimal, subject};
 use crate::terminal::{self, printable};
 

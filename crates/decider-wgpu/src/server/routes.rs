@@ -81,13 +81,7 @@ async fn many_states(
     request: HttpRequest,
 ) -> Result<Json<Timed<Many>>, Refusal> {
     let started = Instant::now();
-    let read = |body: &Content| match body.parts.is_empty() {
-        true => ManyStates::from_json(&body.json),
-        false => {
-            let reason = "they belong to one state, so send a request for each".to_owned();
-            Err(RequestError::Invalid { path: vec!["assets".to_owned()], reason })
-        }
-    };
+    let read = |body: &Content| ManyStates::from_parts(&body.json, &body.parts);
     let (states, held) = receive(&shared, request, read).await?;
     let outcome = ask(&shared, states, held).await?;
     let responses = outcome.map_err(|(index, error)| Refusal::from(error).about_state(index))?;

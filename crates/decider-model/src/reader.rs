@@ -5,8 +5,8 @@ use std::sync::Arc;
 use bytes::Bytes;
 use decider_kernels::{Accelerator, DeviceError};
 
-use super::{EmbeddingEntry, FileEntry, RangeReader, Records, Source, total_size};
-use crate::model::{Embedding, EmbeddingRows};
+use crate::folder::{EmbeddingEntry, FileEntry, RangeReader, Source, total_size};
+use crate::model::{Embedding, EmbeddingRows, Records};
 use crate::{Error, LoadEvent};
 
 pub(crate) struct Reader<'a, S> {

@@ -5,16 +5,14 @@ use std::path::PathBuf;
 use std::rc::Rc;
 
 use decider_core::Request;
-use decider_model::Format;
 use decider_model::verify::probabilities;
-use serde::Serialize;
 
-use super::labels::{LabelArgs, Scale};
-use super::latency::{Latency, TIMED_ROWS};
-use super::{Sample, Series, saved, subject};
+use super::{AskingArgs, ModelArgs};
 use crate::batch;
-use crate::commands::{AskingArgs, ModelArgs};
 use crate::error::Error;
+use crate::evaluation::labels::{LabelArgs, Scale};
+use crate::evaluation::latency::{Latency, TIMED_ROWS};
+use crate::evaluation::{Collected, Identity, Sample, Series, saved, subject};
 use crate::questions::{QuestionFile, options};
 use crate::rows::{Fields, NAMED_FAULTS, Row, Rows, cell, is_request};
 use crate::terminal::{self, printable};
@@ -34,22 +32,9 @@ pub struct SourceArgs {
     labels: LabelArgs,
 }
 
-/// Saved answers give only the id.
-#[derive(Clone, Default, Serialize)]
-pub struct Identity {
-    pub id: Option<String>,
-    pub name: Option<String>,
-    pub quant: Option<Format>,
-}
-
 #[derive(Default)]
-pub struct Collected {
-    pub model: Identity,
-    pub series: Vec<Series>,
-    pub latency: Option<Latency>,
-    pub rows: usize,
-    pub bad_rows: usize,
-    pub truncated_rows: usize,
+struct Collector {
+    found: Collected,
     labelled_rows: usize,
     groups: HashMap<String, usize>,
 }
@@ -70,13 +55,15 @@ pub fn collect(args: &SourceArgs, questions: Option<&QuestionFile>) -> Result<Co
     let rows = reader.by_ref().collect::<Result<Vec<_>, _>>()?;
     reader.show_assumptions();
 
-    let mut collected = Collected { rows: rows.len(), ..Collected::default() };
+    let mut collector = Collector::default();
+    collector.found.rows = rows.len();
     if !args.model.is_named() && rows.iter().any(|row| saved::is_saved(&row.fields)) {
-        rows.iter().try_for_each(|row| collected.add_saved(args, row, in_table, questions))?;
+        rows.iter().try_for_each(|row| collector.add_saved(args, row, in_table, questions))?;
     } else {
-        collected.ask(args, &rows, in_table, questions)?;
+        collector.ask(args, &rows, in_table, questions)?;
     }
-    collected.check(args, questions)?;
+    collector.check(args, questions)?;
+    let mut collected = collector.found;
     // Wordings side by side, in the order in which their subjects first come.
     let subjects: Vec<String> = match questions {
         Some(file) => file.questions.keys().cloned().collect(),
@@ -88,15 +75,7 @@ pub fn collect(args: &SourceArgs, questions: Option<&QuestionFile>) -> Result<Co
     Ok(collected)
 }
 
-impl Collected {
-    /// An error if any row was left out.
-    pub fn verdict(&self) -> Result<(), Error> {
-        match self.bad_rows {
-            0 => Ok(()),
-            bad => Err(Error::BadRows { bad: bad as u64, rows: self.rows as u64 }),
-        }
-    }
-
+impl Collector {
     fn add_saved(
         &mut self,
         args: &SourceArgs,
@@ -115,10 +94,10 @@ impl Collected {
         let conflict =
             |what: &str| Err(Error::Usage(format!("line {}: its answers are {what}", row.line)));
         let id = row.fields.get("model_id").map(cell);
-        if self.model.id.is_some() && id != self.model.id {
+        if self.found.model.id.is_some() && id != self.found.model.id {
             return conflict("from another model than the rows before it");
         }
-        self.model.id = id;
+        self.found.model.id = id;
         let mut asked = questions.iter().flat_map(|file| &file.questions);
         if let Some((name, _)) = asked.find(|(name, question)| {
             answers.get(*name).is_none_or(|(scale, _)| *scale.options != options(question))
@@ -134,7 +113,7 @@ impl Collected {
                 "to another wording of {name:?} than that of --questions; run batch again"
             ));
         }
-        self.truncated_rows += usize::from(
+        self.found.truncated_rows += usize::from(
             row.fields.get("truncated").is_some_and(|cut| !cell(cut).eq_ignore_ascii_case("false")),
         );
 
@@ -189,7 +168,7 @@ impl Collected {
         let mut engine = args.asking.load(&args.model)?;
         futures_lite::future::block_on(engine.warm_up())?;
         let manifest = engine.manifest();
-        self.model = Identity {
+        self.found.model = Identity {
             id: Some(manifest.id()),
             name: Some(manifest.name.clone()),
             quant: Some(manifest.quantization.format),
@@ -206,14 +185,14 @@ impl Collected {
             for (labelled, outcome) in answered {
                 match outcome {
                     Ok(response) => {
-                        self.truncated_rows += usize::from(response.truncated.is_some());
+                        self.found.truncated_rows += usize::from(response.truncated.is_some());
                         self.add(labelled, |name| probabilities(&response.answers[name]));
                     }
                     Err(fault) => bar.suspend(|| self.reject(labelled.line, &fault.message)),
                 }
             }
         }
-        self.latency = Some(Latency::of(times, count));
+        self.found.latency = Some(Latency::of(times, count));
         Ok(())
     }
 
@@ -264,19 +243,20 @@ impl Collected {
                 truth,
             };
             match self
+                .found
                 .series
                 .iter_mut()
                 .find(|series| series.question == question && series.kind == kind)
             {
                 Some(series) => series.samples.push(sample),
-                None => self.series.push(Series { question, kind, samples: vec![sample] }),
+                None => self.found.series.push(Series { question, kind, samples: vec![sample] }),
             }
         }
     }
 
     fn reject(&mut self, line: usize, fault: &str) {
-        self.bad_rows += 1;
-        if self.bad_rows <= NAMED_FAULTS {
+        self.found.bad_rows += 1;
+        if self.found.bad_rows <= NAMED_FAULTS {
             terminal::notice(format!("line {line} is left out: {}", printable(fault)));
         }
     }
@@ -284,14 +264,14 @@ impl Collected {
     fn check(&self, args: &SourceArgs, questions: Option<&QuestionFile>) -> Result<(), Error> {
         const WHERE: &str = "labels go in a column named after the question, or in one that --label QUESTION=COLUMN names";
         let has_samples = |name: &str| {
-            self.series.iter().any(|series| subject(&series.question) == subject(name))
+            self.found.series.iter().any(|series| subject(&series.question) == subject(name))
         };
-        if self.bad_rows == self.rows {
-            return self.verdict().and(Err(Error::Usage("the input has no rows".to_owned())));
-        } else if self.series.is_empty() {
+        if self.found.bad_rows == self.found.rows {
+            return self.found.verdict().and(Err(Error::Usage("the input has no rows".to_owned())));
+        } else if self.found.series.is_empty() {
             return Err(Error::Usage(format!(
                 "none of the {} rows has both a label and an answer; {WHERE}",
-                self.rows
+                self.found.rows
             )));
         }
         if let Some(name) = args.labels.named().find(|name| !has_samples(name)) {
@@ -300,8 +280,11 @@ impl Collected {
             )));
         }
         let has_a_yes = |name: &str| {
-            let own =
-                self.series.iter().filter(|series| subject(&series.question) == subject(name));
+            let own = self
+                .found
+                .series
+                .iter()
+                .filter(|series| subject(&series.question) == subject(name));
             own.flat_map(|series| &series.samples).any(|sample| sample.truth == 1)
         };
         if let Some((name, label)) = args.labels.yeses().iter().find(|(name, _)| !has_a_yes(name)) {

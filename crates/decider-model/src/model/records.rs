@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use burn::tensor::{AllocationProperty, Bytes, DType, Device};
 use decider_kernels::{BLOCK, Format, Matrix, MatrixPart};
 
-use super::{MAX_RECORD_BYTES, part_name};
+use super::Weights;
 use crate::Error;
-use crate::model::Weights;
+use crate::folder::{MAX_RECORD_BYTES, part_name};
 
 #[derive(Clone)]
 pub(crate) struct Records {
