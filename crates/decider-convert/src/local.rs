@@ -2,6 +2,8 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
+#[cfg(unix)]
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use crate::repository::missing;
@@ -91,6 +93,14 @@ impl StagedFolder {
             .parent()
             .ok_or_else(|| ConvertError::io(destination.display(), "not a place for a model"))?;
         fs::create_dir_all(parent).map_err(at(parent))?;
+        #[cfg(unix)]
+        if let [Ok(own), Ok(around)] = [destination.as_path(), parent].map(fs::metadata)
+            && own.dev() != around.dev()
+            && own.is_dir()
+        {
+            let reason = "a mount point cannot be replaced; name a folder inside it";
+            return Err(ConvertError::io(destination.display(), reason));
+        }
         let lock_path = sibling(&destination, "lock");
         let lock = lock(&lock_path).map_err(at(&lock_path))?;
         let staged = Self { destination, _lock: lock };
@@ -151,7 +161,7 @@ fn lock(path: &Path) -> io::Result<File> {
     file.lock()?;
     // The holder that was waited for has removed the file, and a newcomer may have made another.
     #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::nlink(&file.metadata()?) == 0 {
+    if file.metadata()?.nlink() == 0 {
         drop(file);
         return lock(path);
     }

@@ -1,16 +1,18 @@
 //! How much a device has room for.
 
 use decider_core::plan::CacheLimits;
-use decider_kernels::{DeviceError, DeviceInfo};
+use decider_kernels::{DeviceError, DeviceInfo, DeviceKind};
 
-use crate::folder::{FileEntry, total_size};
+use crate::folder::{FileEntry, Manifest, total_size};
 use crate::model::Pools;
-use crate::{LayerType, ModelConfig, RunnerOptions};
+use crate::{LayerType, ModelConfig, Options, RunnerOptions};
 
 /// A layer's pool is one GPU binding. The cache may take a quarter of WebGPU's default for one.
 const CACHE_BYTES_PER_POOL: usize = 32 << 20;
 /// More states than this would make looking them up cost as much as it saves.
 const MAX_CACHED_STATES: usize = 256;
+/// wasm's 4 GiB, less the tokenizer and a pass.
+const WASM_BYTES: u64 = 3_900_000_000;
 
 /// Shares `bytes` evenly between key rows and state slots, where the model has both.
 pub(crate) fn cache_limits(config: &ModelConfig, bytes: usize) -> CacheLimits {
@@ -37,8 +39,32 @@ pub(crate) fn window_within(config: &ModelConfig, bytes: u64, options: RunnerOpt
     rows.saturating_sub(spare_rows(config, options))
 }
 
+/// The longest bidirectional prompt that fits beside the weights. All of its activations are held at
+/// once, with its keys in every layer.
+pub(crate) fn window_in_memory(
+    manifest: &Manifest,
+    device: &DeviceInfo,
+    options: &Options,
+) -> usize {
+    let (config, records) = (&manifest.config, total_size(&manifest.records));
+    let in_wasm = cfg!(target_arch = "wasm32") && device.kind == DeviceKind::Cpu;
+    let room = match (device.memory_bytes, options.memory_bytes.or(in_wasm.then_some(WASM_BYTES))) {
+        (Some(card), _) => card.saturating_sub(records),
+        (None, Some(host)) => {
+            host.saturating_sub(records).saturating_sub(total_size(manifest.embedding.files()))
+        }
+        (None, None) => return usize::MAX,
+    };
+    let activations = 4 * (2 * config.hidden_size + config.per_layer_width());
+    let tokens = room / (row_bytes(config, false).sum::<usize>() + activations) as u64;
+    usize::try_from(tokens).unwrap_or(usize::MAX).saturating_sub(spare_rows(config, options.runner))
+}
+
 /// Refuses a graphics card that is known to be smaller than `records`.
-pub(crate) fn check_memory(device: &DeviceInfo, records: &[FileEntry]) -> Result<(), DeviceError> {
+pub(crate) fn check_memory<'a>(
+    device: &DeviceInfo,
+    records: impl IntoIterator<Item = &'a FileEntry>,
+) -> Result<(), DeviceError> {
     match (total_size(records), device.memory_bytes) {
         (needed, Some(memory)) if needed > memory => Err(DeviceError::Unavailable(format!(
             "the weights need {needed} bytes, and {} has {memory}",

@@ -84,6 +84,11 @@ impl Engine {
         // All before the weights, so that a bad device costs no download.
         let window = fitting_window(manifest, &accelerator, options)?;
         capacity::check_memory(accelerator.info(), &manifest.records)?;
+        let with_tower = manifest.records.iter().chain(&manifest.vision_records);
+        let tower_fits = capacity::check_memory(accelerator.info(), with_tower);
+        if options.vision {
+            tower_fits.clone()?;
+        }
         let mut formats = BTreeSet::from([manifest.quantization.format, Format::F32]);
         formats.extend((manifest.quantization.method == Method::Calibrated).then_some(Format::Q8));
         self_check::run(&accelerator, config, &formats).await?;
@@ -117,6 +122,9 @@ impl Engine {
         };
         if options.vision {
             engine.load_vision(source, report).await?;
+        } else if let Err(error) = tower_fits {
+            let reason = format!("its vision tower does not fit: {error}");
+            engine.runner.vision = Vision::Unavailable(Error::InvalidModel(reason));
         } else {
             engine.runner.vision = Vision::hold(source, &manifest.vision_records);
         }
@@ -138,7 +146,7 @@ impl Engine {
         self.runner.accelerator().info()
     }
 
-    /// The most tokens of a prompt: the manifest's `max_length`, unless a GPU has room for fewer.
+    /// The most tokens of a prompt: the manifest's `max_length`, unless there is room for fewer.
     pub fn max_length(&self) -> usize {
         self.window.max_length
     }
@@ -209,7 +217,11 @@ impl Engine {
     /// Whether `requests` may share a job at no cost to any of them: they take one pass at most.
     /// A longer job then holds a single request, and can be dropped as soon as nobody waits for it.
     pub fn fits_one_pass<'p>(&self, requests: impl IntoIterator<Item = &'p Prepared>) -> bool {
-        requests.into_iter().map(Prepared::tokens).sum::<usize>() <= self.runner.pass_tokens()
+        // A tower that fails to load fails its whole job.
+        let loads_tower = matches!(self.runner.vision, Vision::Held(_));
+        let tokens = |one: &Prepared| (!loads_tower || !one.has_images()).then(|| one.tokens());
+        let tokens: Option<usize> = requests.into_iter().map(tokens).sum();
+        tokens.is_some_and(|tokens| tokens <= self.runner.pass_tokens())
     }
 
     /// Runs a pass of a usual size, so that the first request finds its memory allocated and the
@@ -276,7 +288,16 @@ fn fitting_window(
             "a layer's keys need {bytes} bytes at the full window, and the limit is {limit}"
         )));
     }
-    let mut window = Window::new(wanted.min(most));
+    let room = match config.dialect {
+        Dialect::Pointer => usize::MAX,
+        _ => capacity::window_in_memory(manifest, accelerator.info(), options),
+    };
+    if room == 0 {
+        return Err(DeviceError::Unavailable(
+            "the weights leave no memory for a prompt".to_owned(),
+        ));
+    }
+    let mut window = Window::new(wanted.min(most).min(room));
     window.strict = options.strict_window;
     window.max_batch = options.max_batch.unwrap_or(window.max_batch);
     Ok(window)

@@ -17,6 +17,8 @@ pub struct Options {
     /// Load the vision tower with the rest, and fail if there is none. Otherwise a folder on disk
     /// gives it for the first image, and any other needs [`load_vision`](crate::Engine::load_vision).
     pub vision: bool,
+    /// The machine's memory. A version 2 model's window is shortened to what fits in it.
+    pub memory_bytes: Option<u64>,
     /// Pass size and cache size.
     pub runner: RunnerOptions,
 }

@@ -103,6 +103,8 @@ fn image_seeds() -> Vec<Vec<u8>> {
         "animated.gif",
         "animated-alpha.webp",
         "lossy-alpha.webp",
+        "animated-lossy-alpha.webp",
+        "turned-by-zipped-profile.png",
     ];
     names.map(|name| read("images", name)).into()
 }

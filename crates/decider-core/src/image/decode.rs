@@ -1,6 +1,7 @@
 //! The four file formats. Where decoders may choose, these choose as Pillow does.
 
 use std::io::Cursor;
+use std::panic::{UnwindSafe, catch_unwind};
 
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
@@ -21,13 +22,19 @@ trait Opened {
     fn pixels(self: Box<Self>) -> Result<(Bitmap, u32), Fault>;
 }
 
-pub(super) fn check_header(file: &[u8]) -> Result<(), ImageError> {
-    open(file).map(drop)
+/// Width and height as stored, from the header alone.
+pub(super) fn size(file: &[u8]) -> Result<[usize; 2], ImageError> {
+    guarded(|| Ok(open(file)?.size().into()))
 }
 
 pub(super) fn decode(file: &[u8]) -> Result<Bitmap, ImageError> {
-    let (stored, orientation) = open(file)?.pixels().map_err(damaged)?;
+    let (stored, orientation) = guarded(|| open(file)?.pixels().map_err(damaged))?;
     Ok(orientation::upright(stored, orientation))
+}
+
+/// A decoder's panic must not end a server.
+fn guarded<T>(read: impl FnOnce() -> Result<T, ImageError> + UnwindSafe) -> Result<T, ImageError> {
+    catch_unwind(read).unwrap_or_else(|_| Err(damaged("its parts contradict each other".into())))
 }
 
 fn open(file: &[u8]) -> Result<Box<dyn Opened + '_>, ImageError> {
@@ -90,13 +97,34 @@ impl Opened for Png<'_> {
             let [red, green, blue] = if channels < 3 { [0; 3] } else { [0, 1, 2] }.map(sample);
             [red, green, blue, if opaque || channels == 3 { 255 } else { sample(channels - 1) }]
         });
-        let xmp = info.utf8_text.iter().find(|text| text.keyword == "XML:com.adobe.xmp");
-        let xmp = xmp.and_then(|text| text.get_text().ok());
+        let exif = info.exif_metadata.as_deref().map(<[u8]>::to_vec);
+        let exif = exif.or_else(|| raw_profile(&png_text(info, "Raw profile type exif")?));
+        let xmp = png_text(info, "XML:com.adobe.xmp");
         Ok((
             Bitmap::over_white(frame.width as usize, frame.height as usize, pixels),
-            orientation::find(info.exif_metadata.as_deref(), xmp.as_deref().map(str::as_bytes)),
+            orientation::find(exif.as_deref(), xmp.as_deref().map(str::as_bytes)),
         ))
     }
+}
+
+/// The note called `keyword`. `decompress_text` stops at 2 MiB, and `get_text` by itself never.
+fn png_text(info: &png::Info, keyword: &str) -> Option<String> {
+    if let Some(note) = info.uncompressed_latin1_text.iter().find(|note| note.keyword == keyword) {
+        return Some(note.text.clone());
+    }
+    if let Some(note) = info.compressed_latin1_text.iter().find(|note| note.keyword == keyword) {
+        let mut note = note.clone();
+        return note.decompress_text().and_then(|()| note.get_text()).ok();
+    }
+    let mut note = info.utf8_text.iter().find(|note| note.keyword == keyword)?.clone();
+    note.decompress_text().and_then(|()| note.get_text()).ok()
+}
+
+/// ImageMagick's way to store a block: three lines of heading, then hexadecimal.
+fn raw_profile(text: &str) -> Option<Vec<u8>> {
+    let digits = text.splitn(4, '\n').nth(3)?.chars().filter_map(|digit| digit.to_digit(16));
+    let digits: Vec<_> = digits.collect();
+    Some(digits.as_chunks().0.iter().map(|[high, low]| (16 * high + low) as u8).collect())
 }
 
 struct Jpeg<'a>(JpegDecoder<ZCursor<&'a [u8]>>, &'a [u8]);
@@ -148,14 +176,44 @@ impl Opened for Jpeg<'_> {
     }
 }
 
-struct WebP<'a>(image_webp::WebPDecoder<Cursor<&'a [u8]>>);
+struct WebP<'a>(image_webp::WebPDecoder<Cursor<&'a [u8]>>, &'a [u8]);
 
 impl<'a> WebP<'a> {
     fn open(file: &'a [u8]) -> Result<Box<dyn Opened + 'a>, Fault> {
         let mut decoder = image_webp::WebPDecoder::new(Cursor::new(file))?;
         // It bounds the notes, whose lengths the file merely claims.
         decoder.set_memory_limit(file.len());
-        Ok(Box::new(Self(decoder)))
+        Ok(Box::new(Self(decoder, file)))
+    }
+
+    /// Whether each lossy stream has the size of its canvas or frame. The decoder would first decode
+    /// it, at any size, and in an animation with transparency never compare them.
+    fn has_its_sizes(&self) -> bool {
+        let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |n, &byte| n << 8 | byte as usize);
+        let (canvas, mut rest) = (self.size(), self.1.get(12..).unwrap_or_default());
+        // With the bytes that are left of the file where it ends.
+        let mut frame = (canvas, usize::MAX);
+        while let Some((head, body)) = rest.split_at_checked(8) {
+            let after = body.get(number(&head[4..]).saturating_add(1) & !1..).unwrap_or_default();
+            let expected = if rest.len() > frame.1 { frame.0 } else { canvas };
+            rest = match (&head[..4], body) {
+                (b"ANMF", _) if body.len() >= 16 => {
+                    let size = (number(&body[6..9]) + 1, number(&body[9..12]) + 1);
+                    if size.0 > canvas.0 || size.1 > canvas.1 || rest.len() > frame.1 {
+                        return false;
+                    }
+                    frame = (size, after.len());
+                    &body[16..]
+                }
+                (_, [_, _, _, 0x9d, 0x01, 0x2a, a, b, c, d, ..])
+                    if (number(&[*a, *b]) & 0x3fff, number(&[*c, *d]) & 0x3fff) != expected =>
+                {
+                    return false;
+                }
+                _ => after,
+            };
+        }
+        true
     }
 }
 
@@ -166,6 +224,9 @@ impl Opened for WebP<'_> {
     }
 
     fn pixels(mut self: Box<Self>) -> Result<(Bitmap, u32), Fault> {
+        if !self.has_its_sizes() {
+            return Err("a frame does not have the size that is declared for it".into());
+        }
         let (width, height) = self.size();
         let mut samples = vec![0; self.0.output_buffer_size().ok_or("it is too large")?];
         self.0.read_image(&mut samples)?;

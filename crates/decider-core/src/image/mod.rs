@@ -34,7 +34,11 @@ impl Image {
                 "the file is over the limit of {MAX_IMAGE_BYTES} bytes"
             )));
         }
-        decode::check_header(&file)?;
+        let [first, second] = shrunk(decode::size(&file)?);
+        if first.max(second) > MAX_IMAGE_ASPECT * first.min(second) {
+            let reason = format!("one side is over {MAX_IMAGE_ASPECT} times as long as the other");
+            return Err(ImageError(reason));
+        }
         Ok(Self(file))
     }
 
@@ -91,13 +95,7 @@ impl Picture {
     /// The reference resizes twice: down to its long side, then to whole tokens.
     pub fn new(image: &Image, settings: &ImageSettings) -> Result<Self, ImageError> {
         let bitmap = image.decode()?;
-        let scale = (IMAGE_LONG_SIDE as f64 / bitmap.width.max(bitmap.height) as f64).min(1.0);
-        let shrunk = [bitmap.height, bitmap.width]
-            .map(|side| ((side as f64 * scale).round_ties_even() as usize).max(1));
-        if shrunk[0].max(shrunk[1]) > MAX_IMAGE_ASPECT * shrunk[0].min(shrunk[1]) {
-            let reason = format!("one side is over {MAX_IMAGE_ASPECT} times as long as the other");
-            return Err(ImageError(reason));
-        }
+        let shrunk = shrunk([bitmap.height, bitmap.width]);
         let grid = token_grid(shrunk, settings);
         let bitmap = bitmap.resized(shrunk).resized(grid.map(|count| count * settings.token_side));
         let hash = Sha256::new().chain_update(bitmap.width.to_le_bytes()).chain_update(&bitmap.rgb);
@@ -146,6 +144,12 @@ pub struct PlacedImage {
     pub start: u32,
     /// What those placeholders stand for.
     pub picture: Arc<Picture>,
+}
+
+/// `sides`, scaled down until the longer is within [`IMAGE_LONG_SIDE`].
+fn shrunk(sides: [usize; 2]) -> [usize; 2] {
+    let scale = (IMAGE_LONG_SIDE as f64 / sides[0].max(sides[1]) as f64).min(1.0);
+    sides.map(|side| ((side as f64 * scale).round_ties_even() as usize).max(1))
 }
 
 /// The nearest whole tokens to `sides`, or if those have too few pixels, the next that have enough.

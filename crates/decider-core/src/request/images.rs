@@ -127,9 +127,15 @@ impl Labels<'_> {
     }
 
     fn replaced(&mut self, text: &str) -> String {
+        let in_word = |at: usize| {
+            let around = text.as_bytes().get(at.wrapping_sub(1)..at + 1);
+            around.is_some_and(|pair| pair.iter().all(u8::is_ascii_alphanumeric))
+        };
+        let is_whole = |&(at, name): &(usize, &str)| !in_word(at) && !in_word(at + name.len());
         // Each search goes on where it ended, so that many mentions take linear time.
         let named = self.names.iter().filter(|name| !name.is_empty());
-        let mut searches: Vec<_> = named.map(|name| text.match_indices(name).peekable()).collect();
+        let mut searches: Vec<_> =
+            named.map(|name| text.match_indices(name).filter(is_whole).peekable()).collect();
         let (mut out, mut done) = (String::new(), 0);
         loop {
             let next = searches.iter_mut().filter_map(|search| {

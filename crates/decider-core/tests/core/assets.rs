@@ -42,14 +42,17 @@ fn images_come_as_base64_data_uris_and_parts() {
 fn assets_are_numbered_as_they_are_first_named() {
     let criteria = json!({ "a": "photo", "b": null });
     let fields = json!({
-        "state": { "photo": ["see photo 2, photo 2"] },
+        "state": { "photo": ["see photo 2, photo 2 by a photographer"] },
         "questions": { "q": { "instructions": "Is photo older?", "criteria": criteria } },
         "images": [encoded(FILES[0])],
         "assets": { "photo": { "type": "image", "part": FILES[2] }, "photo 2": asset(FILES[1]) },
     });
     let request = parse(fields, &FILES[2..]).unwrap();
     assert_eq!(request.images, FILES.map(image));
-    assert_eq!(json!(request.state), json!({ "photo": ["see [image 2], [image 2]"] }));
+    assert_eq!(
+        json!(request.state),
+        json!({ "photo": ["see [image 2], [image 2] by a photographer"] })
+    );
     let criteria = [("a".to_owned(), "[image 3]".into()), ("b".to_owned(), Json::Null)].into();
     let instructions = "Is [image 3] older?".into();
     assert_eq!(request.questions["q"], Question::Choice { instructions, criteria });

@@ -48,7 +48,8 @@ fn files_decode_to_pillows_pixels() {
 fn pictures_are_resized_to_the_references_pixels() {
     for case in lines("images/resized.jsonl", 20) {
         let settings = image_settings(case["min_pixels"].as_u64().unwrap() as usize);
-        let picture = Picture::new(&image(case["file"].as_str().unwrap()), &settings).ok();
+        let image = Image::new(file(case["file"].as_str().unwrap()));
+        let picture = image.and_then(|image| Picture::new(&image, &settings)).ok();
         let found = picture.map(|picture| (picture.grid(), sha256(picture.bitmap()))).unzip();
         assert_eq!(json!(found), json!([case["grid"], case["sha256"]]), "{case}");
     }
@@ -94,11 +95,44 @@ fn limits_hold_exactly_and_before_decoding() {
             assert!(message.contains(&format!("{} × {} pixels", size[0], size[1])), "{message}");
         }
     }
+    for file in claiming([16_000, 40]) {
+        assert!(Image::new(file).unwrap_err().to_string().contains("200 times"));
+    }
     for (extra, accepted) in [(0, true), (1, false)] {
         let mut padded = file("rgb.png");
         padded.resize(MAX_IMAGE_BYTES + extra, 0);
         assert_eq!(decode(&padded).is_ok(), accepted);
     }
+}
+
+#[test]
+fn a_webp_stream_larger_than_its_canvas_or_frame_is_not_decoded() {
+    // Both store each side less one, in three bytes.
+    for (name, chunk, offset) in
+        [("lossy-alpha.webp", b"VP8X", 12), ("animated-lossy-alpha.webp", b"ANMF", 14)]
+    {
+        let mut file = file(name);
+        let at = file.windows(4).position(|window| window == chunk).unwrap() + offset;
+        file[at..at + 6].fill(0);
+        assert!(decode(&file).unwrap_err().to_string().contains("the size that is declared"));
+    }
+}
+
+#[test]
+fn a_png_note_is_inflated_only_within_a_limit() {
+    let turned_after = |padding: usize| {
+        let text = " ".repeat(padding) + r#"tiff:Orientation="6""#;
+        let mut note = png::text_metadata::ITXtChunk::new("XML:com.adobe.xmp", text);
+        note.compress_text().unwrap();
+        note.compressed = true;
+        let mut file = Vec::new();
+        let mut writer = png::Encoder::new(&mut file, 2, 1).write_header().unwrap();
+        writer.write_text_chunk(&note).unwrap();
+        writer.write_image_data(&[0, 255]).unwrap();
+        writer.finish().unwrap();
+        decode(&file).unwrap().width == 1
+    };
+    assert_eq!([1 << 10, 3 << 20].map(turned_after), [true, false]);
 }
 
 #[test]

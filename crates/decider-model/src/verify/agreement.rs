@@ -22,7 +22,7 @@ pub struct Agreement {
 }
 
 impl Agreement {
-    /// Of the cases' `probabilities`. An answer that is missing or misshapen has an error of 1.
+    /// Of the cases' `probabilities`. An answer that is missing or misshapen has changed, with an error of 1.
     pub fn between(expected: &[Case], found: &[Case]) -> Self {
         let mut agreement = Self::default();
         for (case, found) in expected.iter().zip(found) {
@@ -34,6 +34,8 @@ impl Agreement {
                     if most_probable(was) != most_probable(is) {
                         agreement.changed.push(describe(&case.request, index, was, is));
                     }
+                } else {
+                    agreement.changed.push(format!("question {} got no usable answer", index + 1));
                 }
                 agreement.questions += 1;
                 agreement.mean_error += (error - agreement.mean_error) / agreement.questions as f64;
@@ -96,6 +98,7 @@ mod tests {
             Agreement::between(&expected, &case(&[&[0.75, 0.25], &[0.75, 0.125, 0.125]]));
         assert_eq!((agreement.mean_error, agreement.largest_error), (0.375, 0.5));
         assert_eq!(agreement.changed, [r#""Late?": yes (0.75) became no (0.75)"#]);
-        assert_eq!(Agreement::between(&expected, &case(&[&[0.25, 0.75]])).largest_error, 1.0);
+        let short = Agreement::between(&expected, &case(&[&[0.25, 0.75]]));
+        assert_eq!((short.largest_error, short.changed.len()), (1.0, 1));
     }
 }

@@ -69,6 +69,7 @@ struct Tokenized {
 impl Engine {
     /// Replays a few of a version 2 checkpoint's goldens, and checks the token ids of all. It finds
     /// a broken conversion; only [`verify`](Self::verify) has enough questions for the bounds.
+    /// `None` if there are none that this engine can ask.
     pub async fn verify_sample(
         &mut self,
         source: &impl Source,
@@ -78,6 +79,9 @@ impl Engine {
         let fault =
             |reason| Error::InvalidModel(format!("it does not give its own {GOLDENS}: {reason}"));
         let mut cases = self.tokenize(&source.read_listed(&entry).await?).map_err(fault)?.cases;
+        if cases.is_empty() {
+            return Ok(None);
+        }
         cases.sort_by_key(|case| case.input_tokens);
         let mut tokens = 0;
         let fits = |case: &&Case| {
@@ -113,7 +117,7 @@ impl Engine {
             Ok(tokenized) => tokenized,
             Err(reason) => return Ok(Some(Check::new("goldens", false, reason))),
         };
-        let Agreement { questions, mean_error, changed, .. } =
+        let Agreement { questions, mean_error, largest_error, changed } =
             Agreement::between(&cases, &self.replay(&cases, proceed).await?);
         if questions == 0 {
             return Ok(Some(Check::new("goldens", None, "none is text that fits the window")));
@@ -128,6 +132,10 @@ impl Engine {
         if self.manifest().quantization.format == Format::Q4 {
             passed = passed.filter(|&passed| passed);
             detail += "; the specification sets no bounds for 4 bits";
+        }
+        if largest_error >= 1.0 {
+            passed = Some(false);
+            detail += "; a question got no usable answer";
         }
         if questions < MIN_QUESTIONS {
             detail += &format!("; conformance takes {MIN_QUESTIONS} questions");

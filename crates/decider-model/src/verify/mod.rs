@@ -146,16 +146,13 @@ impl Engine {
     ) -> Result<Report, Error> {
         let manifest = self.manifest().clone();
         let format = manifest.quantization.format;
-        // The others were checked when they were loaded.
-        let mut files = Check::new(
-            "files",
-            true,
-            format!("all {} match their SHA-256", manifest.files().count()),
-        );
-        // From a source that has to fetch it, a tower is checked when it is first wanted.
-        if manifest.vision_records.first().is_some_and(|entry| source.hold(&entry.file).is_some())
-            && let Err(error) = self.load_vision(source, &mut |_| ()).await
-        {
+        // From a source that has to fetch it, a tower is checked when it is first wanted. The
+        // other files were checked when they were loaded.
+        let tower = &manifest.vision_records;
+        let has_tower = tower.first().is_some_and(|entry| source.hold(&entry.file).is_some());
+        let count = manifest.files().count() - if has_tower { 0 } else { tower.len() };
+        let mut files = Check::new("files", true, format!("all {count} match their SHA-256"));
+        if has_tower && let Err(error) = self.load_vision(source, &mut |_| ()).await {
             files = Check::of_failure(&error).ok_or(error)?;
         }
         let device = match self.gpu_rejected() {

@@ -84,6 +84,11 @@ impl AskingArgs {
                 "note: the state is the whole row, {names:?}; --state-column chooses one column"
             ));
         }
+        if let Some(field) = self.state.ignored_attachment(&row.fields, in_table) {
+            terminal::notice(format!(
+                "note: {field:?} is not shown to the model as a picture; for that, give the rows a `state` and choose no column"
+            ));
+        }
         Ok(())
     }
 

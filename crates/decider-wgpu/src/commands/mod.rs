@@ -23,7 +23,7 @@ use futures_lite::future::block_on;
 pub use asking::AskingArgs;
 
 use crate::error::Error;
-use crate::models::{cache, prepare, starter};
+use crate::models::{cache, memory, prepare, starter};
 use crate::terminal;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -131,7 +131,8 @@ impl ModelArgs {
         )
     }
 
-    pub fn load_prepared(&self, folder: &Path, options: Options) -> Result<Engine, Error> {
+    pub fn load_prepared(&self, folder: &Path, mut options: Options) -> Result<Engine, Error> {
+        options.memory_bytes = Some(memory::machine()?);
         match self.load_folder(folder, options.clone()) {
             Err(error @ (EngineError::Damaged { .. } | EngineError::Unreadable { .. }))
                 if cache::discard(folder) =>

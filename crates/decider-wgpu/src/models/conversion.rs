@@ -97,11 +97,12 @@ pub fn show_evidence(manifest: &Manifest) {
 pub fn replay_sample(folder: &Path, device: DeviceChoice) -> Result<(), Error> {
     let folder = LocalFolder::new(folder);
     let mut engine = block_on(Engine::load(&folder, device, Options::default(), &mut drop))?;
-    if let Some(sample) = block_on(engine.verify_sample(&folder, async || true))? {
-        terminal::notice(format!(
+    terminal::notice(match block_on(engine.verify_sample(&folder, async || true))? {
+        Some(sample) => format!(
             "On {} of its own golden questions, the mean error is {:.4}. `verify` replays them all.",
             sample.questions, sample.mean_error
-        ));
-    }
+        ),
+        None => "None of its goldens is text that fits the window, so it is unchecked.".to_owned(),
+    });
     Ok(())
 }

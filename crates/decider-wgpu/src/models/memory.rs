@@ -50,7 +50,7 @@ pub fn require(
 }
 
 /// The machine's memory, or its container's share.
-fn machine() -> Result<u64, Error> {
+pub fn machine() -> Result<u64, Error> {
     if let Some(text) = env::var(VARIABLE).ok().filter(|text| !text.is_empty()) {
         let gigabytes = text.parse::<f64>().ok().filter(|&gigabytes| gigabytes > 0.0);
         let bad =

@@ -6,7 +6,7 @@ mod disk;
 mod download;
 mod http;
 mod hub;
-mod memory;
+pub mod memory;
 mod source;
 pub mod starter;
 

@@ -137,13 +137,21 @@ impl CheckpointSource {
         conversion: &Conversion,
         sink: &mut StagedFolder,
     ) -> Result<Manifest, Error> {
-        let Conversion { format, insists, evidence, vision, device, .. } = *conversion;
+        let Conversion { format, insists, evidence, mut vision, device, .. } = *conversion;
         // From the small files alone, so that nothing large is fetched in vain.
         let origin = block_on(decider_convert::base_origin(&self.place))
             .map_err(|error| self.advised(error))?;
         let separate = origin.map(|origin| self.base(&origin)).transpose()?;
         let base = separate.as_ref().unwrap_or(&self.place);
-        let estimate = block_on(decider_convert::estimate(&self.place, base, format, vision))?;
+        let sized = |vision| block_on(decider_convert::estimate(&self.place, base, format, vision));
+        let estimate = match sized(vision) {
+            // Only `convert` has a flag to leave the tower out.
+            Err(error @ ConvertError::Unsupported { .. }) if vision && device.is_some() => {
+                vision = false;
+                sized(vision).inspect(|_| terminal::notice(format!("Text only: {error}")))?
+            }
+            estimate => estimate?,
+        };
         let fits = |device| memory::require(self.name(), format, &estimate, device);
         device.map(fits).transpose()?;
         let mut calibration = conversion.calibration.clone();
@@ -174,7 +182,8 @@ impl CheckpointSource {
             show_evidence(&manifest);
         }
         if evidence && manifest.goldens.is_some() {
-            let device = device.unwrap_or(DeviceChoice::Auto);
+            // A GPU that fails must not cost the conversion, so the CPU may always take over.
+            let device = device.filter(|&it| it == DeviceChoice::Cpu).unwrap_or(DeviceChoice::Auto);
             match fits(device) {
                 Ok(()) => replay_sample(&sink.partial(), device)?,
                 Err(error) => {

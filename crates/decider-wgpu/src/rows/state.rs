@@ -5,6 +5,8 @@ use decider_core::{Json, Request};
 use super::{Fields, TEXT, cell, find, plain_name};
 use crate::questions::QuestionFile;
 
+const ATTACHMENTS: [&str; 3] = ["images", "assets", "audio"];
+
 #[derive(clap::Args, Debug, Default)]
 #[group(multiple = false)]
 pub struct StateArgs {
@@ -53,6 +55,11 @@ pub fn is_request(fields: &Fields) -> bool {
     ["questions", "question"].iter().any(|key| matches!(fields.get(*key), Some(Json::Object(_))))
 }
 
+fn is_filled(json: &Json) -> bool {
+    matches!(json, Json::Array(items) if !items.is_empty())
+        || matches!(json, Json::Object(members) if !members.is_empty())
+}
+
 impl StateArgs {
     /// The columns that a table must have.
     pub fn columns(&self) -> Vec<String> {
@@ -63,6 +70,18 @@ impl StateArgs {
 
     pub fn is_chosen(&self) -> bool {
         self.whole_row || !self.columns().is_empty()
+    }
+
+    /// A request must never be answered without what it came with.
+    fn takes_attachments(&self, fields: &Fields, in_table: bool) -> bool {
+        is_request(fields) || (!in_table && !self.is_chosen() && fields.contains_key("state"))
+    }
+
+    /// A field that looks like a request's pictures, in a row that is not read as one.
+    pub fn ignored_attachment(&self, fields: &Fields, in_table: bool) -> Option<&'static str> {
+        let mut filled =
+            ATTACHMENTS.into_iter().filter(|key| fields.get(*key).is_some_and(is_filled));
+        filled.next().filter(|_| !self.takes_attachments(fields, in_table))
     }
 
     /// `hidden` are the fields that a whole row's state leaves out: its labels.
@@ -81,17 +100,17 @@ impl StateArgs {
             }
             _ => return Err("the row holds no request, and there is no --questions".to_owned()),
         };
-        let mut body = Fields::from([
-            ("state".to_owned(), self.state(fields, in_table, hidden)?),
-            ("questions".to_owned(), asked),
-        ]);
-        if is_request(fields) || (!in_table && !self.is_chosen() && fields.contains_key("state")) {
-            // A request must never be answered without what it came with.
-            body.extend(
-                ["images", "assets", "audio"]
-                    .into_iter()
-                    .filter_map(|key| Some((key.to_owned(), fields.get(key)?.clone()))),
-            );
+        let mut body = Fields::from([("questions".to_owned(), asked)]);
+        if self.takes_attachments(fields, in_table) {
+            let own = |key: &str| Some((key.to_owned(), fields.get(key)?.clone()));
+            body.extend(ATTACHMENTS.into_iter().filter_map(own));
+        }
+        // Beside a picture the state may be empty, and version 2 takes a request with none.
+        let has_pictures = body.values().skip(1).any(is_filled);
+        if !self.is_chosen() && (is_request(fields) || has_pictures) {
+            body.extend(find(fields, "state").map(|(_, own)| ("state".to_owned(), own.clone())));
+        } else {
+            body.insert("state".to_owned(), self.state(fields, in_table, hidden)?);
         }
         Request::from_value(Json::Object(body)).map_err(|error| error.to_string())
     }

@@ -81,6 +81,31 @@ fn goldens_that_the_model_does_not_give_are_found_out() {
 }
 
 #[test]
+fn the_window_is_what_fits_in_memory() {
+    let mut sandbox = Sandbox::new();
+    let files = fs::read_dir(sandbox.convert(CODES, "f32")).unwrap().map(Result::unwrap);
+    let is_resident = |name: &str| name.starts_with("weights") || name.starts_with("embedding");
+    let resident = files.filter(|file| is_resident(file.file_name().to_str().unwrap()));
+    let weights: u64 = resident.map(|file| file.metadata().unwrap().len()).sum();
+    // In f32, a token has keys and values of 32 and of 64, a stream of 2 × 64, and 4 × 32 per-layer
+    // inputs. A pass and a pool's growth take 512 tokens each.
+    let memory = weights + 4 * (192 + 128 + 128) * (1024 + 100) + 500;
+    sandbox.variables.push(("DECIDER_WGPU_MEMORY", format!("{memory}e-9")));
+    let server = sandbox.serve(&["out", "--device", "cpu", "--no-prefix-cache"]);
+    assert_eq!(server.get("/health").1["max_length"], 100);
+}
+
+#[test]
+fn a_row_needs_no_state() {
+    let sandbox = Sandbox::new();
+    let [case] = recorded::case(CODES, "plain/missing-state");
+    sandbox.write("rows.jsonl", &case.body);
+    let row = sandbox.run(&["batch", CODES, "--quant", "f32", "--input", "rows.jsonl"]).json();
+    let errors = recorded::errors(&row["answers"], &json!(case.answers));
+    assert!(errors.iter().all(|&error| error <= BFLOAT16.max), "{errors:?}");
+}
+
+#[test]
 fn the_configuration_is_read_strictly() {
     for (pointer, value, words) in [
         ("/interface", json!("other"), "interface = \"other\""),

@@ -151,6 +151,30 @@ fn a_model_without_a_tower_says_so() {
 }
 
 #[test]
+fn text_is_answered_although_the_tower_is_not_implemented() {
+    let sandbox = Sandbox::new();
+    let edit = |json: &mut Value| json["vision_config"]["hidden_act"] = json!("relu");
+    sandbox.edit_json("vision-micro/base/config.json", edit);
+    let notices = sandbox.ask(VISION).succeeded().stderr;
+    assert!(notices.contains("Text only") && notices.contains("relu"), "{notices}");
+}
+
+#[test]
+fn a_row_may_be_nothing_but_a_picture() {
+    let sandbox = Sandbox::new();
+    let [case] = recorded::case(VISION, "png/empty-state");
+    let mut row: Value = serde_json::from_str(&case.body).unwrap();
+    sandbox.write("q.json", row.as_object_mut().unwrap().remove("questions").unwrap().to_string());
+    row["id"] = json!("a");
+    sandbox.write("rows.jsonl", row.to_string());
+    let flags = ["--quant", "f32", "--questions", "q.json", "--input", "rows.jsonl"];
+    let batch = |more: &[&str]| sandbox.run(&[&["batch", VISION], &flags[..], more].concat());
+    let errors = recorded::errors(&batch(&[]).json()["answers"], &json!(case.answers));
+    assert!(errors.iter().all(|&error| error <= F32.max), "{errors:?}");
+    assert!(batch(&["--state-column", "id"]).stderr.contains("\"images\" is not shown"));
+}
+
+#[test]
 fn a_tower_that_is_not_implemented_is_refused_by_name() {
     let (config, preprocessor) =
         ("vision-micro/base/config.json", "vision-micro/base/preprocessor_config.json");
@@ -158,6 +182,7 @@ fn a_tower_that_is_not_implemented_is_refused_by_name() {
         (config, "/vision_config/deepstack_visual_indexes", json!([1]), "deepstack_visual_indexes"),
         (config, "/vision_config/num_heads", json!(0), "num_heads"),
         (config, "/image_token_id", json!(null), "image_token_id"),
+        (config, "/image_token_id", json!(70_000), "token 70000"),
         (preprocessor, "/merge_size", json!(3), "merge_size"),
         (preprocessor, "/size/longest_edge", json!(5000), "5000 pixels"),
     ] {
