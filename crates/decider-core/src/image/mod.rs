@@ -10,6 +10,7 @@ use std::sync::Arc;
 
 use base64::Engine as _;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 pub use bitmap::Bitmap;
@@ -70,7 +71,7 @@ impl fmt::Debug for Image {
 }
 
 /// How one model takes images.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub struct ImageSettings {
     /// The side, in pixels, of the square that becomes one token.
     pub token_side: usize,

@@ -114,7 +114,7 @@ fn a_webp_stream_larger_than_its_canvas_or_frame_is_not_decoded() {
         let mut file = file(name);
         let at = file.windows(4).position(|window| window == chunk).unwrap() + offset;
         file[at..at + 6].fill(0);
-        assert!(decode(&file).unwrap_err().to_string().contains("the size that is declared"));
+        assert!(decode(&file).err().unwrap().to_string().contains("the size that is declared"));
     }
 }
 

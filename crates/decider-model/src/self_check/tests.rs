@@ -1,6 +1,6 @@
 //! The self-check against kernels with one planted fault.
 
-use burn::tensor::Tensor;
+use burn::tensor::{Tensor, TensorData};
 use decider_kernels::{
     Activation, AttentionCore, BranchNorm, DeltaNetCore, DeviceChoice, Experts, LayerNorm, Layout,
     Matrix, Pointwise, RmsNorm, Rows,
