@@ -1,6 +1,9 @@
 //! The engine and the converter behind the npm package's worker. Structured values cross as JSON
 //! text, and the worker's objects do all fetching and storing.
 
+// Elsewhere it is empty, so that commands on the whole workspace pass.
+#![cfg(target_arch = "wasm32")]
+
 mod bench;
 mod convert;
 mod engine;
