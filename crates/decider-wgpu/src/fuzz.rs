@@ -222,6 +222,12 @@ fn drive() {
         0
     }
 
+    // A panic that is caught here would still stop the wasm module.
+    let report = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |info| {
+        report(info);
+        std::process::abort();
+    }));
     let listed = std::env::var("FUZZ_ARGUMENTS").unwrap();
     let corpus = Path::new(listed.lines().next().unwrap());
     for (number, seed) in (TARGET.seeds)().iter().enumerate().filter(|_| corpus.is_dir()) {
