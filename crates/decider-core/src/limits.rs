@@ -5,7 +5,7 @@ pub const MAX_REQUEST_BYTES: usize = 16 << 20;
 /// Arrays and objects inside each other, counting the request's own object.
 pub const MAX_NESTING: usize = 128;
 /// Values of any kind in one JSON document. In memory each can be a hundred times its text.
-pub const MAX_JSON_VALUES: usize = 500_000;
+pub const MAX_JSON_VALUES: usize = 2_000_000;
 /// Questions in one request.
 pub const MAX_QUESTIONS: usize = 1024;
 /// Bytes of all of a request's instructions and options together, as the model reads them.

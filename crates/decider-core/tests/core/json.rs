@@ -55,7 +55,7 @@ fn nesting_stops_at_the_limit() {
 fn values_stop_at_the_limit() {
     let list = |values: usize| Json::parse(format!("[0{}]", ",0".repeat(values - 2)).as_bytes());
     assert!(list(MAX_JSON_VALUES).is_ok());
-    assert!(list(MAX_JSON_VALUES + 1).unwrap_err().reason.contains("500000 values"));
+    assert!(list(MAX_JSON_VALUES + 1).unwrap_err().reason.contains("2000000 values"));
 }
 
 #[test]

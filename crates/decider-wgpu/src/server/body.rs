@@ -8,7 +8,7 @@ use std::time::Duration;
 use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
-use decider_core::limits::{MAX_IMAGES, MAX_JSON_VALUES, MAX_REQUEST_BYTES};
+use decider_core::limits::{MAX_IMAGES, MAX_REQUEST_BYTES};
 use decider_core::{Parts, RequestError};
 use futures_lite::{future, stream};
 use http_body_util::BodyExt;
@@ -62,7 +62,8 @@ impl Held {
     /// Every value but the outermost follows a comma or an opening bracket.
     fn add_values_of(&mut self, json: &[u8]) -> Result<(), Refusal> {
         let values = json.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
-        self.add(values.min(MAX_JSON_VALUES) * VALUE_BYTES)
+        // The largest are taken one at a time, and leave room for ordinary ones.
+        self.add((values * VALUE_BYTES).min(MAX_BYTES_IN_FLIGHT - 2 * MAX_REQUEST_BYTES))
     }
 
     fn add(&mut self, bytes: usize) -> Result<(), Refusal> {

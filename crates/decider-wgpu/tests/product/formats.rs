@@ -1,12 +1,15 @@
 //! Model folders of format version 1, which every later release must open. They are never remade.
 
-use serde_json::json;
+use std::fs;
 
-use crate::recorded::{self, Q8, Tolerance};
+use serde_json::{Value, json};
+
+use crate::recorded::{self, Q8};
 use crate::sandbox::{CODES, Sandbox, VISION};
 use crate::verify::verify;
 
-/// Made from `vision-micro` at calibrated `q4`, where an answer is within 0.07 of the unquantized one.
+/// Made from `vision-micro` at calibrated `q4`. Four bits have no tolerance on random weights, so the
+/// torso is held to its evidence, and the tower to the reference in front of an unquantized torso.
 #[test]
 fn a_calibrated_folder_with_a_tower_opens_whole() {
     let sandbox = Sandbox::new();
@@ -15,10 +18,18 @@ fn a_calibrated_folder_with_a_tower_opens_whole() {
         (Some(0), json!([true, true, true, null]))
     );
     let server = sandbox.serve(&["formats/model", "--device", "cpu", "--vision"]);
-    let four_bits = Tolerance { max: 0.07, mean: 0.07 };
-    recorded::replay(&recorded::case(VISION, "png/two"), four_bits, |body| server.post(body));
     // Policies name their model by it.
     assert_eq!(server.get("/health").1["model_id"], "4624d3256f597e9f");
+
+    let pinned: Value = serde_json::from_str(&sandbox.read("formats/model/manifest.json")).unwrap();
+    let tower = sandbox.convert(VISION, "f32").join("vision-000.bpk");
+    fs::copy(sandbox.path("formats/model/vision-000.bpk"), tower).unwrap();
+    sandbox.edit_json("out/manifest.json", |manifest| {
+        manifest["vision_records"] = pinned["vision_records"].clone();
+        manifest["config"]["vision"] = pinned["config"]["vision"].clone();
+    });
+    let server = sandbox.serve(&["out", "--device", "cpu"]);
+    recorded::replay(&recorded::case(VISION, "png/two"), Q8, |body| server.post(body));
 }
 
 /// Made from `codes-micro` at `q8`.
