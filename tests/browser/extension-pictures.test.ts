@@ -9,7 +9,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, expect, inject, test } from "vitest";
 import { defaultSettings } from "../../web/extension/src/core/settings.js";
 import { Decider } from "../../web/package/dist/node.js";
-import { heard, launch, looks, servePages, storedIn } from "./extension.js";
+import { heard, launch, looks, servePages, storedIn, switchOn } from "./extension.js";
 import { pictured, TOLERANCE } from "./recorded.ts";
 import { serve } from "./site.js";
 
@@ -25,7 +25,7 @@ const RULE = {
 };
 let server, closedHost, browser, options, baseline;
 
-const eventually = (read) => expect.poll(read, { timeout: 120_000, interval: 100 });
+const eventually = (read) => expect.poll(read, { timeout: 60_000, interval: 100 });
 const stored = (key) => storedIn(options, key);
 const store = (changes) =>
   options.evaluate((settings) => chrome.storage.local.set({ settings }), {
@@ -37,8 +37,8 @@ beforeAll(async () => {
   [server, closedHost] = [await servePages(inject("models")), await serve(inject("models"))];
   for (const host of [server, closedHost]) host.overrides.set("/photo.png", files[0]);
   browser = await launch(profile, server);
-  await browser.allow("*://127.0.0.1/*");
   options = await browser.open("options.html");
+  await switchOn(browser, options, server);
   const source = `${server.origin}/models/vision-f32/`;
   await options.locator("#source").selectOption("");
   await options.getByLabel("The URL of a converted folder").fill(source);

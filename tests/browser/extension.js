@@ -72,11 +72,16 @@ export async function setUp(browser, welcome, server) {
   await welcome.getByLabel("Hub mirror").fill(`${server.origin}/hub`);
   await welcome.getByRole("button", { name: "Download and test" }).click();
   await welcome.locator("#download:enabled").waitFor();
-  await browser.allow("*://127.0.0.1/*");
-  await welcome.getByLabel("A site", { exact: true }).fill(server.origin);
-  await welcome.getByRole("button", { name: "Switch it on" }).click();
-  await welcome.locator("[aria-label='127.0.0.1']:checked").waitFor();
+  await switchOn(browser, welcome, server);
   return welcome.locator("#outcome").textContent();
+}
+
+/** From the welcome page or the options. Allowing a site does nothing until the extension asks for it. */
+export async function switchOn(browser, page, server) {
+  await browser.allow("*://127.0.0.1/*");
+  await page.getByLabel("A site", { exact: true }).fill(server.origin);
+  await page.getByRole("button", { name: "Switch it on" }).click();
+  await page.locator("[aria-label='127.0.0.1']:checked").waitFor();
 }
 
 /** "covered", "veiled" or "shown", for each element that `selector` finds. */
