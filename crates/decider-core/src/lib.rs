@@ -23,5 +23,5 @@ pub use image::{Bitmap, Image, ImageError, ImageSettings, Picture, PlacedImage};
 pub use json::Json;
 pub use many::ManyStates;
 pub use prompt::{Prompt, PromptGroup, Prompter, QuestionTokens, Window};
-pub use request::{Parts, Question, QuestionKind, Request};
+pub use request::{Part, Parts, Question, QuestionKind, Request};
 pub use response::{Answer, Response, Truncated, Usage};

@@ -8,8 +8,7 @@ use zune_jpeg::zune_core::bytestream::ZCursor;
 use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
-use super::{Bitmap, ImageError, orientation};
-use crate::limits::MAX_IMAGE_PIXELS;
+use super::{Bitmap, ImageError, check_area, orientation};
 
 type Fault = Box<dyn std::error::Error>;
 
@@ -28,7 +27,16 @@ pub(super) fn size(file: &[u8]) -> Result<[usize; 2], ImageError> {
 }
 
 pub(super) fn decode(file: &[u8]) -> Result<Bitmap, ImageError> {
-    let (stored, orientation) = guarded(|| open(file)?.pixels().map_err(damaged))?;
+    let (stored, orientation) = guarded(|| {
+        let opened = open(file)?;
+        let declared = opened.size();
+        let (stored, orientation) = opened.pixels().map_err(damaged)?;
+        // The prompt was given its placeholders by the header's size.
+        if (stored.width, stored.height) != declared {
+            return Err(damaged("its first frame does not have the size in its header".into()));
+        }
+        Ok((stored, orientation))
+    })?;
     Ok(orientation::upright(stored, orientation))
 }
 
@@ -46,12 +54,7 @@ fn open(file: &[u8]) -> Result<Box<dyn Opened + '_>, ImageError> {
         _ => return Err(ImageError("it is not a PNG, JPEG, WebP or GIF file".to_owned())),
     };
     let opened = opened.map_err(damaged)?;
-    let (width, height) = opened.size();
-    if !(1..=MAX_IMAGE_PIXELS).contains(&width.saturating_mul(height)) {
-        return Err(ImageError(format!(
-            "it has {width} × {height} pixels, and 1 to {MAX_IMAGE_PIXELS} are accepted"
-        )));
-    }
+    check_area(opened.size().into())?;
     Ok(opened)
 }
 

@@ -1,4 +1,4 @@
-//! From an image file to the pixels that a vision tower reads, as Pillow and the reference make them.
+//! From an image to the pixels that a vision tower reads, as Pillow and the reference make them.
 
 mod bitmap;
 mod decode;
@@ -15,32 +15,62 @@ use sha2::{Digest, Sha256};
 
 pub use bitmap::Bitmap;
 
-use crate::limits::{IMAGE_LONG_SIDE, MAX_IMAGE_ASPECT, MAX_IMAGE_BYTES};
+use crate::limits::{IMAGE_LONG_SIDE, MAX_IMAGE_ASPECT, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS};
 
-/// Why a file cannot be used as an image.
+/// Why a file or a block of pixels cannot be used as an image.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ImageError(String);
 
-/// A PNG, JPEG, WebP or GIF file whose header is within the limits. Its pixels are not decoded yet.
+/// A PNG, JPEG, WebP or GIF file, or raw pixels, of a size that is within the limits. Nothing is
+/// decoded or resized until the image becomes a [`Picture`].
 #[derive(Clone, PartialEq, Eq)]
-pub struct Image(Arc<[u8]>);
+pub struct Image {
+    bytes: Arc<[u8]>,
+    layout: Layout,
+    /// Width and height as stored. A file's orientation may swap them.
+    size: [usize; 2],
+}
+
+/// What an image's bytes hold.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Layout {
+    File,
+    Rgba,
+}
 
 impl Image {
     /// Checks the file's size and header.
     pub fn new(file: impl Into<Arc<[u8]>>) -> Result<Self, ImageError> {
-        let file = file.into();
-        if file.len() > MAX_IMAGE_BYTES {
+        let bytes = file.into();
+        if bytes.len() > MAX_IMAGE_BYTES {
             return Err(ImageError(format!(
                 "the file is over the limit of {MAX_IMAGE_BYTES} bytes"
             )));
         }
-        let [first, second] = shrunk(decode::size(&file)?);
-        if first.max(second) > MAX_IMAGE_ASPECT * first.min(second) {
-            let reason = format!("one side is over {MAX_IMAGE_ASPECT} times as long as the other");
-            return Err(ImageError(reason));
+        let size = decode::size(&bytes)?;
+        check_aspect(size)?;
+        Ok(Self { bytes, layout: Layout::File, size })
+    }
+
+    /// From rows of sRGB pixels, top row first, with a byte each for red, green, blue and alpha.
+    /// The colours are not premultiplied. The model sees what it would see in a PNG of them.
+    pub fn from_rgba(
+        width: u32,
+        height: u32,
+        rgba: impl Into<Arc<[u8]>>,
+    ) -> Result<Self, ImageError> {
+        let size = [width as usize, height as usize];
+        check_area(size)?;
+        check_aspect(size)?;
+        let (bytes, expected) = (rgba.into(), 4 * size[0] * size[1]);
+        if bytes.len() != expected {
+            return Err(ImageError(format!(
+                "expected {expected} bytes for {width} × {height} RGBA pixels, found {}",
+                bytes.len()
+            )));
         }
-        Ok(Self(file))
+        Ok(Self { bytes, layout: Layout::Rgba, size })
     }
 
     /// From base64, which may be behind `data:image/…;base64,`.
@@ -60,13 +90,25 @@ impl Image {
 
     /// The first frame, upright, with white behind whatever is transparent.
     pub fn decode(&self) -> Result<Bitmap, ImageError> {
-        decode::decode(&self.0)
+        let [width, height] = self.size;
+        match self.layout {
+            Layout::File => decode::decode(&self.bytes),
+            Layout::Rgba => {
+                Ok(Bitmap::over_white(width, height, self.bytes.as_chunks().0.iter().copied()))
+            }
+        }
+    }
+
+    /// How many tokens its [`Picture`] will have. The stored size is enough to tell: turning an
+    /// image upright can swap the rows and columns of tokens, but cannot change their product.
+    pub(crate) fn tokens(&self, settings: &ImageSettings) -> usize {
+        token_grid(shrunk(self.size), settings).iter().product()
     }
 }
 
 impl fmt::Debug for Image {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(formatter, "Image({} bytes)", self.0.len())
+        write!(formatter, "Image({} bytes)", self.bytes.len())
     }
 }
 
@@ -145,6 +187,24 @@ pub struct PlacedImage {
     pub start: u32,
     /// What those placeholders stand for.
     pub picture: Arc<Picture>,
+}
+
+fn check_area([width, height]: [usize; 2]) -> Result<(), ImageError> {
+    if (1..=MAX_IMAGE_PIXELS).contains(&width.saturating_mul(height)) {
+        return Ok(());
+    }
+    Err(ImageError(format!(
+        "it has {width} × {height} pixels, and 1 to {MAX_IMAGE_PIXELS} are accepted"
+    )))
+}
+
+/// The reference compares the sides after it has scaled the image down.
+fn check_aspect(sides: [usize; 2]) -> Result<(), ImageError> {
+    let [first, second] = shrunk(sides);
+    if first.max(second) <= MAX_IMAGE_ASPECT * first.min(second) {
+        return Ok(());
+    }
+    Err(ImageError(format!("one side is over {MAX_IMAGE_ASPECT} times as long as the other")))
 }
 
 /// `sides`, scaled down until the longer is within [`IMAGE_LONG_SIDE`].

@@ -48,7 +48,16 @@ impl Number {
 impl Json {
     /// Reads one JSON document.
     pub fn parse(bytes: &[u8]) -> Result<Self, JsonError> {
-        parse::document(bytes)
+        parse::document(bytes, |_| false)
+    }
+
+    /// Like [`parse`](Self::parse), but a string that `is_ignored` may hold half a surrogate pair,
+    /// and is then read as empty. Python parses such a string, and fails only when it is used.
+    pub(crate) fn parse_ignoring(
+        bytes: &[u8],
+        is_ignored: parse::IsIgnored,
+    ) -> Result<Self, JsonError> {
+        parse::document(bytes, is_ignored)
     }
 
     /// The text of `json.dumps(value, indent=2, ensure_ascii=False)`.

@@ -1,6 +1,7 @@
 //! The grammar of Python's `json.loads`: RFC 8259 plus `NaN` and `Infinity`.
 
 use indexmap::IndexMap;
+use serde::de::IgnoredAny;
 
 use super::{Json, Number};
 use crate::limits::{MAX_JSON_VALUES, MAX_NESTING};
@@ -15,12 +16,15 @@ pub struct JsonError {
     pub reason: String,
 }
 
-pub(super) fn document(bytes: &[u8]) -> Result<Json, JsonError> {
+/// Whether nothing will read the value that these keys lead to from the root.
+pub(crate) type IsIgnored = fn(&[String]) -> bool;
+
+pub(super) fn document(bytes: &[u8], is_ignored: IsIgnored) -> Result<Json, JsonError> {
     let text = str::from_utf8(bytes).map_err(|error| JsonError {
         offset: error.valid_up_to(),
         reason: "invalid UTF-8".to_owned(),
     })?;
-    let mut parser = Parser { text, at: 0, values: 0 };
+    let mut parser = Parser { text, at: 0, values: 0, keys: Vec::new(), is_ignored };
     parser.eat("\u{feff}");
     let value = parser.value(0)?;
     parser.skip_space();
@@ -34,6 +38,9 @@ struct Parser<'a> {
     text: &'a str,
     at: usize,
     values: usize,
+    /// The keys that lead from the root to the value that is being read.
+    keys: Vec<String>,
+    is_ignored: IsIgnored,
 }
 
 impl Parser<'_> {
@@ -78,12 +85,16 @@ impl Parser<'_> {
             if parser.peek() != Some(b'"') {
                 return parser.fail("expected a key in double quotes");
             }
-            let key = parser.string()?;
+            // A key that is not text names no field, so while it is read it counts as the empty one.
+            let level = parser.keys.len();
+            parser.keys.push(String::new());
+            parser.keys[level] = parser.string()?;
             parser.skip_space();
             if !parser.eat(":") {
                 return parser.fail("expected ':'");
             }
-            members.insert(key, parser.value(depth)?);
+            let value = parser.value(depth)?;
+            members.insert(parser.keys.remove(level), value);
             Ok(())
         })?;
         members.shrink_to_fit();
@@ -125,10 +136,17 @@ impl Parser<'_> {
                 None => return self.fail("a string that never ends"),
             }
         }
-        let Ok(text) = serde_json::from_str(&self.text[self.at..=end]) else {
-            return self.fail(
-                "a bad escape, half a surrogate pair or a raw control character in the string",
-            );
+        let quoted = &self.text[self.at..=end];
+        // When it skips a string, serde_json checks everything but that surrogates come in pairs.
+        let is_skippable = || serde_json::from_str::<IgnoredAny>(quoted).is_ok();
+        let text = match serde_json::from_str(quoted) {
+            Ok(text) => text,
+            Err(_) if (self.is_ignored)(&self.keys) && is_skippable() => String::new(),
+            Err(_) => {
+                return self.fail(
+                    "a bad escape, half a surrogate pair or a raw control character in the string",
+                );
+            }
         };
         self.at = end + 1;
         Ok(text)

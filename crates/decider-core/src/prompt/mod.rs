@@ -131,7 +131,8 @@ impl Prompter {
         self.tokenizer.encode_start(text, usize::MAX, &[])
     }
 
-    /// Validates `request` and turns it into token ids that fit `window`.
+    /// Validates `request` and turns it into token ids that fit `window`. Its images are decoded
+    /// last, so a request that is refused for any other reason costs no work on pixels.
     pub fn prompt(&self, request: &Request, window: &Window) -> Result<Prompt, RequestError> {
         request.validate()?;
         if !request.images.is_empty() && self.images.is_none() {

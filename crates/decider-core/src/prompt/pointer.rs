@@ -7,7 +7,7 @@ use tokenizers::Encoding;
 
 use super::render::{self, Budget};
 use super::{Prompt, PromptGroup, Prompter, QuestionTokens, Window};
-use crate::{Picture, PlacedImage, Request, RequestError, Truncated};
+use crate::{ImageSettings, Picture, PlacedImage, Request, RequestError, Truncated};
 
 pub(super) fn prompt(
     prompter: &Prompter,
@@ -18,7 +18,7 @@ pub(super) fn prompt(
         return Err(RequestError::invalid(&["state"], "is required"));
     }
     let tokenizer = &prompter.tokenizer;
-    let State { opening, images, text } = State::new(prompter, request, window)?;
+    let State { opening, image_starts, text } = State::new(prompter, request, window)?;
     let uncut = opening.len() + tokenizer.closing.len();
 
     let questions: Vec<_> = request.questions.iter().collect();
@@ -32,7 +32,7 @@ pub(super) fn prompt(
         }
         let longest = encoded.iter().map(|question| question.encoding.len()).max().unwrap_or(0);
         let (room, reserve) = share(window, text.len() + uncut, longest)?;
-        if !images.is_empty() && uncut > room {
+        if !image_starts.is_empty() && uncut > room {
             let reason = format!("they take {uncut} tokens, and the questions leave {room}");
             return Err(RequestError::invalid(&["images"], reason));
         }
@@ -41,13 +41,32 @@ pub(super) fn prompt(
         truncated.state |= kept < text.len();
         let cut = encoded.iter().filter(|question| question.encoding.len() > reserve);
         truncated.questions.extend(cut.map(|question| question.name.to_owned()));
-        groups.push(PromptGroup {
-            state: [&opening, &text[..kept], &tokenizer.closing].concat(),
-            images: images.clone(),
-            questions: encoded.iter().map(|q| q.tail(reserve)).collect::<Result<_, _>>()?,
-        });
+        groups.push(PromptGroup::new(
+            [&opening, &text[..kept], &tokenizer.closing].concat(),
+            encoded.iter().map(|q| q.tail(reserve)).collect::<Result<_, _>>()?,
+        ));
+    }
+    // Pixels cost far more than text, so they are decoded only when nothing else can be refused.
+    if let Some(settings) = &prompter.images {
+        let images = decode_images(request, settings, &image_starts)?;
+        groups.iter_mut().for_each(|group| group.images.clone_from(&images));
     }
     Ok(Prompt { groups, truncated: (truncated != Truncated::default()).then_some(truncated) })
+}
+
+fn decode_images(
+    request: &Request,
+    settings: &ImageSettings,
+    starts: &[u32],
+) -> Result<Vec<PlacedImage>, RequestError> {
+    let mut placed = Vec::new();
+    for (index, (image, &start)) in request.images.iter().zip(starts).enumerate() {
+        let picture = Picture::new(image, settings).map_err(|error| {
+            RequestError::invalid(&["images", &index.to_string()], error.to_string())
+        })?;
+        placed.push(PlacedImage { start, picture: Arc::new(picture) });
+    }
+    Ok(placed)
 }
 
 /// Tokens for the state and for each question. Questions come first, up to three quarters.
@@ -62,7 +81,8 @@ fn share(window: &Window, state: usize, question: usize) -> Result<(usize, usize
 struct State {
     /// The tokens that are never cut: up to the end of the last image.
     opening: Vec<u32>,
-    images: Vec<PlacedImage>,
+    /// For each image, the index in `opening` of its first placeholder.
+    image_starts: Vec<u32>,
     text: Vec<u32>,
 }
 
@@ -71,25 +91,21 @@ impl State {
     fn new(prompter: &Prompter, request: &Request, window: &Window) -> Result<Self, RequestError> {
         let encode =
             |text: &str| prompter.tokenizer.encode_start(text, window.max_length, &["state"]);
-        let (mut opening, mut images) = (prompter.tokenizer.opening.clone(), Vec::new());
+        let (mut opening, mut image_starts) = (prompter.tokenizer.opening.clone(), Vec::new());
         let content = render::state(&request.state);
         let Some(settings) = prompter.images.filter(|_| !request.images.is_empty()) else {
             let text = encode(&format!("<state>\n{content}\n</state>\n"))?;
-            return Ok(Self { opening, images, text });
+            return Ok(Self { opening, image_starts, text });
         };
         for (index, image) in request.images.iter().enumerate() {
-            let picture = Picture::new(image, &settings).map_err(|error| {
-                RequestError::invalid(&["images", &index.to_string()], error.to_string())
-            })?;
             opening.extend(encode(if index == 0 { "<state>\n" } else { "\n" })?);
             opening.push(settings.vision_start_token_id);
-            let start = opening.len() as u32;
-            opening.extend((0..picture.tokens()).map(|_| settings.image_token_id));
+            image_starts.push(opening.len() as u32);
+            opening.extend(std::iter::repeat_n(settings.image_token_id, image.tokens(&settings)));
             opening.push(settings.vision_end_token_id);
-            images.push(PlacedImage { start, picture: Arc::new(picture) });
         }
         let text = encode(&format!("\n{}</state>\n", render::line(&content)))?;
-        Ok(Self { opening, images, text })
+        Ok(Self { opening, image_starts, text })
     }
 }
 

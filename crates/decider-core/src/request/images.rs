@@ -6,16 +6,43 @@ use indexmap::IndexMap;
 
 use super::{Question, Request, mismatch, object};
 use crate::limits::MAX_IMAGES;
-use crate::{Image, Json, RequestError};
+use crate::{Image, ImageError, Json, RequestError};
 
 /// Files that came beside a request's JSON, by name: the other parts of a multipart body.
 pub type Parts = IndexMap<String, Arc<[u8]>>;
+
+/// An image that came beside a request's JSON, which names it as `{"part": NAME}`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Part {
+    /// A PNG, JPEG, WebP or GIF file.
+    File(Arc<[u8]>),
+    /// Raw pixels, as [`Image::from_rgba`] takes them.
+    Pixels {
+        /// In pixels.
+        width: u32,
+        /// In pixels.
+        height: u32,
+        /// Four bytes to a pixel, row by row from the top.
+        rgba: Arc<[u8]>,
+    },
+}
+
+impl Part {
+    fn image(&self) -> Result<Image, ImageError> {
+        match self {
+            Self::File(file) => Image::new(Arc::clone(file)),
+            Self::Pixels { width, height, rgba } => {
+                Image::from_rgba(*width, *height, Arc::clone(rgba))
+            }
+        }
+    }
+}
 
 /// Gives `request` the pictures of its `images` and `assets` fields. Each part must be one of them.
 pub(super) fn attach(
     request: &mut Request,
     [images, assets]: [Json; 2],
-    parts: &Parts,
+    parts: &IndexMap<&str, Part>,
 ) -> Result<(), RequestError> {
     let images = match images {
         Json::Null => Vec::new(),
@@ -29,7 +56,7 @@ pub(super) fn attach(
     };
     check_count(images.len() + assets.len(), if assets.is_empty() { "images" } else { "assets" })?;
 
-    let mut unused: Vec<&String> = parts.keys().collect();
+    let mut unused: Vec<&str> = parts.keys().copied().collect();
     let mut read = |json: &Json, path: &[&str]| {
         let invalid = |reason: &str| RequestError::invalid(path, reason);
         let image = match (json, member(json, "data_base64"), member(json, "part")) {
@@ -40,8 +67,7 @@ pub(super) fn attach(
             (_, Some(text), None) => Image::from_base64(text),
             (_, None, Some(name)) => {
                 unused.retain(|other| *other != name);
-                let file = parts.get(name).ok_or_else(|| invalid("its part was not sent"))?;
-                Image::new(Arc::clone(file))
+                parts.get(name).ok_or_else(|| invalid("its part was not sent"))?.image()
             }
             _ => return Err(invalid("expected base64, or an object with data_base64 or part")),
         };

@@ -2,10 +2,13 @@
 
 mod images;
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-pub use images::Parts;
+pub use images::{Part, Parts};
 
 use crate::limits::{MAX_LEVELS, MAX_OPTIONS, MAX_QUESTIONS, MAX_REQUEST_BYTES};
 use crate::{Image, Json, RequestError};
@@ -81,15 +84,28 @@ impl Request {
 
     /// Like [`from_json`](Self::from_json), for a body whose images are in other `parts`.
     pub fn from_parts(body: &[u8], parts: &Parts) -> Result<Self, RequestError> {
-        Self::read(parse(body)?, parts)
+        let files = parts.iter().map(|(name, file)| (name.as_str(), Part::File(Arc::clone(file))));
+        Self::read(parse(body)?, &files.collect())
+    }
+
+    /// Like [`from_parts`](Self::from_parts), where a part may also be raw pixels.
+    pub fn from_named_parts(
+        body: &[u8],
+        parts: &HashMap<String, Part>,
+    ) -> Result<Self, RequestError> {
+        let mut parts: IndexMap<_, _> =
+            parts.iter().map(|(name, part)| (name.as_str(), part.clone())).collect();
+        // A refusal names the first part that is unused, which must not differ from run to run.
+        parts.sort_keys();
+        Self::read(parse(body)?, &parts)
     }
 
     /// Like [`from_json`](Self::from_json), for JSON that is parsed already.
     pub fn from_value(json: Json) -> Result<Self, RequestError> {
-        Self::read(json, &Parts::new())
+        Self::read(json, &IndexMap::new())
     }
 
-    fn read(json: Json, parts: &Parts) -> Result<Self, RequestError> {
+    fn read(json: Json, parts: &IndexMap<&str, Part>) -> Result<Self, RequestError> {
         let mut fields = object(json, &[])?;
         // Other unknown fields are ignored, but an answer that left out a recording would be wrong.
         if fields.get("audio").is_some_and(|audio| *audio != Json::Null) {
@@ -230,7 +246,19 @@ pub(crate) fn parse(body: &[u8]) -> Result<Json, RequestError> {
     if body.len() > MAX_REQUEST_BYTES {
         return Err(RequestError::TooLarge { limit: MAX_REQUEST_BYTES });
     }
-    Ok(Json::parse(body)?)
+    Ok(Json::parse_ignoring(body, is_ignored)?)
+}
+
+/// Whether `keys` lead into a field of a request, or of one of its questions, that is never read.
+fn is_ignored(keys: &[String]) -> bool {
+    const FIELDS: [&str; 6] = ["state", "states", "questions", "images", "assets", "audio"];
+    match keys {
+        [field, _, key, ..] if field == "questions" => {
+            !["type", "instructions", "criteria"].contains(&key.as_str())
+        }
+        [field, ..] => !FIELDS.contains(&field.as_str()),
+        [] => false,
+    }
 }
 
 fn is_truth_value(key: &str) -> bool {

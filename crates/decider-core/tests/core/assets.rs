@@ -1,8 +1,10 @@
 //! The ways that a request carries pictures.
 
+use std::collections::HashMap;
+
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use decider_core::limits::MAX_IMAGES;
-use decider_core::{Json, ManyStates, Parts, Question, Request, RequestError};
+use decider_core::{Image, Json, ManyStates, Part, Parts, Question, Request, RequestError};
 use serde_json::{Value, json};
 
 use crate::{fixture, image};
@@ -36,6 +38,31 @@ fn images_come_as_base64_data_uris_and_parts() {
     for none in [Value::Null, json!([])] {
         assert_eq!(parse(json!({ "images": none, "assets": none }), &[]).unwrap().images, []);
     }
+}
+
+#[test]
+fn a_named_part_is_a_file_or_pixels() {
+    let pixels = |width| Part::Pixels { width, height: 1, rgba: [1, 2, 3, 4].into() };
+    let file = Part::File(fixture("images/rgb.png").into());
+    let parse = |parts: &[(&str, &Part)]| {
+        let body = r#"{"state": "s", "questions": {"q": {"instructions": "i"}},
+            "images": [{"part": "b"}, {"part": "a"}]}"#;
+        let parts: HashMap<_, _> =
+            parts.iter().map(|&(name, part)| (name.to_owned(), part.clone())).collect();
+        Request::from_named_parts(body.as_bytes(), &parts).map_err(|error| error.to_string())
+    };
+    assert_eq!(
+        parse(&[("a", &file), ("b", &pixels(1))]).unwrap().images,
+        [Image::from_rgba(1, 1, [1, 2, 3, 4]).unwrap(), image("rgb.png")]
+    );
+    assert_eq!(
+        parse(&[("a", &pixels(2)), ("b", &file)]).unwrap_err(),
+        "images.1: expected 8 bytes for 2 × 1 RGBA pixels, found 4"
+    );
+    assert_eq!(
+        parse(&["e", "d", "c", "b", "a"].map(|name| (name, &file))).unwrap_err(),
+        r#"assets: the part "c" is named by neither images nor assets"#
+    );
 }
 
 #[test]

@@ -106,6 +106,49 @@ fn limits_hold_exactly_and_before_decoding() {
 }
 
 #[test]
+fn raw_pixels_are_laid_over_white() {
+    let rgba = [[10, 20, 30, 255], [10, 20, 30, 0], [0, 100, 255, 51]];
+    let bitmap = Image::from_rgba(1, 3, rgba.as_flattened()).unwrap().decode().unwrap();
+    assert_eq!((bitmap.width, bitmap.height), (1, 3));
+    // An alpha of 51 is a fifth of the colour and four fifths of 255.
+    assert_eq!(bitmap.rgb, [10, 20, 30, 255, 255, 255, 204, 224, 255]);
+}
+
+#[test]
+fn raw_pixels_give_the_picture_that_a_png_of_them_gives() {
+    for [width, height] in [[1, 1], [20, 14], [449, 301], [6, 900], [400, 2]] {
+        let byte = |at: u32| (at.wrapping_mul(2_654_435_761) >> 24) as u8;
+        let rgba: Vec<u8> = (0..4 * width * height).map(byte).collect();
+        let mut file = Vec::new();
+        let mut encoder = png::Encoder::new(&mut file, width, height);
+        encoder.set_color(png::ColorType::Rgba);
+        encoder.write_header().unwrap().write_image_data(&rgba).unwrap();
+        let [raw, encoded] = [Image::from_rgba(width, height, rgba), Image::new(file)]
+            .map(|image| Picture::new(&image.unwrap(), &image_settings(4096)).unwrap());
+        assert_eq!((raw.grid(), raw.hash()), (encoded.grid(), encoded.hash()));
+    }
+}
+
+#[test]
+fn raw_pixels_have_the_limits_of_a_file_and_must_fill_their_size() {
+    assert_eq!(Image::from_rgba(4096, 4096, vec![0; 4 * 4096 * 4096]).err(), None);
+    for size in [[4097, 4096], [4096, 4097], [16_000, 40]] {
+        let [png, ..] = claiming(size);
+        let refusal = Image::from_rgba(size[0].into(), size[1].into(), []).unwrap_err();
+        assert_eq!(refusal, Image::new(png).unwrap_err());
+    }
+    for (width, height, bytes, reason) in [
+        (0, 5, 0, "it has 0 × 5 pixels"),
+        (u32::MAX, u32::MAX, 4, "it has 4294967295 × 4294967295 pixels"),
+        (2, 3, 23, "expected 24 bytes for 2 × 3 RGBA pixels, found 23"),
+        (2, 3, 25, "expected 24 bytes for 2 × 3 RGBA pixels, found 25"),
+    ] {
+        let message = Image::from_rgba(width, height, vec![0; bytes]).unwrap_err().to_string();
+        assert!(message.starts_with(reason), "{message}");
+    }
+}
+
+#[test]
 fn a_webp_stream_larger_than_its_canvas_or_frame_is_not_decoded() {
     // Both store each side less one, in three bytes.
     for (name, chunk, offset) in

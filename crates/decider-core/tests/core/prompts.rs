@@ -1,5 +1,5 @@
 use decider_core::{
-    Dialect, Json, Prompt, Prompter, Question, Request, RequestError, Template, Window,
+    Dialect, Image, Json, Prompt, Prompter, Question, Request, RequestError, Template, Window,
     option_codes,
 };
 use serde_json::{Value, json};
@@ -151,6 +151,53 @@ fn text_is_cut_and_images_never_are() {
 
     let error = prompter.with_images(None).prompt(&request, &Window::new(WINDOW)).unwrap_err();
     assert_eq!(error.to_string(), "images: this model reads text only");
+}
+
+/// The image has a sound header and no pixels, so any attempt to decode it is the request's error.
+#[test]
+fn every_other_refusal_comes_before_an_image_is_decoded() {
+    let prompter = prompter("vision-micro");
+    let header = Image::new(&fixture("images/449x301.png")[..64]).unwrap();
+    let refusal = |last: Question, max_length, strict| {
+        // The last question is in a second group.
+        let questions = std::iter::repeat_n(Question::noul("Is it?"), 32).chain([last]);
+        let mut request = Request::new("s", (0..).map(|at| format!("q{at}")).zip(questions));
+        request.images = vec![header.clone()];
+        let mut window = Window::new(max_length);
+        window.strict = strict;
+        prompter.prompt(&request, &window).unwrap_err().to_string()
+    };
+    let long = || Question::noul("the money ".repeat(400));
+    let options = (0..255).map(|at| format!("the option with the number {at}"));
+    for (message, reason) in [
+        (refusal(long(), WINDOW, false), "images.0: the file cannot be decoded"),
+        (refusal(long(), WINDOW, true), "exceeds the context window of 768 tokens"),
+        // The question takes 300 tokens, and the image's placeholders alone are 14 × 9.
+        (refusal(long(), 400, false), "and the questions leave 100"),
+        (refusal(Question::choice("", options), WINDOW, false), "does not fit in the 576 tokens"),
+        (refusal(Question::noul("x".repeat(2 << 20)), WINDOW, false), "their text is over"),
+        (refusal(Question::noul(7_i64), WINDOW, false), "instructions: expected a string"),
+    ] {
+        assert!(message.contains(reason), "{message}");
+    }
+}
+
+#[test]
+fn an_images_placeholders_are_its_pictures_tokens_however_it_is_turned() {
+    let cases = [lines("images/decoded.jsonl", 50), lines("images/resized.jsonl", 20)].concat();
+    let files = cases.iter().map(|case| format!("images/{}", case["file"].as_str().unwrap()));
+    let images: Vec<_> = files.filter_map(|file| Image::new(fixture(&file)).ok()).collect();
+    assert!(images.len() > 70);
+    for settings in [4096, 65_536].map(image_settings) {
+        let prompter = prompter("vision-micro").with_images(Some(settings));
+        for image in &images {
+            let mut request = about("s", Question::noul("Is it?"));
+            request.images = vec![image.clone()];
+            let group = prompter.prompt(&request, &Window::new(WINDOW)).unwrap().groups.remove(0);
+            let placeholders = group.state.iter().filter(|&&id| id == settings.image_token_id);
+            assert_eq!(placeholders.count(), group.images[0].picture.tokens() as usize);
+        }
+    }
 }
 
 #[test]

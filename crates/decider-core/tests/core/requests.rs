@@ -97,3 +97,35 @@ fn audio_is_refused_unless_null() {
         );
     }
 }
+
+/// The reference answers the first kind, and fails on the second when it tokenizes or replies.
+#[test]
+fn half_a_surrogate_pair_is_refused_only_where_it_would_be_read() {
+    let parse = |field: &str, question: &str| {
+        let body = format!(
+            r#"{{"state": "s", "questions": {{"q": {{"instructions": "i"{question}}}}}{field}}}"#
+        );
+        Request::from_json(body.replace("HALF", r"\ud83d").as_bytes())
+    };
+    for (field, question) in [
+        (r#", "model": "HALF""#, ""),
+        (r#", "HALF": [{"state": "a HALF b"}]"#, ""),
+        ("", r#", "note": {"HALF": "HALF"}"#),
+    ] {
+        assert_eq!(parse(field, question).unwrap(), parse("", "").unwrap());
+    }
+    for (field, question) in [
+        (r#", "state": "HALF""#, ""),
+        (r#", "state": {"model": ["HALF"]}"#, ""),
+        (r#", "state": {"HALF": 1}"#, ""),
+        (r#", "questions": {"HALF": {"instructions": "i"}}"#, ""),
+        ("", r#", "instructions": "HALF""#),
+        ("", r#", "criteria": {"HALF": null}"#),
+        ("", r#", "criteria": ["low", "HALF"]"#),
+        // These are not JSON to Python either.
+        (r#", "model": "HALF\x""#, ""),
+        (", \"model\": \"HALF\n\"", ""),
+    ] {
+        assert_eq!(parse(field, question).unwrap_err().code(), "invalid_json", "{field}{question}");
+    }
+}
