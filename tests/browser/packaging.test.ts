@@ -1,4 +1,4 @@
-/** The packed tarball in other people's projects, with no configuration. */
+/** The packed tarball in other people's projects, bundlers and runtimes. */
 
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -8,14 +8,15 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { promisify } from "node:util";
 import * as vite from "vite";
-import { afterAll, beforeAll, beforeEach, expect, inject, test } from "vitest";
+import { afterAll, beforeAll, beforeEach, expect, inject, onTestFinished, test } from "vitest";
 import webpack from "webpack";
 import { startFirefox } from "./firefox.js";
 import { named, replay, TOLERANCE, under } from "./recorded.ts";
-import { openSite } from "./site.js";
+import { openSite, serve } from "./site.js";
 
 const POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'";
 const NEXT = ["next@16.5.3", "react@19.3.1", "react-dom@19.3.1"];
+const TOOLS = ["esbuild@0.28.2", "deno@2.9.6"];
 const app = mkdtempSync(join(tmpdir(), "decider-app-"));
 const recorded = named("plain/noul");
 const npm = (...args) =>
@@ -23,7 +24,7 @@ const npm = (...args) =>
 const write = (file, content) => writeFileSync(join(app, file), content);
 const html = (script) =>
   `<!doctype html><link rel="icon" href="data:,"><script type="module" src="${script}"></script>`;
-const program = (from, model) => `import { Decider } from "${from}";
+const program = (from, model, setup = "") => `import { Decider } from "${from}"; ${setup}
   export const outcome = () => Decider.load(${JSON.stringify(model)})
     .then((decider) => decider.systemOne(${JSON.stringify(recorded.body)}))
     .catch(({ message }) => ({ message }));
@@ -33,6 +34,7 @@ let site;
 beforeAll(async () => {
   write("package.json", '{ "private": true }');
   npm("install", "--offline", npm("pack", "--silent", join(process.cwd(), "web/package")).trim());
+  npm("install", "--prefer-offline", "--save-exact", ...TOOLS);
   mkdirSync(join(app, "src"));
   write("src/index.js", program("decider-wgpu", "/models/qwen-f32"));
   write("index.html", html("./src/index.js"));
@@ -48,6 +50,13 @@ async function expectAnswer(path) {
   const page = await site.open(path);
   await page.waitForFunction(() => window.outcome);
   await replay([recorded], TOLERANCE.f32, () => page.evaluate(() => window.outcome()));
+}
+
+/** The message with which the page at `path` fails to load its model. */
+async function refusalAt(path) {
+  const page = await site.open(path);
+  await page.waitForFunction(() => window.outcome);
+  return (await page.evaluate(() => window.outcome())).message;
 }
 
 /** Serves every file of `folder` under the strict policy, which a worker takes from its own script. */
@@ -73,6 +82,86 @@ test("on a bare page, under 'self' and 'wasm-unsafe-eval'", async () => {
   confine("node_modules");
   await expectAnswer("/app/node_modules/bare.html");
   expectAssets("node_modules");
+});
+
+/** Serves the installed package from another origin, and returns the address of its folder. */
+async function startCdn() {
+  const folders = { lib: join(app, "node_modules/decider-wgpu") };
+  const cdn = await serve(inject("models"), folders, { cors: true });
+  onTestFinished(() => cdn.close());
+  return `${cdn.origin}/lib`;
+}
+
+test("from another origin, it answers unless the page's policy forbids a blob's worker", async () => {
+  const cdn = await startCdn();
+  write("foreign.js", program(`${cdn}/dist/index.js`, "/models/qwen-f32"));
+  write("foreign.html", html("./foreign.js"));
+  const allow = (workers) =>
+    site.overrides.set("/app/foreign.html", (request, response, next) => {
+      const policy = `default-src 'self' ${cdn}/ 'wasm-unsafe-eval'; worker-src ${cdn}/ ${workers}`;
+      response.setHeader("content-security-policy", policy);
+      next();
+    });
+  await expectAnswer("/app/foreign.html");
+  allow("blob:");
+  await expectAnswer("/app/foreign.html");
+  allow("'self'");
+  expect(await refusalAt("/app/foreign.html")).toContain("a policy that allows blob: workers");
+});
+
+/** Bundles `source` with esbuild into the file `out`. */
+function esbuild(source, out, ...flags) {
+  const args = ["--bundle", "--log-level=error", `--outfile=${out}`, ...flags];
+  execFileSync(join(app, "node_modules/.bin/esbuild"), args, { cwd: app, input: source });
+}
+
+test.each(["iife", "esm"])(
+  "an esbuild %s bundle for a page names its cure, which works",
+  async (format) => {
+    const script = format === "esm" ? html("./esbuild.js") : '<script src="./esbuild.js"></script>';
+    write("esbuild.html", script);
+    const bundle = (workerUrl) => {
+      const setup = workerUrl && `Decider.workerUrl = "${workerUrl}";`;
+      esbuild(
+        program("decider-wgpu", "/models/qwen-f32", setup),
+        "esbuild.js",
+        `--format=${format}`,
+      );
+      return "/app/esbuild.html";
+    };
+    expect(await refusalAt(bundle())).toContain("set Decider.workerUrl to the dist/worker.js");
+    expect(await refusalAt(bundle("/nowhere.js"))).toContain(`${site.origin}/nowhere.js`);
+    await expectAnswer(bundle("node_modules/decider-wgpu/dist/worker.js"));
+    await expectAnswer(bundle(`${await startCdn()}/dist/worker.js`));
+  },
+);
+
+/** A program for a server, which prints the outcome. */
+const printing = (from) =>
+  `${program(from, join(inject("models"), "qwen-f32"))}
+  outcome().then((result) => console.log(JSON.stringify(result)));`;
+
+test.each(["iife", "cjs", "esm"])(
+  "an esbuild %s bundle for Node names its cure, which works",
+  async (format) => {
+    const out = format === "esm" ? "bundle.mjs" : "bundle.cjs";
+    const run = (...flags) => {
+      esbuild(printing("decider-wgpu"), out, "--platform=node", `--format=${format}`, ...flags);
+      return JSON.parse(execFileSync("node", [out], { cwd: app }));
+    };
+    const { message } = run();
+    expect(message).toContain("esbuild: --external:decider-wgpu");
+    await replay([recorded], TOLERANCE.f32, () => run("--external:decider-wgpu"));
+  },
+);
+
+test("under Deno it answers with the automatic device", async () => {
+  write("deno.mjs", printing("decider-wgpu"));
+  const env = { ...process.env, DENO_DIR: join(app, "deno"), DENO_NO_UPDATE_CHECK: "1" };
+  const deno = join(app, "node_modules/.bin/deno");
+  await replay([recorded], TOLERANCE.f32, () =>
+    JSON.parse(execFileSync(deno, ["run", "--allow-all", "deno.mjs"], { cwd: app, env })),
+  );
 });
 
 test("in a Vite build, under the same policy", async () => {
@@ -162,15 +251,16 @@ test("on a server it imports with or without Node's own entry, and answers on th
   );
 });
 
-test("in Firefox it converts, stores and answers", async () => {
+test("in Firefox it converts, stores and answers, also from another origin", async () => {
   const plain = under("llama", "plain/");
   site.overrides.set(
     "/firefox",
     `<meta charset="utf-8"><script type="module">
     import { Decider } from "/app/node_modules/decider-wgpu/dist/index.js";
+    import { Decider as Foreign } from "${await startCdn()}/dist/index.js";
     async function run() {
       await Decider.load("micro/decider", { hub: "/hub" });
-      const [decider, responses] = [await Decider.load("micro/decider", { hub: "/hub" }), []];
+      const [decider, responses] = [await Foreign.load("micro/decider", { hub: "/hub" }), []];
       for (const { body } of ${JSON.stringify(plain)}) responses.push(await decider.systemOne(body));
       return { responses, stored: await Decider.listCached() };
     }

@@ -1,7 +1,8 @@
 import { errorOf, messageOf, type Failure } from "./errors.js";
-import { host, type WorkerPort } from "./host.js";
+import { host } from "./host.js";
 import { PendingCalls } from "./pending.js";
 import type { Call, FromWorker } from "./protocol.js";
+import type { WorkerPort } from "./spawn.js";
 import type { LoadOptions } from "./types.js";
 
 export const DISPOSED: Failure = { code: "disposed", message: "this Decider was disposed" };

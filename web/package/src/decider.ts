@@ -1,11 +1,13 @@
 import { Connection } from "./connection.js";
 import { invalidField, invalidOption } from "./errors.js";
 import { fetchFrom } from "./fetch.js";
+import { host } from "./host.js";
 import { formOf, readParts, type Form } from "./images.js";
 import type { Asking } from "./protocol.js";
 import { Session } from "./session.js";
-import { settingsOf } from "./settings.js";
+import { resolve, settingsOf } from "./settings.js";
 import { unlessAborted } from "./signals.js";
+import { underOwnNames, type Named } from "./surrogates.js";
 import type * as types from "./types.js";
 import type { Content, Questions, SystemOneRequest, SystemOneResponse } from "./wire.js";
 
@@ -23,6 +25,18 @@ export class Decider {
 
   private constructor(session: Session) {
     this.#session = session;
+  }
+
+  /**
+   * Where a page serves the package's `dist/worker.js`, with the rest of the package's folder around
+   * it. Only a bundler that leaves workers out, such as esbuild, makes this necessary. Node ignores it.
+   */
+  static get workerUrl(): URL | undefined {
+    return host.workerUrl;
+  }
+
+  static set workerUrl(address: string | URL | undefined) {
+    host.workerUrl = address === undefined ? undefined : resolve(address);
   }
 
   /**
@@ -135,15 +149,17 @@ export class Decider {
     return { ...response, latency_ms: Math.round((performance.now() - started) * 100) / 100 };
   }
 
-  async #ask<Result>(
+  async #ask<Result extends Named>(
     type: Asking["type"],
     form: Form | Promise<Form>,
     { signal, priority = 0 }: types.CallOptions,
   ): Promise<Result> {
-    const { body, files } = await form;
+    const { body, files, renamed } = await form;
     if (typeof priority !== "number" || Number.isNaN(priority)) {
       throw invalidOption("priority is not a number");
     }
-    return this.#session.call({ type, body, parts: await readParts(files), priority }, signal);
+    const parts = await readParts(files);
+    const call = this.#session.call<Result>({ type, body, parts, priority }, signal);
+    return renamed?.size ? underOwnNames(renamed, call) : call;
   }
 }

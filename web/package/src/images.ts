@@ -4,6 +4,7 @@ import { errorOf, invalidField, messageOf } from "./errors.js";
 import { encodePng } from "./png.js";
 import type { Parts } from "./protocol.js";
 import { kindOf, serialize } from "./serialize.js";
+import type { Renamed } from "./surrogates.js";
 
 /** More than the engine takes in one request. It keeps a huge file from being read at all. */
 const MAX_PARTS_BYTES = 65 << 20;
@@ -12,21 +13,22 @@ const MAX_PARTS_BYTES = 65 << 20;
 export interface Form {
   body: string;
   files: Map<string, Blob>;
+  renamed?: Renamed;
 }
 
 /** Everything is copied before the first wait, so the caller may draw its next frame at once. */
 export async function formOf(request: object | string): Promise<Form> {
   if (typeof request === "string") return { body: request, files: new Map() };
   const { images } = Object(request) as { images?: unknown };
-  if (!Array.isArray(images)) return { body: serialize(request), files: new Map() };
+  if (!Array.isArray(images)) return { ...serialize(request), files: new Map() };
 
   const isFile = (image: unknown) => !["String", "Object"].includes(kindOf(image));
   const listed = images.map((image: unknown, at) => (isFile(image) ? { part: `${at}` } : image));
-  const body = serialize({ ...request, images: listed });
+  const json = serialize({ ...request, images: listed });
   const named = [...images.entries()].flatMap(([at, image]: [number, unknown]) =>
     isFile(image) ? [fileOf(image).then((file) => [`${at}`, file] as const, refuse(`${at}`))] : [],
   );
-  return { body, files: new Map(await Promise.all(named)) };
+  return { ...json, files: new Map(await Promise.all(named)) };
 }
 
 export async function readParts(files: Form["files"]): Promise<Parts> {

@@ -12,16 +12,26 @@ export * from "./index.js";
 
 const standard = { ...host };
 
-host.spawn = (receive, fail) => {
+const BUNDLED =
+  "its script is missing; if this is a bundle, leave the package out of it " +
+  "(esbuild: --external:decider-wgpu)";
+
+function startWorker(): Worker {
+  // A bundle that is not a module has no `import.meta.url`.
+  if (!import.meta.url) throw new Error(BUNDLED);
   // The parent's flags, such as --input-type, need not suit a worker.
-  const worker = new Worker(new URL("./worker-node.js", import.meta.url), { execArgv: [] });
+  return new Worker(new URL("./worker-node.js", import.meta.url), { execArgv: [] });
+}
+
+host.spawn = (receive, fail) => {
+  const worker = startWorker();
   let lock: string | null = null;
   worker.on("message", (message: FromWorker | LockHeld) => {
     if ("lock" in message) lock = message.lock;
     else receive(message);
   });
-  worker.on("error", (error: Error) => {
-    fail(error.message);
+  worker.on("error", (error: NodeJS.ErrnoException) => {
+    fail(error.code?.endsWith("MODULE_NOT_FOUND") ? `${error.message}: ${BUNDLED}` : error.message);
   });
   worker.on("exit", (code) => {
     // If this fails, the lock goes stale in a few seconds.

@@ -1,15 +1,17 @@
 import { errorOf, messageOf } from "./errors.js";
+import { wellFormed, type Renamed } from "./surrogates.js";
 
 /** TypeSafe's images, and text that holds some. As JSON they are only a name. */
 const ASSETS = ["image", "text-with-assets"].map((name) => Symbol.for(`@typesafe-ai/sdk/${name}`));
 
 /**
  * `JSON.stringify`, but a `Map` becomes an object with its keys in order, a `BigInt` keeps its
- * digits, and what JSON would drop without a word, such as a `Set` or a `Blob`, is refused.
+ * digits, and what JSON would drop without a word, such as a `Set` or a `Blob`, is refused. Half
+ * a surrogate pair becomes U+FFFD.
  */
-export function serialize(request: unknown): string {
+export function serialize(request: unknown): { body: string; renamed: Renamed } {
   try {
-    return write(request, new Set());
+    return wellFormed(write(request, new Set()));
   } catch (cause) {
     const message = `the request cannot be written as JSON: ${messageOf(cause)}`;
     throw errorOf({ code: "invalid_request", message }, { cause });

@@ -33,7 +33,7 @@ function sourceOf(model: string | URL, options: LoadOptions): Source {
   return { kind: "folder", url: url.href };
 }
 
-function resolve(address: string | URL): URL {
+export function resolve(address: string | URL): URL {
   try {
     if (address instanceof URL || (typeof address === "string" && address)) {
       return host.resolve(address);

@@ -1,4 +1,4 @@
-/** Two things that the engine cannot get from wgpu. They change WebGPU in this worker alone. */
+/** What the engine cannot get from wgpu. These changes to WebGPU hold in this worker alone. */
 
 const TIMESTAMPS = "timestamp-query";
 
@@ -9,6 +9,9 @@ const TIMESTAMPS = "timestamp-query";
 export function watchAdapters(onLost: (reason: string) => void): void {
   const gpu = (globalThis.navigator as Partial<Navigator> | undefined)?.gpu;
   if (!gpu) return;
+  // wgpu panics unless a class in the global scope shows it to be a window's or a web worker's.
+  // Deno's `worker_threads` have WebGPU and neither class. wgpu only asks whether the name exists.
+  if (!("WorkerGlobalScope" in globalThis)) Object.assign(globalThis, { WorkerGlobalScope: {} });
   const requestAdapter = gpu.requestAdapter.bind(gpu);
   gpu.requestAdapter = async (options) => {
     const adapter = await requestAdapter(options);

@@ -1,0 +1,125 @@
+/** Starting the worker from a page: beside the package, on another origin, or where the user says. */
+
+import type { FromWorker, ToWorker } from "./protocol.js";
+
+const CURE =
+  "if a bundler left the worker out, as esbuild does, serve a copy of the package's folder and " +
+  "set Decider.workerUrl to the dist/worker.js in it";
+
+export interface WorkerPort {
+  post(message: ToWorker): void;
+  /** Whether the worker should keep the process alive. */
+  setBusy(busy: boolean): void;
+  terminate(): void;
+}
+
+/** Without `workerUrl`, the worker is the one that lies beside this module or was bundled with it. */
+export function spawnWorker(
+  receive: (message: FromWorker) => void,
+  fail: (reason: string) => void,
+  workerUrl: URL | undefined,
+): WorkerPort {
+  // A bundler may have a way of its own to reach another origin, so its worker is tried first.
+  let fallback = workerUrl ? undefined : foreignScript();
+  /** What the first worker was sent, for as long as the fallback may have to take its place. */
+  const unanswered: ToWorker[] = [];
+  let worker: Worker;
+
+  function adopt(started: Worker): Worker {
+    started.onmessage = ({ data }: MessageEvent<FromWorker>) => {
+      fallback = undefined;
+      unanswered.length = 0;
+      receive(data);
+    };
+    started.onerror = (event) => {
+      event.preventDefault();
+      // An event without a message means that the script never ran.
+      if (event.message) fail(event.message);
+      else if (fallback) fallBack(fallback);
+      else fail(unloadable(workerUrl));
+    };
+    return started;
+  }
+
+  function fallBack(script: URL): void {
+    fallback = undefined;
+    try {
+      worker = adopt(workerAt(script));
+      for (const message of unanswered.splice(0)) worker.postMessage(message);
+    } catch {
+      fail(unloadable(script));
+    }
+  }
+
+  try {
+    worker = adopt(workerUrl ? workerAt(workerUrl) : bundledWorker());
+  } catch (cause) {
+    // Some browsers refuse a script of another origin here, and others by an error event.
+    const script = fallback;
+    fallback = undefined;
+    if (!script) throw cause;
+    worker = adopt(workerAt(script));
+  }
+  return {
+    post(message) {
+      if (fallback) unanswered.push(message);
+      worker.postMessage(message);
+    },
+    setBusy: () => undefined,
+    terminate() {
+      fallback = undefined;
+      worker.terminate();
+    },
+  };
+}
+
+function bundledWorker(): Worker {
+  try {
+    // Bundlers recognise exactly this expression.
+    return new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
+  } catch (cause) {
+    // A bundle that is not a module has no `import.meta.url`.
+    if (!(cause instanceof TypeError)) throw cause;
+    throw new Error(`its script has no address (${cause.message}); ${CURE}`, { cause });
+  }
+}
+
+/** The worker's script, if the package was imported from another origin, such as a CDN. */
+function foreignScript(): URL | undefined {
+  try {
+    // The comments keep bundlers from copying the script once more, as an asset.
+    const url = new URL(
+      /* webpackIgnore: true */ /* @vite-ignore */ "./worker.js",
+      import.meta.url,
+    );
+    return isForeign(url) ? url : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function isForeign({ protocol, origin }: URL): boolean {
+  return /^https?:$/.test(protocol) && origin !== globalThis.origin;
+}
+
+/** A worker's script must be of the page's origin. A blob is, and it may import from any other. */
+function workerAt(script: URL): Worker {
+  if (!isForeign(script)) return new Worker(script, { type: "module" });
+  const source = `import ${JSON.stringify(script.href)};`;
+  const blob = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
+  const worker = new Worker(blob, { type: "module" });
+  const release = () => {
+    URL.revokeObjectURL(blob);
+  };
+  for (const event of ["message", "error"]) worker.addEventListener(event, release, { once: true });
+  return worker;
+}
+
+function unloadable(workerUrl: URL | undefined): string {
+  const script = workerUrl ?? foreignScript();
+  const reason = `its script${script ? `, ${script.href},` : ""} could not be loaded`;
+  if (script && isForeign(script)) {
+    return `${reason}; from another origin it needs CORS, and a policy that allows blob: workers`;
+  }
+  return workerUrl ? `${reason}; check Decider.workerUrl` : `${reason}; ${CURE}`;
+}
