@@ -23,8 +23,12 @@ impl<'a> View<'a> {
     }
 }
 
+/// Whether a slice of `length` holds the matrix, with no two rows overlapping. Unsafe code relies on
+/// this, so no step may wrap around. `gemm` takes strides as signed, and may step once past the
+/// last row in bytes, so that offset must fit an `isize` too.
 fn fits(length: usize, [rows, columns]: [usize; 2], stride: usize) -> bool {
-    rows > 0 && columns <= stride && (rows - 1) * stride + columns <= length
+    let span = rows.checked_mul(stride).filter(|&span| span <= isize::MAX as usize / 4);
+    rows > 0 && columns <= stride && span.is_some_and(|span| span - stride + columns <= length)
 }
 
 /// `out = left · right`, or `out += left · right`. The rows of `out` begin `stride` apart.

@@ -2,6 +2,7 @@
 //! Without a GPU adapter these tests fail.
 
 mod attention;
+mod bounds;
 mod delta_net;
 mod experts;
 mod faults;

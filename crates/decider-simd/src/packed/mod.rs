@@ -93,8 +93,12 @@ pub struct Weights<'a> {
 
 impl<'a> Weights<'a> {
     /// `bytes` holds the values in two's complement, then an f16 scale for each block.
+    ///
+    /// # Panics
+    /// If `bytes` is too short for the values of that shape.
     pub fn new(bytes: &'a [u8], bits: Bits, [rows, columns]: [usize; 2]) -> Self {
-        let (values, scales) = bytes.split_at(rows * columns / 8 * bits as usize);
+        // A count that saturates is far beyond any slice, where one that wraps around might not be.
+        let (values, scales) = bytes.split_at(rows.saturating_mul(columns) / 8 * bits as usize);
         Self {
             values: values.as_chunks().0,
             scales: scales.as_chunks().0,

@@ -86,3 +86,10 @@ fn the_instruction_set_is_the_one_that_the_caller_expects() {
         Err(_) => assert!(["avx2", "neon-dotprod", "portable"].contains(&detected)),
     }
 }
+
+#[test]
+#[should_panic(expected = "mid > len")]
+fn a_shape_that_wraps_around_does_not_fit_its_bytes() {
+    // Modulo the size of a usize, this is one block.
+    Weights::new(&pack(&[1; BLOCK], Bits::Four), Bits::Four, [usize::MAX / BLOCK + 2, BLOCK]);
+}
