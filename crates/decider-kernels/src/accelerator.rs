@@ -1,13 +1,10 @@
-//! An open device, and the guard that turns its faults into errors.
-
-use std::sync::{Arc, OnceLock};
+//! An open device: the CPU or a GPU.
 
 use burn::tensor::{Device, Tensor};
-use burn_wgpu::{MemoryConfiguration, WgpuSetup};
 
-use crate::adapter::{self, DeviceInfo};
 use crate::context::{Context, Mode};
-use crate::{Activity, DeviceError, KernelTime, gpu};
+use crate::driver::{self, Gpu};
+use crate::{Activity, DeviceError, DeviceInfo, KernelTime, activity};
 
 /// Which device the user asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, serde::Deserialize)]
@@ -28,21 +25,24 @@ pub struct Accelerator {
     device: Device,
     info: DeviceInfo,
     context: Context,
-    wgpu: Option<wgpu::Device>,
-    /// The first error that the GPU reported. After one, reads may succeed with wrong data.
-    fault: Arc<OnceLock<String>>,
+}
+
+impl DeviceInfo {
+    /// Every GPU adapter, the preferred one first. A build without the `gpu` feature finds none.
+    pub async fn gpus() -> Vec<Self> {
+        driver::all_gpus().await
+    }
+
+    /// The device that [`DeviceChoice::Auto`] tries first.
+    pub async fn automatic() -> Self {
+        driver::preferred_gpu().await.filter(|gpu| !gpu.software).unwrap_or_else(Self::cpu)
+    }
 }
 
 impl Accelerator {
     /// The CPU kernels.
     pub fn cpu() -> Self {
-        Self {
-            device: Device::flex(),
-            info: DeviceInfo::cpu(),
-            context: Context::default(),
-            wgpu: None,
-            fault: Arc::default(),
-        }
+        Self { device: Device::flex(), info: DeviceInfo::cpu(), context: Context::default() }
     }
 
     /// Opens the device that `choice` stands for. `Auto` fails only if a hardware GPU is there
@@ -54,72 +54,17 @@ impl Accelerator {
     /// Like [`open`](Self::open), but a GPU takes tensors of up to `tensor_bytes` as far as its
     /// adapter allows, where that is beyond WebGPU's default.
     pub async fn open_for(choice: DeviceChoice, tensor_bytes: u64) -> Result<Self, DeviceError> {
-        if choice == DeviceChoice::Cpu {
-            return Ok(Self::cpu());
-        }
-        let instance = adapter::instance();
-        match (choice, adapter::preferred(&instance).await) {
-            (DeviceChoice::Gpu, adapter) => Self::gpu(instance, adapter?, tensor_bytes).await,
-            (_, Ok(adapter)) if !DeviceInfo::of(&adapter).software => {
-                Self::gpu(instance, adapter, tensor_bytes).await
-            }
-            _ => Ok(Self::cpu()),
-        }
-    }
-
-    async fn gpu(
-        instance: wgpu::Instance,
-        adapter: wgpu::Adapter,
-        tensor_bytes: u64,
-    ) -> Result<Self, DeviceError> {
-        let info = DeviceInfo::of(&adapter);
-        let unavailable = |reason: &dyn std::fmt::Display| {
-            DeviceError::Unavailable(format!("{}: {reason}", info.name))
+        let opened = match choice {
+            DeviceChoice::Auto => Gpu::open_hardware(tensor_bytes).await?,
+            DeviceChoice::Gpu => Some(Gpu::open(tensor_bytes).await?),
+            DeviceChoice::Cpu => None,
         };
-        // No kernel needs timestamps, but in a browser CubeCL panics on an adapter without them.
-        // The npm package's worker shows every adapter as having them.
-        if cfg!(target_arch = "wasm32")
-            && !adapter.features().contains(wgpu::Features::TIMESTAMP_QUERY)
-        {
-            return Err(unavailable(&"it lacks timestamp-query"));
-        }
-        // WebGPU's defaults unless the model needs more, so that what runs on one adapter runs on all.
-        let (mut limits, most) = (wgpu::Limits::default(), adapter.limits());
-        // A power of two, which every alignment divides, and one that byte offsets in 32 bits reach.
-        let allowed = most.max_storage_buffer_binding_size.min(most.max_buffer_size).min(1 << 31);
-        let wanted = tensor_bytes.next_power_of_two().min(1 << allowed.max(1).ilog2());
-        limits.max_storage_buffer_binding_size = limits.max_storage_buffer_binding_size.max(wanted);
-        limits.max_buffer_size = limits.max_buffer_size.max(wanted);
-        let descriptor = wgpu::DeviceDescriptor {
-            required_features: adapter.features() & wgpu::Features::TIMESTAMP_QUERY,
-            required_limits: limits,
-            memory_hints: wgpu::MemoryHints::MemoryUsage,
-            ..Default::default()
+        let on_gpu = |(gpu, device, info): (_, _, DeviceInfo)| Self {
+            context: Context::on_gpu(gpu, info.shader_f16),
+            device,
+            info,
         };
-        let (wgpu, queue) =
-            adapter.request_device(&descriptor).await.map_err(|error| unavailable(&error))?;
-        let backend = adapter.get_info().backend;
-        let device = Device::wgpu_options()
-            .setup(WgpuSetup {
-                instance,
-                adapter,
-                device: wgpu.clone(),
-                queue: queue.clone(),
-                backend,
-            })
-            // One buffer per tensor, which lets kernels bind their inputs as read-only.
-            .memory_config(MemoryConfiguration::ExclusivePages)
-            .init()
-            .map_err(|error| unavailable(&error))?;
-
-        // This replaces CubeCL's handler, which panics.
-        let fault: Arc<OnceLock<String>> = Arc::default();
-        let sink = Arc::clone(&fault);
-        wgpu.on_uncaptured_error(Arc::new(move |error| drop(sink.set(error.to_string()))));
-        let recorder = gpu::Recorder::new(&device, wgpu.clone(), queue)
-            .ok_or_else(|| unavailable(&"burn did not open it"))?;
-        let context = Context::gpu(recorder, info.shader_f16);
-        Ok(Self { device, info, context, wgpu: Some(wgpu), fault })
+        Ok(opened.map_or_else(Self::cpu, on_gpu))
     }
 
     /// The same device with matrix tiles in f32, as on an adapter without `shader-f16`.
@@ -149,9 +94,8 @@ impl Accelerator {
 
     /// Gives all of a GPU's memory back at once. Everything asked of it afterwards fails.
     pub fn destroy(&self) {
-        if let Some(device) = &self.wgpu {
-            let _ = self.fault.set("it was destroyed".to_owned());
-            device.destroy();
+        if let Some(gpu) = self.gpu() {
+            gpu.destroy();
         }
     }
 
@@ -162,17 +106,17 @@ impl Accelerator {
 
     /// The most bytes that one tensor may have on a GPU. On the CPU, `None`.
     pub fn max_tensor_bytes(&self) -> Option<u64> {
-        self.wgpu.as_ref().map(|device| device.limits().max_storage_buffer_binding_size)
+        self.gpu().map(Gpu::max_tensor_bytes)
     }
 
     /// The GPU's counters. On the CPU they stay at zero.
     pub fn activity(&self) -> Activity {
-        self.context.activity()
+        self.gpu().map(Gpu::activity).unwrap_or_default()
     }
 
     /// Bytes of the GPU's buffers, in use or kept for reuse. On the CPU, `None`.
     pub fn gpu_bytes(&self) -> Option<u64> {
-        self.wgpu.as_ref().map(|_| self.context.recorder().reserved_bytes())
+        self.gpu().map(Gpu::reserved_bytes)
     }
 
     /// Times every kernel from now until [`finish_profile`](Self::finish_profile).
@@ -182,7 +126,11 @@ impl Accelerator {
 
     /// The kernels that ran, slowest first. A GPU without timestamps gives none.
     pub async fn finish_profile(&self) -> Result<Vec<KernelTime>, DeviceError> {
-        self.context.finish_profile().await.map_err(DeviceError::Failed)
+        self.context.finish_profile().await.map(activity::profile).map_err(DeviceError::Failed)
+    }
+
+    fn gpu(&self) -> Option<&Gpu> {
+        self.context.gpu.as_deref()
     }
 
     pub(crate) fn context(&self) -> &Context {
@@ -190,22 +138,17 @@ impl Accelerator {
     }
 
     /// Issues `work` and waits for it. Returns the values of the tensor that it gives, if any, and
-    /// fails if the device reported any error.
+    /// fails if the device reported any error. Dropping the future leaves the device usable.
     pub async fn compute(
         &self,
         work: impl FnOnce() -> Option<Tensor<2>> + Send,
     ) -> Result<Vec<f32>, DeviceError> {
-        let (output, errors) = self.watch(work);
-        let Some(output) = output else {
-            return self.settle(errors).await.map(|()| Vec::new());
+        let data = match self.gpu() {
+            Some(gpu) => gpu.compute(work).await?,
+            None => on_cpu(work).map(Tensor::into_data),
         };
-        self.context.count_wait();
-        // The tensor lives until the read ends, or another thread could be given its buffer.
-        let data = output.to_data_async().await;
-        self.verdict(errors.await.or(data.as_ref().err().map(ToString::to_string)))?;
-        data.ok()
-            .and_then(|data| data.try_to_vec().ok())
-            .ok_or_else(|| DeviceError::Failed("unreadable output".to_owned()))
+        let Some(data) = data else { return Ok(Vec::new()) };
+        data.try_to_vec().map_err(|_| DeviceError::Failed("unreadable output".to_owned()))
     }
 
     /// Like [`compute`](Self::compute), for work with nothing to read back, such as an upload.
@@ -213,70 +156,17 @@ impl Accelerator {
         &self,
         work: impl FnOnce() -> T + Send,
     ) -> Result<T, DeviceError> {
-        let (output, errors) = self.watch(work);
-        self.settle(errors).await.map(|()| output)
-    }
-
-    async fn settle(
-        &self,
-        errors: impl Future<Output = Option<String>>,
-    ) -> Result<(), DeviceError> {
-        self.context.count_wait();
-        let finished = gpu::finish(&self.device).await;
-        self.verdict(errors.await.or(finished.err()))
-    }
-
-    /// Runs `work` and hands everything that it issued to the device.
-    fn submit<T>(&self, work: impl FnOnce() -> T) -> (T, Option<String>) {
-        if self.wgpu.is_none() {
-            return (work(), None);
-        }
-        let started = web_time::Instant::now();
-        let output = work();
-        let mut recorder = self.context.recorder();
-        recorder.submit();
-        recorder.activity.host_time += started.elapsed();
-        (output, recorder.fault())
-    }
-
-    fn verdict(&self, error: Option<String>) -> Result<(), DeviceError> {
-        match error {
-            Some(error) => Err(DeviceError::Failed(self.fault.get_or_init(|| error).clone())),
-            None => {
-                self.fault.get().map_or(Ok(()), |fault| Err(DeviceError::Failed(fault.clone())))
-            }
+        match self.gpu() {
+            Some(gpu) => gpu.complete(work).await,
+            None => Ok(on_cpu(work)),
         }
     }
+}
 
-    /// Natively an error reaches the handler before the read that follows it ends.
+/// Runs `work` inside the thread pool, from where each CPU kernel finds the workers awake.
+fn on_cpu<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     #[cfg(not(target_arch = "wasm32"))]
-    fn watch<T: Send>(
-        &self,
-        work: impl FnOnce() -> T + Send,
-    ) -> (T, impl Future<Output = Option<String>>) {
-        let (output, error) = match self.wgpu {
-            // From inside the thread pool, each CPU kernel finds the workers awake.
-            None => rayon::scope(|_| self.submit(work)),
-            Some(_) => self.submit(work),
-        };
-        (output, std::future::ready(error))
-    }
-
-    /// A browser may call the handler only after the read, so scopes collect the errors.
+    return rayon::scope(|_| work());
     #[cfg(target_arch = "wasm32")]
-    fn watch<T>(&self, work: impl FnOnce() -> T) -> (T, impl Future<Output = Option<String>>) {
-        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
-        let open = |device: &wgpu::Device| {
-            [Internal, OutOfMemory, Validation].map(|kind| device.push_error_scope(kind))
-        };
-        let scopes: Vec<_> = self.wgpu.iter().flat_map(open).collect();
-        let (output, mut first) = self.submit(work);
-        let pending: Vec<_> = scopes.into_iter().rev().map(wgpu::ErrorScopeGuard::pop).collect();
-        (output, async move {
-            for error in pending {
-                first = first.or(error.await.map(|error| error.to_string()));
-            }
-            first
-        })
-    }
+    work()
 }

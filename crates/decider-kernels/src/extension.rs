@@ -7,7 +7,7 @@ use burn::tensor::{DType, Tensor};
 use crate::context::Context;
 use crate::{
     Accelerator, Activation, AttentionCore, BranchNorm, DeltaNetCore, Experts, LayerNorm, Layout,
-    Matrix, Ops, Pointwise, RmsNorm, Rows, gpu,
+    Matrix, Ops, Pointwise, RmsNorm, Rows, driver,
 };
 
 pub(crate) const ON_ANOTHER_DEVICE: &str = "weights and activations are on the same device";
@@ -28,7 +28,7 @@ impl Epilogue {
 }
 
 /// [`Ops`] on backend primitives. `on` carries the device's abilities and counters.
-#[backend_extension(Cube, Flex)]
+#[backend_extension(Cube: cfg(feature = "gpu"), Flex)]
 pub(crate) trait Kernels: Backend {
     fn rms_norm(x: FloatTensor<Self>, norm: &RmsNorm, on: &Context) -> FloatTensor<Self>;
 
@@ -170,7 +170,7 @@ impl Ops for Accelerator {
 
     fn pool(&self, old: Option<Tensor<2>>, shape: [usize; 2]) -> Tensor<2> {
         let device = self.device();
-        let pool = gpu::long_lived(device, || Tensor::<2>::empty(shape, (device, DType::F32)));
+        let pool = driver::long_lived(device, || Tensor::<2>::empty(shape, (device, DType::F32)));
         let Some(old) = old else { return pool };
         let op = |on| Dispatch::copy_rows(old.into_dispatch(), pool.into_dispatch(), on);
         Tensor::from_dispatch(self.context().run("copy_rows", op))

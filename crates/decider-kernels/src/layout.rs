@@ -4,7 +4,7 @@ use std::sync::OnceLock;
 
 use decider_core::plan::Pass;
 
-use crate::gpu;
+use crate::driver::Tables;
 
 /// Rotary position embedding over the first `dim` columns of a head, paired half with half.
 #[derive(Debug, Clone, PartialEq)]
@@ -41,6 +41,23 @@ impl Rotary {
         let along = |axis: usize| half.iter().map(move |&(frequency, _)| (frequency, axis));
         Self { pairs: along(1).chain(along(2)).collect() }
     }
+
+    /// How far each pair turns for tokens at these `positions`.
+    pub fn rotation(&self, positions: impl Iterator<Item = [u32; 3]>) -> Rotation {
+        let mut values = Vec::new();
+        for at in positions {
+            let angles = self.pairs.iter().map(|&(frequency, axis)| at[axis] as f32 * frequency);
+            values.extend(angles.clone().map(f32::cos).chain(angles.map(f32::sin)));
+        }
+        Rotation { dim: 2 * self.pairs.len(), values }
+    }
+}
+
+/// The cosines and sines of a pass's tokens, which are the costly part of a [`Layout`].
+#[derive(Debug, Clone, PartialEq)]
+pub struct Rotation {
+    dim: usize,
+    values: Vec<f32>,
 }
 
 /// Which rows of a pass an operation must produce.
@@ -60,7 +77,8 @@ pub struct Layout<'a> {
     /// `[tokens, rotary_dim]`: cosines, then sines. GPUs promise little accuracy for large angles.
     pub(crate) rotation: Vec<f32>,
     /// Uploaded by the first GPU kernel that needs them.
-    pub(crate) tables: OnceLock<gpu::Tables>,
+    #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
+    pub(crate) tables: OnceLock<Tables>,
 }
 
 impl<'a> Layout<'a> {
@@ -71,13 +89,12 @@ impl<'a> Layout<'a> {
 
     /// The same with each token at the given position.
     pub fn at(pass: &'a Pass, rotary: &Rotary, positions: impl Iterator<Item = [u32; 3]>) -> Self {
-        let rotary_dim = 2 * rotary.pairs.len();
-        let mut rotation = Vec::with_capacity(pass.tokens.len() * rotary_dim);
-        for at in positions {
-            let angles = rotary.pairs.iter().map(|&(frequency, axis)| at[axis] as f32 * frequency);
-            rotation.extend(angles.clone().map(f32::cos).chain(angles.map(f32::sin)));
-        }
-        Self { pass, rotary_dim, rotation, tables: OnceLock::new() }
+        Self::rotated(pass, rotary.rotation(positions))
+    }
+
+    /// The layout of `pass`, whose tokens `rotation` was computed for.
+    pub fn rotated(pass: &'a Pass, rotation: Rotation) -> Self {
+        Self { pass, rotary_dim: rotation.dim, rotation: rotation.values, tables: OnceLock::new() }
     }
 
     /// Whether the readout needs any row of this pass.

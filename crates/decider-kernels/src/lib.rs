@@ -3,29 +3,39 @@
 //! [`Ops`] lists them. An [`Accelerator`] runs each as a WGSL kernel on wgpu or as a SIMD kernel
 //! on Flex, reading quantized weights as they are packed. [`Plain`] is their twin in ordinary burn
 //! tensor operations, which says what each must compute.
+//!
+//! The cargo feature `gpu`, which is on by default, brings in wgpu and CubeCL's compiler and
+//! runtime. Without it every item is still there, and no GPU is ever found.
 
 mod accelerator;
-mod adapter;
+mod activity;
 mod context;
 mod cpu;
 pub mod dense;
+#[cfg_attr(not(feature = "gpu"), path = "driver/absent.rs")]
+mod driver;
 mod error;
 mod extension;
 mod format;
+#[cfg(feature = "gpu")]
 mod gpu;
+pub mod host;
+mod info;
 mod layout;
 mod ops;
 mod plain;
 mod pointwise;
+#[cfg(feature = "gpu")]
+mod shader;
 mod weights;
 
 pub use accelerator::{Accelerator, DeviceChoice};
-pub use adapter::{DeviceInfo, DeviceKind};
-pub use context::{Activity, KernelTime};
+pub use activity::{Activity, KernelTime};
 pub use decider_simd::BLOCK;
 pub use error::DeviceError;
 pub use format::{Format, NotFinite};
-pub use layout::{Layout, Rotary, Rows};
+pub use info::{DeviceInfo, DeviceKind};
+pub use layout::{Layout, Rotary, Rotation, Rows};
 pub use ops::Ops;
 pub use plain::Plain;
 pub use pointwise::{Activation, Operand, Pointwise};

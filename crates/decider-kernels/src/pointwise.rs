@@ -3,7 +3,7 @@
 use burn::module::Param;
 use burn::tensor::Tensor;
 
-/// A nonlinearity. The numbers are those of `wgsl/common.wgsl`.
+/// A nonlinearity. The numbers are those of `shader/wgsl/common.wgsl`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum Activation {
     /// `x`.

@@ -4,7 +4,7 @@ use burn::module::{Module, Param, ParamId};
 use burn::tensor::{Bytes, DType, Device, Int, Tensor, TensorData};
 use decider_core::plan::CONV_HISTORY;
 
-use crate::{BLOCK, Format, gpu};
+use crate::{BLOCK, Format, driver};
 
 /// A float parameter of `shape`, placed on `device` for as long as it lives.
 pub fn parameter<const D: usize>(
@@ -13,7 +13,7 @@ pub fn parameter<const D: usize>(
     device: &Device,
 ) -> Param<Tensor<D>> {
     let data = TensorData::new(values, shape);
-    let tensor = gpu::long_lived(device, || Tensor::from_data(data, (device, DType::F32)));
+    let tensor = driver::long_lived(device, || Tensor::from_data(data, (device, DType::F32)));
     Param::initialized(ParamId::new(), tensor)
 }
 
@@ -45,7 +45,10 @@ impl MatrixPart {
         [rows, columns]: [usize; 2],
         device: &Device,
     ) -> Self {
-        assert!(columns.is_multiple_of(BLOCK) && bytes.len() == format.bytes(rows * columns));
+        assert!(columns.is_multiple_of(BLOCK));
+        // In 128 bits, where no shape wraps around to the length of `bytes`.
+        let blocks = rows as u128 * (columns / BLOCK) as u128;
+        assert_eq!(blocks.checked_mul(format.bytes(BLOCK) as u128), Some(bytes.len() as u128));
         if bytemuck::try_cast_slice::<u8, i32>(&bytes).is_err() {
             let mut words = vec![0_i32; bytes.len().div_ceil(4)];
             bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(&bytes);
@@ -53,7 +56,7 @@ impl MatrixPart {
         }
         let shape = [bytes.len() / 4];
         let data = TensorData::from_bytes(bytes, shape, DType::I32);
-        let words = gpu::long_lived(device, || Tensor::from_data(data, (device, DType::I32)));
+        let words = driver::long_lived(device, || Tensor::from_data(data, (device, DType::I32)));
         Self { words: Param::initialized(ParamId::new(), words), format, rows, columns }
     }
 
@@ -72,6 +75,17 @@ impl Matrix {
     /// The width of the output.
     pub fn rows(&self) -> usize {
         self.parts.iter().map(|part| part.rows).sum()
+    }
+
+    /// How many weights it has.
+    pub fn weights(&self) -> u64 {
+        self.parts.iter().map(|part| part.rows as u64 * part.columns as u64).sum()
+    }
+
+    /// Whether all of it is quantized. The CPU kernels then give a token the same bits whichever
+    /// tokens share its product. In f32, the order of the sums depends on the product's shape.
+    pub fn is_quantized(&self) -> bool {
+        self.parts.iter().all(|part| part.format != Format::F32)
     }
 
     /// Each part after its first row.

@@ -1,81 +1,28 @@
 //! Finding and describing GPUs.
 
-use serde::Serialize;
+use crate::{DeviceError, DeviceInfo, DeviceKind};
 
-use crate::DeviceError;
-
-/// Which kernels run.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum DeviceKind {
-    /// WGSL kernels through wgpu.
-    Gpu,
-    /// SIMD kernels on the processor.
-    Cpu,
+/// Every GPU adapter, the preferred one first.
+pub(crate) async fn all_gpus() -> Vec<DeviceInfo> {
+    adapters(&instance()).await.iter().map(describe).collect()
 }
 
-/// A device, for people to read.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct DeviceInfo {
-    /// Which kernels run on it.
-    pub kind: DeviceKind,
-    /// The adapter's name, or the CPU's thread count.
-    pub name: String,
-    /// The graphics API, or the CPU's instruction set.
-    pub backend: String,
-    /// Whether the GPU is emulated on the processor.
-    pub software: bool,
-    /// Whether the GPU's shaders have 16-bit floats.
-    pub shader_f16: bool,
-    /// The bytes of a graphics card's own memory, where its driver tells.
-    #[serde(skip)]
-    pub memory_bytes: Option<u64>,
+/// The adapter that would be opened.
+pub(crate) async fn preferred_gpu() -> Option<DeviceInfo> {
+    preferred(&instance()).await.ok().as_ref().map(describe)
 }
 
-impl std::fmt::Display for DeviceKind {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.pad(if *self == Self::Gpu { "gpu" } else { "cpu" })
-    }
-}
-
-impl DeviceInfo {
-    /// The CPU kernels on this machine.
-    pub fn cpu() -> Self {
-        let threads = decider_simd::parallel::threads();
-        Self {
-            kind: DeviceKind::Cpu,
-            name: format!("CPU, {threads} thread{}", if threads == 1 { "" } else { "s" }),
-            backend: decider_simd::InstructionSet::detect().name().to_owned(),
-            software: false,
-            shader_f16: false,
-            memory_bytes: None,
-        }
-    }
-
-    /// Every GPU adapter, the preferred one first.
-    pub async fn gpus() -> Vec<Self> {
-        adapters(&instance()).await.iter().map(Self::of).collect()
-    }
-
-    /// The device that [`DeviceChoice::Auto`](crate::DeviceChoice::Auto) tries first.
-    pub async fn automatic() -> Self {
-        let gpu = preferred(&instance()).await.ok().map(|adapter| Self::of(&adapter));
-        gpu.filter(|gpu| !gpu.software).unwrap_or_else(Self::cpu)
-    }
-
-    pub(crate) fn of(adapter: &wgpu::Adapter) -> Self {
-        let info = adapter.get_info();
-        Self {
-            kind: DeviceKind::Gpu,
-            // Browsers may withhold the name.
-            name: if info.name.is_empty() { "WebGPU adapter".to_owned() } else { info.name },
-            backend: info.backend.to_string(),
-            software: info.device_type == wgpu::DeviceType::Cpu,
-            shader_f16: adapter.features().contains(wgpu::Features::SHADER_F16),
-            memory_bytes: own_memory(adapter)
-                .filter(|_| info.device_type == wgpu::DeviceType::DiscreteGpu),
-        }
+pub(super) fn describe(adapter: &wgpu::Adapter) -> DeviceInfo {
+    let info = adapter.get_info();
+    DeviceInfo {
+        kind: DeviceKind::Gpu,
+        // Browsers may withhold the name.
+        name: if info.name.is_empty() { "WebGPU adapter".to_owned() } else { info.name },
+        backend: info.backend.to_string(),
+        software: info.device_type == wgpu::DeviceType::Cpu,
+        shader_f16: adapter.features().contains(wgpu::Features::SHADER_F16),
+        memory_bytes: own_memory(adapter)
+            .filter(|_| info.device_type == wgpu::DeviceType::DiscreteGpu),
     }
 }
 
@@ -99,7 +46,7 @@ fn own_memory(_: &wgpu::Adapter) -> Option<u64> {
 }
 
 /// OpenGL is left out: wgpu would fall back to it in silence, and it lacks WebGPU's guarantees.
-pub(crate) fn instance() -> wgpu::Instance {
+pub(super) fn instance() -> wgpu::Instance {
     wgpu::Instance::new(wgpu::InstanceDescriptor {
         backends: wgpu::Backends::from_env().unwrap_or(wgpu::Backends::all())
             & wgpu::Backends::PRIMARY,
@@ -108,7 +55,7 @@ pub(crate) fn instance() -> wgpu::Instance {
 }
 
 /// The best adapter, or the first whose name holds `WGPU_ADAPTER_NAME`.
-pub(crate) async fn preferred(instance: &wgpu::Instance) -> Result<wgpu::Adapter, DeviceError> {
+pub(super) async fn preferred(instance: &wgpu::Instance) -> Result<wgpu::Adapter, DeviceError> {
     let wanted = std::env::var("WGPU_ADAPTER_NAME").unwrap_or_default();
     let named = |adapter: &wgpu::Adapter| {
         adapter.get_info().name.to_lowercase().contains(&wanted.to_lowercase())

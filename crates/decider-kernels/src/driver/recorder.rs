@@ -6,23 +6,21 @@
 
 use std::collections::HashMap;
 
-use burn::backend::DispatchDevice;
-use burn::tensor::Device;
 use cubecl::MemoryScope;
 use cubecl::client::Client;
 use cubecl::server::Handle;
 
-use super::Shader;
 use super::buffers::{BufferId, Buffers, Role};
 use super::timer::Timer;
 use crate::Activity;
+use crate::shader::Shader;
 
 /// WebGPU's default limit of storage buffers in a shader.
-pub(super) const MAX_BUFFERS: usize = 8;
+pub(crate) const MAX_BUFFERS: usize = 8;
 /// Dispatches that may wait, each with its own slot of the uniform buffer.
 pub(super) const MAX_PENDING: usize = 512;
-/// Words from one slot to the next: WebGPU's default alignment.
-const SLOT_WORDS: usize = 64;
+/// Bytes from one slot to the next: WebGPU's default alignment.
+const SLOT_BYTES: usize = 256;
 /// Workgroups in one submission: about 120 tokens through the 2B model. Drivers end a submission
 /// that takes seconds.
 const SUBMISSION: u64 = 150_000;
@@ -51,7 +49,7 @@ pub(crate) struct Recorder {
     pipelines: HashMap<Shader, wgpu::ComputePipeline>,
     bind_groups: HashMap<Bindings, wgpu::BindGroup>,
     pending: Vec<Dispatch>,
-    uniforms: Vec<u32>,
+    uniforms: Vec<u8>,
     uniform_buffer: wgpu::Buffer,
     timer: Option<Timer>,
     fault: Option<String>,
@@ -64,21 +62,20 @@ impl std::fmt::Debug for Recorder {
 }
 
 impl Recorder {
-    /// `burn` was set up on `device` and `queue`.
-    pub fn new(burn: &Device, device: wgpu::Device, queue: wgpu::Queue) -> Option<Self> {
-        let DispatchDevice::Cube(cube) = burn.as_dispatch() else { return None };
+    /// `client` was set up on `device` and `queue`.
+    pub(super) fn new(client: Client, device: wgpu::Device, queue: wgpu::Queue) -> Self {
         let uniform_buffer = device.create_buffer(&wgpu::BufferDescriptor {
             label: Some("uniforms"),
-            size: (MAX_PENDING * SLOT_WORDS * 4) as u64,
+            size: (MAX_PENDING * SLOT_BYTES) as u64,
             usage: wgpu::BufferUsages::UNIFORM | wgpu::BufferUsages::COPY_DST,
             mapped_at_creation: false,
         });
-        Some(Self {
+        Self {
             activity: Activity::default(),
-            client: cube.client(),
+            client: client.clone(),
             device,
             queue,
-            buffers: Buffers::new(cube.client()),
+            buffers: Buffers::new(client),
             pipelines: HashMap::new(),
             bind_groups: HashMap::new(),
             pending: Vec::new(),
@@ -86,7 +83,11 @@ impl Recorder {
             uniform_buffer,
             timer: None,
             fault: None,
-        })
+        }
+    }
+
+    pub(super) fn client(&self) -> Client {
+        self.client.clone()
     }
 
     /// The first failure of CubeCL's. Those of wgpu go to the device's handler.
@@ -108,12 +109,12 @@ impl Recorder {
         self.timer.take()
     }
 
-    pub(super) fn activation(&mut self, bytes: usize) -> Handle {
+    pub fn activation(&mut self, bytes: usize) -> Handle {
         self.buffers.take(Role::Activation, bytes)
     }
 
     /// A buffer that begins with `bytes`.
-    pub(super) fn table(&mut self, bytes: &[u8]) -> Handle {
+    pub fn table(&mut self, bytes: &[u8]) -> Handle {
         let handle = self.buffers.take(Role::Table, bytes.len());
         if let Ok(id) = self.buffers.find(&handle) {
             let resource = self.buffers.resource(id);
@@ -122,12 +123,13 @@ impl Recorder {
         handle
     }
 
-    pub(super) fn record(
+    /// Notes a dispatch for the next submission. `params` is the uniform struct of `shader`.
+    pub fn record(
         &mut self,
         shader: Shader,
         handles: Vec<Handle>,
         groups: [usize; 3],
-        uniforms: &[usize],
+        params: &[u8],
     ) {
         if self.pending.len() == MAX_PENDING {
             self.submit();
@@ -138,8 +140,8 @@ impl Recorder {
         };
         let slot = self.pending.len();
         let bind_group = self.bind_group(Bindings { shader, slot, buffers });
-        self.uniforms.extend(uniforms.iter().map(|&field| field as u32));
-        self.uniforms.resize((slot + 1) * SLOT_WORDS, 0);
+        self.uniforms.extend(params);
+        self.uniforms.resize((slot + 1) * SLOT_BYTES, 0);
         self.pending.push(Dispatch {
             shader,
             bind_group,
@@ -154,7 +156,7 @@ impl Recorder {
             self.fail(error.to_string());
         }
         if !self.pending.is_empty() {
-            self.queue.write_buffer(&self.uniform_buffer, 0, bytemuck::cast_slice(&self.uniforms));
+            self.queue.write_buffer(&self.uniform_buffer, 0, &self.uniforms);
             for commands in self.encode() {
                 self.queue.submit([commands]);
             }
@@ -216,8 +218,8 @@ impl Recorder {
         let layout = self.pipeline(bindings.shader).get_bind_group_layout(0);
         let uniforms = wgpu::BindingResource::Buffer(wgpu::BufferBinding {
             buffer: &self.uniform_buffer,
-            offset: (bindings.slot * SLOT_WORDS * 4) as u64,
-            size: wgpu::BufferSize::new(SLOT_WORDS as u64 * 4),
+            offset: (bindings.slot * SLOT_BYTES) as u64,
+            size: wgpu::BufferSize::new(SLOT_BYTES as u64),
         });
         let storage = bindings.buffers.iter().map(|&id| self.buffers.resource(id));
         let resources = storage.map(|resource| resource.as_wgpu_bind_resource()).chain([uniforms]);

@@ -7,7 +7,7 @@ use cubecl::server::Handle;
 
 use super::buffers::Buffers;
 use super::recorder::MAX_PENDING;
-use crate::context::Samples;
+use crate::activity::Samples;
 
 /// A start and an end, of 64 bits each.
 const BYTES_PER_DISPATCH: usize = 16;

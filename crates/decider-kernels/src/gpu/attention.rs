@@ -3,7 +3,7 @@
 use burn_cubecl::tensor::CubeTensor;
 use decider_core::plan::Mask;
 
-use super::{Context, Launch, Shader, Tables, dims, output};
+use super::{Context, Launch, Shader, dims, fours, output, params, tables};
 use crate::{AttentionCore, Layout, Rows};
 
 pub(super) fn attend(
@@ -15,7 +15,7 @@ pub(super) fn attend(
     on: &Context,
 ) -> CubeTensor {
     let shape = core.shape;
-    let tables = Tables::of(layout, on);
+    let tables = tables::of(layout, on);
     let [tokens, width] = [dims(projected)[0], shape.heads * shape.head_dim];
 
     let queries = output(projected, [tokens, width], on);
@@ -30,19 +30,20 @@ pub(super) fn attend(
         launch = launch.parameter(&q_norm.weight).parameter(&k_norm.weight);
         eps = q_norm.eps;
     }
-    let uniforms = [
-        shape.heads,
-        shape.kv_heads,
-        shape.head_dim,
-        shape.query_stride(),
-        layout.rotary_dim,
-        eps.to_bits() as usize,
-        shape.projection_width(),
-        shape.scale.to_bits() as usize,
-        usize::from(shape.norms_values),
-    ];
+    let (heads, kv_heads) = (shape.heads as u32, shape.kv_heads as u32);
+    let params = params::AttentionInputs {
+        heads,
+        kv_heads,
+        head_dim: shape.head_dim as u32,
+        query_stride: shape.query_stride() as u32,
+        rotary_dim: layout.rotary_dim as u32,
+        eps,
+        width: shape.projection_width() as u32,
+        query_scale: shape.scale,
+        norms_values: shape.norms_values.into(),
+    };
     let key_heads = if shape.has_keys { shape.kv_heads } else { 0 };
-    launch.run([tokens, shape.heads + key_heads, 1], &uniforms, on);
+    launch.run([tokens, shape.heads + key_heads, 1], params, on);
 
     let out = output(projected, [layout.count(rows), width], on);
     let mut launch =
@@ -54,14 +55,14 @@ pub(super) fn attend(
         launch = launch.tensor(projected);
     }
     let tiles = if rows == Rows::All { tables.tiles } else { layout.count(rows) };
-    let window = shape.window.filter(|_| layout.pass.mask == Mask::Causal).unwrap_or(usize::MAX);
-    let uniforms = [
-        shape.heads,
-        shape.kv_heads,
-        usize::from(rows == Rows::Read),
-        window,
-        shape.projection_width() / 4,
-    ];
-    launch.run([tiles, shape.kv_heads, shape.heads / shape.kv_heads], &uniforms, on);
+    let window = shape.window.filter(|_| layout.pass.mask == Mask::Causal);
+    let params = params::Attention {
+        heads,
+        kv_heads,
+        reads_only: (rows == Rows::Read).into(),
+        window: window.and_then(|window| window.try_into().ok()).unwrap_or(u32::MAX),
+        projected_fours: fours(shape.projection_width()),
+    };
+    launch.run([tiles, shape.kv_heads, shape.heads / shape.kv_heads], params, on);
     out
 }

@@ -3,9 +3,9 @@
 
 use burn_cubecl::tensor::CubeTensor;
 
-use super::shader::Routing;
-use super::{Context, Launch, Shader, dims, matmul, output};
+use super::{Context, Launch, Shader, dims, fours, matmul, output, params};
 use crate::extension::Epilogue;
+use crate::shader::Routing;
 use crate::{Activation, Experts};
 
 pub(super) fn mix(
@@ -15,18 +15,23 @@ pub(super) fn mix(
     on: &Context,
 ) -> CubeTensor {
     let ([tokens, width], count, top_k) = (dims(x), experts.count(), experts.top_k);
-    let uniforms = [tokens, count, top_k, width / 4];
+    let params = params::Routing {
+        tokens: tokens as u32,
+        experts: count as u32,
+        top_k: top_k as u32,
+        fours: fours(width),
+    };
     let groups = |threads: usize| [threads.div_ceil(Shader::ROUTING_THREADS), 1, 1];
 
     let choices = output(x, [tokens * top_k, 2], on);
     Launch::new(Shader::Routing(Routing::Choose), &choices)
         .tensor(logits)
         .parameter(&experts.per_expert_scale)
-        .run(groups(tokens), &uniforms, on);
+        .run(groups(tokens), params, on);
     let lists = output(x, [count, 1 + tokens], on);
     Launch::new(Shader::Routing(Routing::List), &choices).tensor(&lists).run(
         groups(count),
-        &uniforms,
+        params,
         on,
     );
 
@@ -36,7 +41,7 @@ pub(super) fn mix(
     let out = output(x, [tokens, width], on);
     Launch::new(Shader::Routing(Routing::Blend), &choices).tensor(&outputs).tensor(&out).run(
         [tokens, 1, 1],
-        &uniforms,
+        params,
         on,
     );
     out

@@ -1,14 +1,22 @@
 //! Putting a dispatch together from tensors.
 
+use std::sync::MutexGuard;
+
 use burn::module::Param;
 use burn::tensor::{DType, Int, Shape, Tensor};
 use burn_cubecl::CubeBackend;
 use burn_cubecl::tensor::CubeTensor;
+use bytemuck::Pod;
 use cubecl::server::Handle;
 
-use super::Shader;
 use crate::context::{Context, Mode};
+use crate::driver::{MAX_BUFFERS, Recorder};
 use crate::extension::ON_ANOTHER_DEVICE;
+use crate::shader::Shader;
+
+pub(super) fn recorder(on: &Context) -> MutexGuard<'_, Recorder> {
+    on.gpu.as_ref().expect("GPU tensors go to the accelerator that they were made for").recorder()
+}
 
 pub(super) fn dims(tensor: &CubeTensor) -> [usize; 2] {
     tensor.meta.shape().dims()
@@ -24,7 +32,7 @@ pub(super) fn output(like: &CubeTensor, shape: [usize; 2], on: &Context) -> Cube
     // burn may read a tensor after dropping it, and only its own pool knows when it has finished.
     let handle = match on.mode {
         Mode::Immediate => like.client.empty(bytes.next_power_of_two()),
-        Mode::Batched | Mode::AllocatingOnly => on.recorder().activation(bytes),
+        Mode::Batched | Mode::AllocatingOnly => recorder(on).activation(bytes),
     };
     CubeTensor::new_contiguous(
         like.client.clone(),
@@ -43,7 +51,7 @@ pub(super) struct Launch {
 
 impl Launch {
     pub fn new(shader: Shader, first: &CubeTensor) -> Self {
-        Self { shader, buffers: Vec::with_capacity(super::recorder::MAX_BUFFERS) }.tensor(first)
+        Self { shader, buffers: Vec::with_capacity(MAX_BUFFERS) }.tensor(first)
     }
 
     pub fn buffer(mut self, handle: &Handle) -> Self {
@@ -63,10 +71,10 @@ impl Launch {
         self.tensor(&words.val().try_into_primitive::<CubeBackend>().expect(ON_ANOTHER_DEVICE))
     }
 
-    /// `uniforms` are the 32-bit fields of the shader's `Params`.
-    pub fn run(self, groups: [usize; 3], uniforms: &[usize], on: &Context) {
+    /// `params` is the shader's struct from [`params`](crate::shader::params).
+    pub fn run(self, groups: [usize; 3], params: impl Pod, on: &Context) {
         if on.mode != Mode::AllocatingOnly {
-            on.recorder().record(self.shader, self.buffers, groups, uniforms);
+            recorder(on).record(self.shader, self.buffers, groups, bytemuck::bytes_of(&params));
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use burn_cubecl::tensor::CubeTensor;
 
-use super::{Context, Launch, Shader, dims, output};
+use super::{Context, Launch, Shader, dims, output, params};
 use crate::extension::Epilogue;
 use crate::{BLOCK, Format, Matrix, MatrixPart};
 
@@ -30,8 +30,8 @@ pub(super) fn product(
     let rows_per_thread = tokens.div_ceil(tiles * 16);
     for (first_row, part) in weight.placed_parts() {
         let groups = [tiles, part.rows.div_ceil(TILE_WIDTH), splits];
-        let uniforms = uniforms(tokens, part, first_row, outputs, epilogue);
-        launch(x, part, rows_per_thread, false, on).tensor(&y).run(groups, &uniforms, on);
+        let params = dense_params(tokens, part, first_row, outputs, epilogue);
+        launch(x, part, rows_per_thread, false, on).tensor(&y).run(groups, params, on);
     }
     y
 }
@@ -56,10 +56,13 @@ pub(super) fn routed(
             expert_rows.div_ceil(TILE_WIDTH),
             (first_row + part.rows).div_ceil(expert_rows) - first_row / expert_rows,
         ];
-        let common = uniforms(tokens, part, first_row, outputs, epilogue);
-        let uniforms = [&common[..], &[expert_rows, slots_per_row]].concat();
+        let params = params::Matmul {
+            expert_rows: expert_rows as u32,
+            slots_per_row: slots_per_row as u32,
+            ..dense_params(tokens, part, first_row, outputs, epilogue)
+        };
         let launch = launch(x, part, ROUTED_ROWS_PER_THREAD, true, on);
-        launch.tensor(&y).tensor(lists).run(groups, &uniforms, on);
+        launch.tensor(&y).tensor(lists).run(groups, params, on);
     }
     y
 }
@@ -75,19 +78,30 @@ fn launch(
     Launch::new(Shader::Matmul { format, rows_per_thread, half, routed }, x).words(&part.words)
 }
 
-fn uniforms(
+/// The uniforms of a product that no router takes part in.
+fn dense_params(
     tokens: usize,
     part: &MatrixPart,
     first_row: usize,
     outputs: usize,
     epilogue: Epilogue,
-) -> [usize; 8] {
+) -> params::Matmul {
     let (gated, activation) = match epilogue {
         Epilogue::Store => (0, 0),
-        Epilogue::Glu(activation) => (1, activation as usize),
+        Epilogue::Glu(activation) => (1, activation as u32),
     };
-    let scales = part.format.value_bytes(part.rows * part.columns) / 4;
-    [tokens, part.columns / BLOCK, part.rows, scales, first_row, outputs, gated, activation]
+    params::Matmul {
+        tokens: tokens as u32,
+        blocks: (part.columns / BLOCK) as u32,
+        rows: part.rows as u32,
+        scales: (part.format.value_bytes(part.rows * part.columns) / 4) as u32,
+        first_row: first_row as u32,
+        outputs: outputs as u32,
+        gated,
+        activation,
+        expert_rows: 0,
+        slots_per_row: 0,
+    }
 }
 
 /// How many stretches to cut the inner dimension into. A narrow product of few tokens has too few

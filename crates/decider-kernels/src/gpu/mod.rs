@@ -5,52 +5,29 @@
 //! loops in silence; attention over the longest window comes nearest, at about 49,000.
 
 mod attention;
-mod buffers;
 mod delta_net;
 mod experts;
 mod launch;
 mod matmul;
-mod recorder;
-mod shader;
 mod tables;
-mod timer;
 
-use burn::backend::DispatchDevice;
-use burn::tensor::Device;
 use burn_cubecl::CubeBackend;
 use burn_cubecl::tensor::CubeTensor;
 
 use launch::{Launch, dims, output, primitive};
-pub(crate) use recorder::Recorder;
-use shader::Shader;
-pub(crate) use tables::Tables;
 
 use crate::context::Context;
 use crate::extension::{Epilogue, Kernels};
+use crate::shader::Shader;
+use crate::shader::params::{self, fours};
 use crate::{
     AttentionCore, BranchNorm, DeltaNetCore, Experts, LayerNorm, Layout, Matrix, Operand,
     Pointwise, RmsNorm, Rows,
 };
 
-/// Runs `allocate` outside the pool of activations: its tensors get buffers of their exact size,
-/// which go back to the driver when they are dropped.
-pub(crate) fn long_lived<T: Send>(device: &Device, allocate: impl FnOnce() -> T + Send) -> T {
-    match device.as_dispatch() {
-        DispatchDevice::Cube(device) => {
-            device.client().memory_dedicated_allocation((), |()| allocate())
-        }
-        _ => allocate(),
-    }
-}
-
-/// Waits for all issued work.
-pub(crate) async fn finish(device: &Device) -> Result<(), String> {
-    match device.as_dispatch() {
-        DispatchDevice::Cube(device) => {
-            device.client().sync().await.map_err(|error| error.to_string())
-        }
-        _ => Ok(()),
-    }
+/// The uniforms of a norm alone, with no branch to add.
+fn norm_params(width: usize, eps: f32) -> params::Norm {
+    params::Norm { fours: fours(width), eps, splits: 0, branch_eps: 0.0, scale: 0.0 }
 }
 
 impl Kernels for CubeBackend {
@@ -59,7 +36,7 @@ impl Kernels for CubeBackend {
         let normed = output(&x, [tokens, width], on);
         Launch::new(Shader::RmsNorm, &x).parameter(&norm.weight).tensor(&normed).run(
             [tokens, 1, 1],
-            &[width / 4, norm.eps.to_bits() as usize],
+            norm_params(width, norm.eps),
             on,
         );
         normed
@@ -72,7 +49,7 @@ impl Kernels for CubeBackend {
             .parameter(&norm.weight)
             .tensor(&normed)
             .parameter(&norm.bias)
-            .run([tokens, 1, 1], &[width / 4, norm.eps.to_bits() as usize], on);
+            .run([tokens, 1, 1], norm_params(width, norm.eps), on);
         normed
     }
 
@@ -88,18 +65,18 @@ impl Kernels for CubeBackend {
             Operand::Times(other, first) => (2, primitive(other.clone()), *first),
         };
         let bias = steps.bias.map_or(x.clone(), |bias| primitive(bias.val()));
-        let uniforms = [
-            width / 4,
-            usize::from(steps.bias.is_some()),
-            steps.activation as usize,
+        let params = params::Pointwise {
+            fours: fours(width),
+            biased: steps.bias.is_some().into(),
+            activation: steps.activation as u32,
             combine,
-            dims(&other)[1] / 4,
-            first / 4,
-            steps.scale.to_bits() as usize,
-        ];
+            operand_fours: fours(dims(&other)[1]),
+            operand_first: fours(first),
+            scale: steps.scale,
+        };
         let out = output(&x, [tokens, width], on);
         let launch = Launch::new(Shader::Pointwise, &x).tensor(&bias).tensor(&other).tensor(&out);
-        launch.run([tokens, 1, 1], &uniforms, on);
+        launch.run([tokens, 1, 1], params, on);
         out
     }
 
@@ -124,12 +101,12 @@ impl Kernels for CubeBackend {
             .tensor(&normed)
             .tensor(&partial_sums)
             .tensor(&sum);
-        let mut uniforms = vec![width / 4, norm.eps.to_bits() as usize, splits];
+        let mut params = params::Norm { splits: splits as u32, ..norm_params(width, norm.eps) };
         if let Some(BranchNorm { norm, scale }) = branch {
             launch = launch.parameter(&norm.weight);
-            uniforms.extend([norm.eps, *scale].map(|value| value.to_bits() as usize));
+            (params.branch_eps, params.scale) = (norm.eps, *scale);
         }
-        launch.run([tokens, 1, 1], &uniforms, on);
+        launch.run([tokens, 1, 1], params, on);
         (sum, normed)
     }
 
@@ -160,8 +137,8 @@ impl Kernels for CubeBackend {
         let selected = output(&x, [reads, width], on);
         Launch::new(Shader::CopyRows { reads_only: true }, &x)
             .tensor(&selected)
-            .buffer(&Tables::of(layout, on).plan)
-            .run([reads, 1, 1], &[width / 4], on);
+            .buffer(&tables::of(layout, on).plan)
+            .run([reads, 1, 1], params::CopyRows { fours: fours(width) }, on);
         selected
     }
 
@@ -169,7 +146,7 @@ impl Kernels for CubeBackend {
         let [rows, width] = dims(&from);
         Launch::new(Shader::CopyRows { reads_only: false }, &from).tensor(&into).run(
             [rows, 1, 1],
-            &[width / 4],
+            params::CopyRows { fours: fours(width) },
             on,
         );
         into

@@ -1,34 +1,26 @@
-//! A pass as buffers. `wgsl/common.wgsl` names the sections and fields.
+//! Writes a pass into buffers. `shader/wgsl/common.wgsl` names the sections and fields.
 
-use cubecl::server::Handle;
 use decider_core::plan::{CONV_HISTORY, History, StatePlace};
 
+use super::launch::recorder;
 use crate::context::Context;
+use crate::driver::Tables;
 use crate::{Layout, Rows};
 
 /// Tokens whose queries one attention workgroup may hold.
 const QUERY_TILE: u32 = 16;
 
-pub(crate) struct Tables {
-    /// `array<vec4<u32>>`: two header entries, then the sections that they locate.
-    pub(super) plan: Handle,
-    pub(super) rotation: Handle,
-    /// Query tiles for [`Rows::All`]; [`Rows::Read`] has one per read.
-    pub(super) tiles: usize,
-}
-
-impl Tables {
-    pub(super) fn of<'a>(layout: &'a Layout, on: &Context) -> &'a Self {
-        layout.tables.get_or_init(|| {
-            let (plan, tiles) = encode(layout);
-            let mut recorder = on.recorder();
-            Self {
-                plan: recorder.table(bytemuck::cast_slice(&plan)),
-                rotation: recorder.table(bytemuck::cast_slice(&layout.rotation)),
-                tiles,
-            }
-        })
-    }
+/// The tables of `layout`, which the first call uploads.
+pub(super) fn of<'a>(layout: &'a Layout, on: &Context) -> &'a Tables {
+    layout.tables.get_or_init(|| {
+        let (plan, tiles) = encode(layout);
+        let mut recorder = recorder(on);
+        Tables {
+            plan: recorder.table(bytemuck::cast_slice(&plan)),
+            rotation: recorder.table(bytemuck::cast_slice(&layout.rotation)),
+            tiles,
+        }
+    })
 }
 
 fn encode(layout: &Layout) -> (Vec<[u32; 4]>, usize) {

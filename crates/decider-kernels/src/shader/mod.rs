@@ -5,11 +5,13 @@
 //! unrolled this way, over named variables, because naga's loops do not unroll on Metal and
 //! indexed arrays then fall out of registers.
 
+pub(crate) mod params;
+
 use crate::Format;
 
 /// Everything that is fixed when a pipeline is compiled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Shader {
+pub(crate) enum Shader {
     RmsNorm,
     AddRmsNorm {
         normed: bool,
@@ -42,7 +44,7 @@ pub(super) enum Shader {
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub(super) enum Routing {
+pub(crate) enum Routing {
     Choose,
     List,
     Blend,

@@ -1,0 +1,42 @@
+//! Reading a tensor back, in a future that may be dropped.
+//!
+//! CubeCL maps a staging buffer for each read, and unmaps it only when the read has ended. If its
+//! future were dropped, the buffer would return to the pool still mapped, and the next read would
+//! fail the device. So a read that nobody waits for any longer is finished in the background.
+
+use std::pin::Pin;
+use std::task::{Context, Poll, ready};
+
+use burn::tensor::{Tensor, TensorData};
+use cubecl::future::{DynFut, spawn_detached};
+
+/// Holds CubeCL's future until it has ended.
+pub(super) struct Read(Option<DynFut<Result<TensorData, String>>>);
+
+impl Read {
+    pub fn of(tensor: Tensor<2>) -> Self {
+        // The tensor lives until the read ends, or another thread could be given its buffer.
+        let read = async move { tensor.to_data_async().await.map_err(|error| error.to_string()) };
+        Self(Some(Box::pin(read)))
+    }
+}
+
+impl Future for Read {
+    type Output = Result<TensorData, String>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let read = self.0.as_mut().expect("a read is not polled after it has ended");
+        let data = ready!(read.as_mut().poll(context));
+        self.0 = None;
+        Poll::Ready(data)
+    }
+}
+
+impl Drop for Read {
+    fn drop(&mut self) {
+        // A future that has panicked cannot go on.
+        if let Some(read) = self.0.take().filter(|_| !std::thread::panicking()) {
+            spawn_detached(async { drop(read.await) });
+        }
+    }
+}
