@@ -7,11 +7,7 @@ use burn_pack::Tensor;
 use decider_kernels::Format;
 use decider_model::folder::EMBEDDING_AFFINE;
 
-use crate::merged::Merged;
-use crate::{ConvertError, Repository, recipe, records};
-
-/// Rows that the statistics are taken from, evenly spaced.
-const SAMPLE: usize = 4096;
+use crate::{ConvertError, records};
 
 /// `row = stored · scale + mean`.
 pub(crate) struct Affine {
@@ -20,17 +16,8 @@ pub(crate) struct Affine {
 }
 
 impl Affine {
-    pub async fn fit(model: &Merged<'_, impl Repository>) -> Result<Self, ConvertError> {
-        let table = recipe::embedding(&model.config);
-        let [rows, width] = table.matrix_shape();
-        let mut sample = Vec::new();
-        for row in (0..rows).step_by(rows.div_ceil(SAMPLE)) {
-            sample.extend(model.matrix(&table, row..row + 1).await?);
-        }
-        Ok(Self::of(&sample, width))
-    }
-
-    fn of(rows: &[f32], width: usize) -> Self {
+    /// The statistics of `rows`, each `width` long.
+    pub fn of(rows: &[f32], width: usize) -> Self {
         let count = (rows.len() / width) as f32;
         let column = |index: usize| rows[index..].iter().step_by(width);
         let mean: Vec<f32> = (0..width).map(|index| column(index).sum::<f32>() / count).collect();

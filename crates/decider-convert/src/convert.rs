@@ -9,8 +9,9 @@ use decider_model::folder::{FileEntry, MANIFEST, Manifest, Method, Origin, Quant
 use decider_model::verify::{GOLDENS, Release};
 
 use crate::adapter::{Adapter, Update};
+use crate::affine::Affine;
 use crate::base::Base;
-use crate::calibrate::{Affine, Samples, calibrate};
+use crate::calibrate::{Samples, calibrate};
 use crate::checkpoint::TOKENIZER;
 use crate::evidence::Trial;
 use crate::merged::Merged;

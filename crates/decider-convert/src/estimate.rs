@@ -55,7 +55,7 @@ impl Estimate {
             embedding_bytes: bytes(recipe::embedding(config)),
             row_bytes: recipe::per_layer_embedding(config).map_or(0, bytes),
             vision_bytes: recipe::tower(config).into_iter().map(bytes).sum(),
-            calibrates: calibrate::calibrates(config),
+            calibrates: recipe::calibrates(config),
             calibration_bytes: calibrate::budget(recipe::weights(config)) as u64,
         }
     }

@@ -71,7 +71,7 @@ impl<'a> Trial<'a> {
         step: &mut impl FnMut(),
     ) -> Result<Vec<Probabilities>, ConvertError> {
         let config = &model.config;
-        let prompts = Prompts::new(self.cases.iter().map(|case| &case.2), config.dialect.mask());
+        let prompts = Prompts::new(self.cases.iter().map(|case| &case.2), config.torso().mask());
         let format_of = |token| storage.row_format(token);
         let mut hidden = model.embed(prompts.tokens(), storage, format_of).await?;
         let mut carried = model.carried(&prompts, &hidden, storage).await?;

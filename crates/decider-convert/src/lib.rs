@@ -5,6 +5,7 @@
 //! the same records, and for calibration the same on one kind of processor.
 
 mod adapter;
+mod affine;
 mod base;
 mod base_config;
 mod calibrate;
@@ -22,6 +23,7 @@ mod prompts;
 mod recipe;
 mod records;
 mod repository;
+mod scale_search;
 mod storage;
 mod tensor_file;
 mod writer;

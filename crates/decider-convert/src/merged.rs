@@ -11,9 +11,9 @@ use decider_model::stepwise::{Carried, Prompts, Readout, Weights};
 
 use crate::adapter::Update;
 use crate::base::Base;
-use crate::calibrate::encode_searched;
 use crate::recipe::{self, Kind, Recipe, Source};
 use crate::records::{self, Piece};
+use crate::scale_search::encode_searched;
 use crate::storage::Storage;
 use crate::{ConvertError, Repository};
 
@@ -92,7 +92,7 @@ impl<R: Repository> Merged<'_, R> {
             return Ok(Carried::default());
         };
         let rows = self.look_up(&table, prompts.tokens(), storage, |_| storage.format).await?;
-        let weights = self.weights(&recipe::per_layer_input(&self.config), storage).await?;
+        let weights = self.weights(&recipe::entry(&self.config), storage).await?;
         Ok(Carried::new(&self.config, weights, prompts, embedded, &rows)?)
     }
 

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use decider_kernels::Format;
 
-use crate::calibrate::Affine;
+use crate::affine::Affine;
 use crate::recipe::{EMBEDDING, Kind, Recipe};
 use crate::records::{Piece, part_ranges};
 

@@ -1,4 +1,4 @@
-//! What a generation of checkpoints expects: its prompt, its attention mask and its readout.
+//! What a generation of checkpoints expects: its prompt and its readout.
 
 use serde::{Deserialize, Serialize};
 
@@ -9,12 +9,11 @@ use crate::plan::Mask;
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Dialect {
-    /// Version 1: options are numbered, attention is causal, and a pointer head compares each
-    /// option's last token with the prompt's.
+    /// Version 1: options are numbered, and a pointer head compares each option's last token with
+    /// the prompt's.
     #[default]
     Pointer,
-    /// Version 2: options have codes, attention is bidirectional, and the prompt's last token
-    /// gives a logit for each code.
+    /// Version 2: options have codes, and the prompt's last token gives a logit for each code.
     Codes {
         /// What surrounds the state and the question.
         prompt: Template,
@@ -36,7 +35,8 @@ pub enum Template {
 }
 
 impl Dialect {
-    /// Which tokens see which.
+    /// The mask that the published checkpoints of this dialect were trained under. The engine does
+    /// not ask here: which tokens see which is a property of the model's torso.
     pub fn mask(self) -> Mask {
         if self == Self::Pointer { Mask::Causal } else { Mask::PrefixBidirectional }
     }

@@ -5,7 +5,7 @@ use decider_kernels::{DeviceError, DeviceInfo, DeviceKind};
 
 use crate::folder::{FileEntry, Manifest, total_size};
 use crate::model::Pools;
-use crate::{LayerType, ModelConfig, Options, RunnerOptions};
+use crate::{ModelConfig, Options, RunnerOptions};
 
 /// A layer's pool is one GPU binding. The cache may take a quarter of WebGPU's default for one.
 const CACHE_BYTES_PER_POOL: usize = 32 << 20;
@@ -16,7 +16,7 @@ const WASM_BYTES: u64 = 3_900_000_000;
 
 /// Shares `bytes` evenly between key rows and state slots, where the model has both.
 pub(crate) fn cache_limits(config: &ModelConfig, bytes: usize) -> CacheLimits {
-    let kinds = [false, true].map(|recurrent| row_bytes(config, recurrent).collect::<Vec<_>>());
+    let kinds = [false, true].map(|recurrent| row_bytes(config, recurrent));
     let share = bytes / kinds.iter().filter(|pools| !pools.is_empty()).count();
     let [tokens, states] = kinds.map(|pools| match pools.iter().max() {
         None if bytes > 0 => usize::MAX,
@@ -29,12 +29,12 @@ pub(crate) fn cache_limits(config: &ModelConfig, bytes: usize) -> CacheLimits {
 /// The size of the largest pool of keys under a prompt of `window` tokens.
 pub(crate) fn pool_bytes(config: &ModelConfig, window: usize, options: RunnerOptions) -> u64 {
     let rows = window.saturating_add(spare_rows(config, options));
-    (rows as u64).saturating_mul(row_bytes(config, false).max().unwrap_or(0) as u64)
+    (rows as u64).saturating_mul(row_bytes(config, false).into_iter().max().unwrap_or(0) as u64)
 }
 
 /// The longest prompt under which no pool of keys passes `bytes`.
 pub(crate) fn window_within(config: &ModelConfig, bytes: u64, options: RunnerOptions) -> usize {
-    let Some(widest) = row_bytes(config, false).max() else { return usize::MAX };
+    let Some(widest) = row_bytes(config, false).into_iter().max() else { return usize::MAX };
     let rows = usize::try_from(bytes / widest as u64).unwrap_or(usize::MAX);
     rows.saturating_sub(spare_rows(config, options))
 }
@@ -56,7 +56,7 @@ pub(crate) fn window_in_memory(
         (None, None) => return usize::MAX,
     };
     let activations = 4 * (2 * config.hidden_size + config.per_layer_width());
-    let tokens = room / (row_bytes(config, false).sum::<usize>() + activations) as u64;
+    let tokens = room / (row_bytes(config, false).iter().sum::<usize>() + activations) as u64;
     usize::try_from(tokens).unwrap_or(usize::MAX).saturating_sub(spare_rows(config, options.runner))
 }
 
@@ -81,10 +81,9 @@ fn spare_rows(config: &ModelConfig, options: RunnerOptions) -> usize {
 }
 
 /// The bytes of a row in each pool of states, or in each pool of keys.
-fn row_bytes(config: &ModelConfig, recurrent: bool) -> impl Iterator<Item = usize> {
-    (0..config.storing_layers())
-        .filter(move |&index| {
-            (config.layer_types[index] == LayerType::LinearAttention) == recurrent
-        })
-        .map(|index| 4 * config.pool_width(index))
+fn row_bytes(config: &ModelConfig, recurrent: bool) -> Vec<usize> {
+    let torso = config.torso();
+    let own =
+        (0..torso.storing_layers()).filter(|&index| torso.delta_net(index).is_some() == recurrent);
+    own.map(|index| 4 * torso.pool_width(index)).collect()
 }

@@ -11,9 +11,7 @@ use crate::folder::{EMBEDDING_AFFINE, MANIFEST, Manifest, Method, Source};
 use crate::model::Weights;
 use crate::reader::Reader;
 use crate::vision::Vision;
-use crate::{
-    Architecture, Error, Format, Job, LoadEvent, Model, Options, Runner, capacity, self_check,
-};
+use crate::{Error, Format, Job, LoadEvent, Model, Options, Runner, capacity, self_check};
 
 /// A request that is tokenized and fits the window of the engine that prepared it.
 #[derive(Debug, Clone, PartialEq)]
@@ -78,9 +76,8 @@ impl Engine {
         report: &mut impl FnMut(LoadEvent),
     ) -> Result<Self, Error> {
         let config = &manifest.config;
-        // Gemma's activations are known to pass the range of f16.
-        let is_gemma = config.architecture == Architecture::Gemma4;
-        let accelerator = if is_gemma { accelerator.without_f16() } else { accelerator };
+        let fits_f16 = config.torso().fits_f16();
+        let accelerator = if fits_f16 { accelerator } else { accelerator.without_f16() };
         // All before the weights, so that a bad device costs no download.
         let window = fitting_window(manifest, &accelerator, options)?;
         capacity::check_memory(accelerator.info(), &manifest.records)?;
@@ -174,16 +171,10 @@ impl Engine {
 
     fn check_takes_images(&self) -> Result<(), RequestError> {
         let config = &self.manifest.config;
-        let reason = match (config.vision, config.architecture) {
-            (Some(_), _) => return Ok(()),
-            (None, Architecture::Qwen3_5) => {
-                "this model was converted without a vision tower, so it reads text only"
-            }
-            (None, Architecture::Gemma4) => {
-                "images are not supported for Gemma 4 models, which read text only here"
-            }
-            (None, _) => "this model reads text only",
-        };
+        if config.vision.is_some() {
+            return Ok(());
+        }
+        let reason = config.torso().why_text_only();
         Err(RequestError::Invalid { path: vec!["images".to_owned()], reason: reason.to_owned() })
     }
 

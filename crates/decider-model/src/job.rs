@@ -1,8 +1,13 @@
 //! From logits to responses.
 
+use std::time::Duration;
+
 use decider_core::{Calibration, Prompt, Request, Response};
 
 use crate::{Error, Work};
+
+/// How long the CPU works before it looks for a place to ask whether to go on.
+const SLICE: Duration = Duration::from_millis(50);
 
 /// Requests on their way through the model. Dropping it cancels the passes that remain.
 pub struct Job<'a> {
@@ -14,7 +19,8 @@ pub struct Job<'a> {
 }
 
 impl Job<'_> {
-    /// Runs the next pass. Returns `false` when none was left.
+    /// Runs the next pass. Returns `false` when none was left. If the future is dropped, the next
+    /// step computes that pass again.
     pub async fn step(&mut self) -> Result<bool, Error> {
         self.work.step().await
     }
@@ -24,12 +30,13 @@ impl Job<'_> {
         self.work.is_done()
     }
 
-    /// Like [`finish`](Self::finish), but asks between passes whether to go on.
+    /// Like [`finish`](Self::finish), but asks whether to go on: between passes, and on the CPU
+    /// also after every 50 to 100 ms of work.
     pub async fn finish_while(
         mut self,
         mut proceed: impl AsyncFnMut() -> bool,
     ) -> Result<Vec<Result<Response, Error>>, Error> {
-        while self.step().await? {
+        while self.work.step_for(SLICE).await? {
             if !self.is_done() && !proceed().await {
                 return Err(Error::Cancelled);
             }

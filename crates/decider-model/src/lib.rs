@@ -25,8 +25,12 @@ mod options;
 mod reader;
 mod runner;
 mod self_check;
+#[doc(hidden)]
+#[allow(missing_docs, reason = "the names of fields are the checkpoint's")]
+pub mod torso;
 pub mod verify;
 mod vision;
+mod weights;
 
 pub use config::{
     Architecture, Gemma4Config, LayerType, LinearAttentionConfig, ModelConfig, VisionConfig,

@@ -4,14 +4,19 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use decider_core::plan::{Schedule, StateCache, TokenTree};
+use decider_core::plan::{QuestionReads, Schedule, StateCache, TokenTree};
 use decider_core::{Picture, PromptGroup};
-use decider_kernels::{Accelerator, Ops};
+use decider_kernels::{Accelerator, DeviceKind, Ops, host};
+use web_time::Instant;
 
 use crate::capacity::cache_limits;
-use crate::model::{Flight, Pools};
+use crate::model::{Flight, Pace, Pools};
 use crate::vision::{Appearance, Vision, appearances};
 use crate::{Error, Model, RunnerOptions};
+
+/// Multiply-adds that one thread does in a second, as measured in WebAssembly on an x86 server.
+/// Native code is faster, and then only has more places to stop than it needs.
+const THREAD_SPEED: f64 = 12.5e9;
 
 /// Totals since the model was loaded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -47,6 +52,8 @@ pub struct Runner {
     model: Model,
     accelerator: Accelerator,
     ops: Box<dyn Ops + Send + Sync>,
+    /// Whether `ops` are the CPU kernels, which give a row the same bits in any range of rows.
+    has_cpu_kernels: bool,
     pools: Pools,
     cache: StateCache,
     pass_tokens: NonZeroUsize,
@@ -61,6 +68,7 @@ impl Runner {
             cache: StateCache::new(cache_limits(model.config(), options.cache_bytes)),
             model,
             ops: Box::new(accelerator.clone().batched()),
+            has_cpu_kernels: accelerator.info().kind == DeviceKind::Cpu,
             accelerator,
             pools: Pools::default(),
             pass_tokens: options.pass_tokens,
@@ -78,6 +86,7 @@ impl Runner {
     /// Runs the model on other operations from now on, such as [`Plain`](decider_kernels::Plain).
     pub fn set_ops(&mut self, ops: impl Ops + Send + Sync + 'static) {
         self.ops = Box::new(ops);
+        self.has_cpu_kernels = false;
         self.pools = Pools::default();
         self.cache.clear();
     }
@@ -109,7 +118,7 @@ impl Runner {
 
     /// Plans the questions of `groups`, which come from a [`Prompter`](decider_core::Prompter).
     pub fn start<'g>(&mut self, groups: impl IntoIterator<Item = &'g PromptGroup>) -> Work<'_> {
-        let tree = TokenTree::new(groups, self.model.config().dialect.mask(), &mut self.cache);
+        let tree = TokenTree::new(groups, self.model.torso().mask(), &mut self.cache);
         let features = vec![None; tree.reads()];
         let schedule = Schedule::new(tree, self.pass_tokens);
         Work { schedule, flight: None, pictures: Vec::new(), features, runner: self }
@@ -117,12 +126,15 @@ impl Runner {
 }
 
 /// Questions on their way through the model. Dropping it cancels the passes that remain.
+///
+/// The future of a step may be dropped too. The next step then computes that part again, and no
+/// state is cached or built on before all of its pass is known to have been computed.
 pub struct Work<'a> {
     runner: &'a mut Runner,
     schedule: Schedule,
     /// A pass that has steps left.
     flight: Option<Flight>,
-    /// Those of the latest pass, each with the embeddings of its tokens.
+    /// The latest pass's pictures, each with its token embeddings.
     pictures: Vec<(Arc<Picture>, Vec<f32>)>,
     /// By read number.
     features: Vec<Option<Vec<f32>>>,
@@ -132,12 +144,37 @@ impl Work<'_> {
     /// Runs the next pass, or a part of one: a picture, or a layer of a long bidirectional run.
     /// Returns `false` when nothing was left.
     pub async fn step(&mut self) -> Result<bool, Error> {
+        self.step_at(&Pace::UNBROKEN).await
+    }
+
+    /// Like [`step`](Self::step), but the CPU returns from the middle of a pass once `slice` has
+    /// passed, at the next boundary between two stages of a layer. A long stage with quantized
+    /// weights is itself cut into ranges of rows of about that duration. Where it stops changes no
+    /// bit of any answer. A GPU takes its pass whole.
+    pub async fn step_for(&mut self, slice: Duration) -> Result<bool, Error> {
+        if self.runner.accelerator.info().kind != DeviceKind::Cpu {
+            return self.step().await;
+        }
+        let started = Instant::now();
+        let work = slice.as_secs_f64() * THREAD_SPEED * host::threads() as f64;
+        let range_work = self.runner.has_cpu_kernels.then_some(work as u64);
+        self.step_at(&Pace { range_work, is_due: &|| started.elapsed() >= slice }).await
+    }
+
+    async fn step_at(&mut self, pace: &Pace<'_>) -> Result<bool, Error> {
         let Runner { model, cache, pass_tokens, accelerator, .. } = &mut *self.runner;
-        let begin = || Some(Flight::new(self.schedule.next_pass(cache)?, pass_tokens.get(), model));
-        let Some(mut flight) = self.flight.take().or_else(begin) else { return Ok(false) };
+        if self.flight.is_none() {
+            let Some(pass) = self.schedule.next_pass(cache) else { return Ok(false) };
+            self.flight = Some(Flight::new(pass, pass_tokens.get(), model));
+        }
         let before = accelerator.activity();
-        self.advance(&mut flight).await.inspect_err(|_| self.schedule.abandon())?;
-        self.flight = Some(flight).filter(|flight| !flight.is_done());
+        // The flight stays in place during the wait, so that a dropped future does not lose it.
+        if let Err(error) = self.advance(pace).await {
+            self.flight = None;
+            self.schedule.abandon();
+            return Err(error);
+        }
+        self.flight.take_if(|flight| flight.is_done());
         let (counters, after) = (&mut self.runner.counters, self.runner.accelerator.activity());
         counters.waits += after.waits - before.waits;
         counters.dispatches += after.dispatches - before.dispatches;
@@ -145,7 +182,8 @@ impl Work<'_> {
         Ok(true)
     }
 
-    async fn advance(&mut self, flight: &mut Flight) -> Result<(), Error> {
+    async fn advance(&mut self, pace: &Pace<'_>) -> Result<(), Error> {
+        let Some(flight) = &mut self.flight else { return Ok(()) };
         let Runner { model, accelerator, ops, pools, counters, vision, .. } = &mut *self.runner;
         let (pass, mut embedded) = (flight.slice(), None);
         if flight.is_entering() {
@@ -164,15 +202,16 @@ impl Work<'_> {
             counters.passes += 1;
             embedded = Some(rows);
         }
-        let reads = pass.reads.clone();
-        let features = accelerator.compute(|| flight.step(model, ops.as_ref(), embedded, pools));
-        let features = features.await?;
+        let issue = || flight.issue(model, ops.as_ref(), embedded, pools, pace);
+        let features = accelerator.compute(issue).await?;
+        let reads = &flight.slice().reads;
         if !features.is_empty() {
             for (read, row) in reads.iter().zip(features.chunks_exact(features.len() / reads.len()))
             {
                 self.features[read.id] = Some(row.to_vec());
             }
         }
+        flight.land();
         Ok(())
     }
 
@@ -181,18 +220,39 @@ impl Work<'_> {
         self.flight.is_none() && self.schedule.is_done()
     }
 
+    /// Whether every pass that was begun has been finished, so that stopping now wastes no step.
+    pub fn is_between_passes(&self) -> bool {
+        self.flight.is_none()
+    }
+
+    /// How many questions have had all of their rows computed.
+    pub fn answered(&self) -> usize {
+        // The answer's row is a question's last, so it is never computed before the others.
+        let questions = self.schedule.tree().questions().iter();
+        questions.filter(|reads| self.features[reads.answer].is_some()).count()
+    }
+
+    /// Stops here. Returns, in the order of the groups, the logits of each question that has had all
+    /// of its rows computed. The states that finished passes computed enter the cache, as far as
+    /// it has room, so the other questions can be started later without computing those again.
+    pub fn into_answered(mut self) -> Vec<Option<Vec<f32>>> {
+        if self.is_between_passes() {
+            // Planning another pass is what hands the latest one's states to the cache.
+            self.schedule.next_pass(&mut self.runner.cache);
+        }
+        self.schedule.tree().questions().iter().map(|reads| self.logits(reads)).collect()
+    }
+
     /// Runs the remaining passes. Returns each question's logits, in the order of the groups.
     pub async fn finish(mut self) -> Result<Vec<Vec<f32>>, Error> {
         while self.step().await? {}
-        let row = |read: usize| self.features[read].as_deref().ok_or(Error::Cancelled);
-        let questions = self.schedule.tree().questions().iter();
-        questions
-            .map(|reads| {
-                let answer = row(reads.answer)?;
-                let logit =
-                    |(number, &read)| Ok(self.runner.model.logit(answer, number, row(read)?));
-                reads.options.iter().enumerate().map(logit).collect()
-            })
-            .collect()
+        self.into_answered().into_iter().map(|logits| logits.ok_or(Error::Cancelled)).collect()
+    }
+
+    fn logits(&self, reads: &QuestionReads) -> Option<Vec<f32>> {
+        let row = |read: usize| self.features[read].as_deref();
+        let answer = row(reads.answer)?;
+        let logit = |(number, &read)| Some(self.runner.model.logit(answer, number, row(read)?));
+        reads.options.iter().enumerate().map(logit).collect()
     }
 }

@@ -1,6 +1,7 @@
 //! A base model's `config.json`.
 
 mod gemma;
+mod qwen;
 mod vision;
 
 use decider_core::Dialect;
@@ -15,6 +16,37 @@ use crate::{ConvertError, Repository};
 
 pub(crate) const FILE: &str = "config.json";
 
+/// How the configuration of one family of models is read.
+struct Family {
+    architecture: Architecture,
+    /// The type of every layer, in a family whose files do not list them.
+    layer_type: Option<LayerType>,
+    /// Whether the family's vision tower can be converted.
+    has_tower: bool,
+    /// Fills in what only this family has, from the decoder's section.
+    complete: fn(&mut ModelConfig, &Value) -> Result<(), ConvertError>,
+}
+
+const LLAMA: Family = Family {
+    architecture: Architecture::Llama,
+    layer_type: Some(LayerType::FullAttention),
+    has_tower: false,
+    complete: |_, _| Ok(()),
+};
+const QWEN: Family = Family {
+    architecture: Architecture::Qwen3_5,
+    layer_type: None,
+    has_tower: true,
+    complete: qwen::complete,
+};
+const GEMMA: Family = Family {
+    architecture: Architecture::Gemma4,
+    layer_type: None,
+    has_tower: false,
+    complete: gemma::complete,
+};
+
+/// The keys that all families have.
 #[derive(Deserialize)]
 struct Text {
     vocab_size: usize,
@@ -35,7 +67,9 @@ pub(crate) async fn read(
     vision: bool,
 ) -> Result<ModelConfig, ConvertError> {
     let root: Value = parse_json(FILE, &require(base, FILE).await?)?;
-    let mut config = torso(&root)?;
+    let (family, json) = family(&root)?;
+    refuse_variants(&root, json)?;
+    let mut config = torso(family, json)?;
     (config.dialect, config.pointer_dim) = (checkpoint.dialect, checkpoint.pointer_dim);
     if let Dialect::Codes { final_logit_softcapping: cap, .. } = config.dialect {
         let own =
@@ -45,7 +79,7 @@ pub(crate) async fn read(
             return Err(ConvertError::malformed(FILE, reason));
         }
     }
-    if vision && config.architecture == Architecture::Qwen3_5 {
+    if vision && family.has_tower {
         config.vision = vision::read(base, &root).await?;
     }
     config.check().map_err(|reason| {
@@ -54,36 +88,31 @@ pub(crate) async fn read(
     Ok(config)
 }
 
-fn torso(root: &Value) -> Result<ModelConfig, ConvertError> {
-    let (architecture, json) = match root["model_type"].as_str() {
-        Some("qwen3_5") => (Architecture::Qwen3_5, &root["text_config"]),
-        Some("qwen3_5_text") => (Architecture::Qwen3_5, root),
-        Some("gemma4" | "gemma4_unified") => (Architecture::Gemma4, &root["text_config"]),
-        Some("gemma4_text" | "gemma4_unified_text") => (Architecture::Gemma4, root),
-        Some("llama") => (Architecture::Llama, root),
+/// The family that `root` names, and the section that describes its decoder.
+fn family(root: &Value) -> Result<(&'static Family, &Value), ConvertError> {
+    match root["model_type"].as_str() {
+        Some("qwen3_5") => Ok((&QWEN, &root["text_config"])),
+        Some("qwen3_5_text") => Ok((&QWEN, root)),
+        Some("gemma4" | "gemma4_unified") => Ok((&GEMMA, &root["text_config"])),
+        Some("gemma4_text" | "gemma4_unified_text") => Ok((&GEMMA, root)),
+        Some("llama") => Ok((&LLAMA, root)),
         _ => {
-            return Err(ConvertError::unsupported(
-                FILE,
-                format!("the architecture {}", root["model_type"]),
-            ));
+            Err(ConvertError::unsupported(FILE, format!("the architecture {}", root["model_type"])))
         }
-    };
-    refuse_variants(root, json)?;
-    let text = Text::deserialize(json).map_err(malformed)?;
+    }
+}
 
-    let is_qwen = architecture == Architecture::Qwen3_5;
+fn torso(family: &Family, json: &Value) -> Result<ModelConfig, ConvertError> {
+    let text = Text::deserialize(json).map_err(malformed)?;
     let layers = usize::from(text.num_hidden_layers);
-    let layer_types = match text.layer_types {
-        _ if architecture == Architecture::Llama => vec![LayerType::FullAttention; layers],
-        Some(types) if types.len() == layers => types,
+    let layer_types = match (family.layer_type, text.layer_types) {
+        (Some(only), _) => vec![only; layers],
+        (None, Some(types)) if types.len() == layers => types,
         _ => return Err(malformed(format!("layer_types must list {layers} layers"))),
     };
-    // Newer files nest these under `rope_parameters`.
-    let rope = |key: &str| json["rope_parameters"][key].as_f64().or(json[key].as_f64());
     let head_dim = text.head_dim.unwrap_or(text.hidden_size / text.num_attention_heads.max(1));
-    let rotary_share = if is_qwen { rope("partial_rotary_factor").unwrap_or(0.25) } else { 1.0 };
 
-    let mut config = ModelConfig::new(architecture);
+    let mut config = ModelConfig::new(family.architecture);
     config.vocab_size = text.vocab_size;
     config.hidden_size = text.hidden_size;
     config.intermediate_size = text.intermediate_size;
@@ -91,16 +120,16 @@ fn torso(root: &Value) -> Result<ModelConfig, ConvertError> {
     config.num_attention_heads = text.num_attention_heads;
     config.num_key_value_heads = text.num_key_value_heads.unwrap_or(text.num_attention_heads);
     config.head_dim = head_dim;
-    config.rotary_dim = (head_dim as f64 * rotary_share) as usize;
-    config.rope_theta = rope("rope_theta").unwrap_or(10_000.0);
+    config.rotary_dim = head_dim;
+    config.rope_theta = rope(json, "rope_theta").unwrap_or(10_000.0);
     config.rms_norm_eps = text.rms_norm_eps;
-    if is_qwen {
-        config.linear_attention = Deserialize::deserialize(json).map_err(malformed)?;
-    }
-    if architecture == Architecture::Gemma4 {
-        gemma::complete(&mut config, json)?;
-    }
+    (family.complete)(&mut config, json)?;
     Ok(config)
+}
+
+/// A setting of the rotary embedding. Newer files nest these under `rope_parameters`.
+fn rope(json: &Value, key: &str) -> Option<f64> {
+    json["rope_parameters"][key].as_f64().or(json[key].as_f64())
 }
 
 fn malformed(reason: impl ToString) -> ConvertError {

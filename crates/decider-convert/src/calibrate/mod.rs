@@ -6,7 +6,6 @@ mod moments;
 mod rounding;
 mod samples;
 mod sensitivity;
-mod table;
 
 use std::time::Duration;
 
@@ -18,12 +17,11 @@ use decider_simd::parallel;
 use web_time::Instant;
 
 use layer::Statistics;
-pub(crate) use rounding::encode_searched;
+pub(crate) use samples::Samples;
 pub use samples::{MAX_CALIBRATION_TOKENS, MIN_CALIBRATION_REQUESTS};
-pub(crate) use samples::{Samples, calibrates};
 use sensitivity::{Candidate, LAYERS_PER_STREAM, Probes};
-pub(crate) use table::Affine;
 
+use crate::affine::Affine;
 use crate::merged::Merged;
 use crate::recipe::{self, Kind};
 use crate::storage::Storage;
@@ -35,6 +33,8 @@ const EXTRA_BITS_PER_WEIGHT: f64 = 0.6;
 const MAX_EXTRA_BYTES: usize = 48_000_000;
 /// Ends of the embedding's bands, as fractions of it. Tokenizers number common tokens first.
 const BANDS: [usize; 2] = [32, 8];
+/// Rows of the embedding that its statistics are taken from, evenly spaced.
+const AFFINE_SAMPLE: usize = 4096;
 
 /// The bytes that calibration may add to a model of so many `weights`.
 pub(crate) fn budget(weights: u64) -> usize {
@@ -56,7 +56,7 @@ pub(crate) async fn calibrate(
 
     let exact = Storage::nearest(Format::F32);
     let mut storage =
-        Storage { table: Some(Affine::fit(model).await?), ..Storage::nearest(Format::Q4) };
+        Storage { table: Some(fit_affine(model).await?), ..Storage::nearest(Format::Q4) };
     let Samples { fitted, probes } = samples;
     let mut hidden = model.embed(fitted.tokens(), &exact, |_| Format::F32).await?;
     let embedded = model.embed(probes.tokens(), &exact, |_| Format::F32).await?;
@@ -106,6 +106,16 @@ pub(crate) async fn calibrate(
     let damages = probes.damages(&model.readout().await?);
     sensitivity::widen(damages, budget(recipe::weights(config)), &mut storage);
     Ok(storage)
+}
+
+async fn fit_affine(model: &Merged<'_, impl Repository>) -> Result<Affine, ConvertError> {
+    let table = recipe::embedding(&model.config);
+    let [rows, width] = table.matrix_shape();
+    let mut sample = Vec::new();
+    for row in (0..rows).step_by(rows.div_ceil(AFFINE_SAMPLE)) {
+        sample.extend(model.matrix(&table, row..row + 1).await?);
+    }
+    Ok(Affine::of(&sample, width))
 }
 
 /// Floating-point operations in calibrating layer `index`.

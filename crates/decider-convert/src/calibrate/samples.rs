@@ -1,8 +1,8 @@
 //! From calibration requests to prompts.
 
 use decider_core::{Prompt, Prompter, Window};
+use decider_model::ModelConfig;
 use decider_model::stepwise::Prompts;
-use decider_model::{Architecture, ModelConfig};
 
 use crate::{CalibrationSet, ConvertError, base_config, prompts, recipe};
 
@@ -19,11 +19,6 @@ const MIN_PROBES: usize = 2;
 /// At most one request in so many is a probe.
 const PROBE_SPACING: usize = 4;
 
-/// Whether calibration knows the layers of a model of `config`.
-pub(crate) fn calibrates(config: &ModelConfig) -> bool {
-    config.architecture != Architecture::Gemma4
-}
-
 /// The prompts that the rounding is fitted to, and those that it is tried on.
 pub(crate) struct Samples {
     pub(super) fitted: Prompts,
@@ -37,8 +32,8 @@ impl Samples {
         prompter: &Prompter,
         window: &Window,
     ) -> Result<Self, ConvertError> {
-        if !calibrates(config) {
-            let feature = "calibrated rounding of Gemma 4";
+        if !recipe::calibrates(config) {
+            let feature = format!("calibrated rounding of {}", config.torso().name());
             return Err(ConvertError::unsupported(base_config::FILE, feature));
         }
         let mut built_in;
@@ -87,7 +82,7 @@ impl Samples {
         }
         let side = |probing: bool| {
             let own = prompts.iter().enumerate().filter(|(at, _)| chosen.contains(at) == probing);
-            Prompts::new(own.map(|(_, prompt)| prompt), config.dialect.mask())
+            Prompts::new(own.map(|(_, prompt)| prompt), config.torso().mask())
         };
         Ok(Self { fitted: side(false), probes: side(true) })
     }

@@ -1,62 +1,82 @@
-//! The tensors that only Gemma 4 has.
+//! The tensors of a Gemma 4.
 
 use std::f32::consts::FRAC_1_SQRT_2;
 
 use decider_kernels::Format;
-use decider_model::ModelConfig;
+use decider_model::torso::Family;
+use decider_model::torso::gemma4::{Config, ExpertsConfig};
 
-use super::{Factor, Kind, Module, Recipe};
+use super::{Factor, Kind, Module, Recipe, Recipes, decoder};
 
-/// A layer's input is the sum of its row of this table and of a projection, over √2.
-pub(crate) fn per_layer_embedding(config: &ModelConfig) -> Option<Recipe> {
-    let (width, shape) =
-        (config.gemma4.hidden_size_per_layer_input, [config.vocab_size, config.per_layer_width()]);
-    let table = || Module::root(config).plain("embed_tokens_per_layer", shape);
-    (width > 0).then(|| table().times(Factor { width, rest: FRAC_1_SQRT_2 }))
-}
-
-/// The other half of that sum.
-pub(crate) fn per_layer_input(config: &ModelConfig) -> Vec<Recipe> {
-    let (root, width) = (Module::root(config), config.gemma4.hidden_size_per_layer_input);
-    if width == 0 {
-        return Vec::new();
+impl Recipes for Config {
+    fn root(&self) -> Module {
+        Module::root(self.decoder.hidden_size)
     }
-    vec![
-        root.plain("per_layer_model_projection", [config.per_layer_width(), config.hidden_size]),
-        root.norm("per_layer_projection_norm", width)
-            .times(Factor { width: 1, rest: FRAC_1_SQRT_2 }),
-    ]
-}
 
-/// The released files hold keys and values even for the layers that read another's.
-pub(crate) fn dead_tensors(config: &ModelConfig) -> impl Iterator<Item = String> {
-    (config.storing_layers()..config.layer_types.len()).flat_map(|index| {
-        ["k_proj", "v_proj", "k_norm"].map(|part| format!("layers.{index}.self_attn.{part}.weight"))
-    })
-}
-
-pub(super) fn layer_parts(layer: &Module) -> Vec<Recipe> {
-    let (hidden, sizes) = (layer.config.hidden_size, layer.config.gemma4);
-    let mut recipes = vec![
-        layer.norm("pre_feedforward_layernorm", hidden),
-        layer.norm("post_feedforward_layernorm", hidden),
-        layer.floats("layer_scalar", &[1]),
-    ];
-    if let width @ 1.. = sizes.hidden_size_per_layer_input {
+    fn layer(&self, index: usize) -> Vec<Recipe> {
+        let (layer, hidden) = (self.root().layer(index), self.decoder.hidden_size);
+        let values =
+            if self.attention_k_eq_v && !self.is_sliding(index) { "k_proj" } else { "v_proj" };
+        let mixer = decoder::attention(&layer, self, index, values);
+        let mut recipes = decoder::layer(&layer, mixer, self.mlp_width(index));
         recipes.extend([
-            layer.plain("per_layer_input_gate", [width, hidden]),
-            layer.plain("per_layer_projection", [hidden, width]),
-            layer.norm("post_per_layer_input_norm", hidden),
+            layer.hidden_norm("pre_feedforward_layernorm"),
+            layer.hidden_norm("post_feedforward_layernorm"),
+            layer.floats("layer_scalar", &[1]),
         ]);
+        if let Some(width) = self.hidden_size_per_layer_input {
+            recipes.extend([
+                layer.plain("per_layer_input_gate", [width, hidden]),
+                layer.plain("per_layer_projection", [hidden, width]),
+                layer.hidden_norm("post_per_layer_input_norm"),
+            ]);
+        }
+        if let Some(sizes) = self.experts {
+            recipes.extend(mixture(&layer, sizes));
+        }
+        recipes
     }
-    if sizes.num_experts > 0 {
-        recipes.extend(mixture(layer));
+
+    fn calibrates(&self) -> bool {
+        false
     }
-    recipes
+
+    fn embedding(&self, vocab_size: usize) -> Recipe {
+        let factor = Factor { width: self.decoder.hidden_size, rest: 1.0 };
+        self.root().table("embed_tokens", vocab_size).times(factor)
+    }
+
+    /// A layer's input is the sum of its row of this table and of a projection, over √2.
+    fn per_layer_embedding(&self, vocab_size: usize) -> Option<Recipe> {
+        let width = self.hidden_size_per_layer_input?;
+        let table =
+            self.root().plain("embed_tokens_per_layer", [vocab_size, self.layers() * width]);
+        Some(table.times(Factor { width, rest: FRAC_1_SQRT_2 }))
+    }
+
+    /// The projection that is added to a row of the per-layer table, and its norm.
+    fn entry(&self) -> Vec<Recipe> {
+        let Some(width) = self.hidden_size_per_layer_input else { return Vec::new() };
+        let root = self.root();
+        vec![
+            root.plain("per_layer_model_projection", [self.layers() * width, root.hidden]),
+            root.norm("per_layer_projection_norm", width)
+                .times(Factor { width: 1, rest: FRAC_1_SQRT_2 }),
+        ]
+    }
+
+    /// The released files hold keys and values even for the layers that read another's.
+    fn dead_tensors(&self) -> Vec<String> {
+        let of_layer = |index| {
+            ["k_proj", "v_proj", "k_norm"]
+                .map(|part| format!("layers.{index}.self_attn.{part}.weight"))
+        };
+        (self.storing_layers()..self.layers()).flat_map(of_layer).collect()
+    }
 }
 
-fn mixture(layer: &Module) -> [Recipe; 8] {
-    let (hidden, sizes) = (layer.config.hidden_size, layer.config.gemma4);
+fn mixture(layer: &Module, sizes: ExpertsConfig) -> [Recipe; 8] {
+    let hidden = layer.hidden;
     let (count, half) = (sizes.num_experts, sizes.moe_intermediate_size);
     let (router, experts) = (layer.child("router"), layer.child("experts"));
     let stack = |name: &str, shape: [usize; 3], kind| experts.recipe(name, &[(name, &shape)], kind);

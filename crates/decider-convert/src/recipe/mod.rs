@@ -1,14 +1,16 @@
 //! How each tensor of the model folder is made from the base model's.
 
-mod gemma;
+mod decoder;
+mod gemma4;
+mod llama;
 mod module;
+mod qwen3_5;
 mod vision;
 
-use decider_core::plan::CONV_HISTORY;
 use decider_kernels::Format;
-use decider_model::{Architecture, LayerType, ModelConfig};
+use decider_model::ModelConfig;
+use decider_model::torso::TorsoConfig;
 
-pub(crate) use gemma::{dead_tensors, per_layer_embedding, per_layer_input};
 use module::Module;
 pub(crate) use vision::tower;
 
@@ -100,43 +102,81 @@ impl Recipe {
     }
 }
 
-pub(crate) fn embedding(config: &ModelConfig) -> Recipe {
-    let table = Module::root(config).plain("embed_tokens", [config.vocab_size, config.hidden_size]);
-    match config.architecture {
-        Architecture::Gemma4 => table.times(Factor { width: config.hidden_size, rest: 1.0 }),
-        _ => table,
+/// The tensors of one family of torsos. Its configuration implements this in a file of its own.
+trait Recipes {
+    /// The module that the torso's names are relative to.
+    fn root(&self) -> Module;
+
+    fn layer(&self, index: usize) -> Vec<Recipe>;
+
+    /// Whether calibration knows the layers: four matrices, with an RMS norm before each branch.
+    fn calibrates(&self) -> bool;
+
+    fn embedding(&self, vocab_size: usize) -> Recipe {
+        self.root().table("embed_tokens", vocab_size)
     }
+
+    fn final_norm(&self) -> Recipe {
+        self.root().hidden_norm("norm")
+    }
+
+    /// A second table, which gives each layer an input of its own.
+    fn per_layer_embedding(&self, _vocab_size: usize) -> Option<Recipe> {
+        None
+    }
+
+    /// The tensors between the embedding tables and the first layer.
+    fn entry(&self) -> Vec<Recipe> {
+        Vec::new()
+    }
+
+    /// The names of tensors that a base may hold and that nothing reads.
+    fn dead_tensors(&self) -> Vec<String> {
+        Vec::new()
+    }
+}
+
+fn recipes(config: &ModelConfig) -> Box<dyn Recipes> {
+    match config.torso() {
+        TorsoConfig::Qwen3_5(config) => Box::new(config),
+        TorsoConfig::Llama(config) => Box::new(config),
+        TorsoConfig::Gemma4(config) => Box::new(config),
+    }
+}
+
+pub(crate) fn embedding(config: &ModelConfig) -> Recipe {
+    recipes(config).embedding(config.vocab_size)
+}
+
+pub(crate) fn per_layer_embedding(config: &ModelConfig) -> Option<Recipe> {
+    recipes(config).per_layer_embedding(config.vocab_size)
+}
+
+pub(crate) fn entry(config: &ModelConfig) -> Vec<Recipe> {
+    recipes(config).entry()
+}
+
+pub(crate) fn layer(config: &ModelConfig, index: usize) -> Vec<Recipe> {
+    recipes(config).layer(index)
+}
+
+pub(crate) fn final_norm(config: &ModelConfig) -> Recipe {
+    recipes(config).final_norm()
+}
+
+pub(crate) fn dead_tensors(config: &ModelConfig) -> impl Iterator<Item = String> {
+    recipes(config).dead_tensors().into_iter()
+}
+
+pub(crate) fn calibrates(config: &ModelConfig) -> bool {
+    recipes(config).calibrates()
 }
 
 /// Every tensor of the torso but the embedding tables, in the order of the layers.
 pub(crate) fn torso(config: &ModelConfig) -> Vec<Recipe> {
-    let layers = (0..config.layer_types.len()).flat_map(|index| layer(config, index));
-    per_layer_input(config).into_iter().chain(layers).chain([final_norm(config)]).collect()
-}
-
-pub(crate) fn layer(config: &ModelConfig, index: usize) -> Vec<Recipe> {
-    let (hidden, intermediate) = (config.hidden_size, config.mlp_width(index));
-    let layer = Module::root(config).child(&format!("layers.{index}"));
-    let mut recipes = vec![layer.norm("input_layernorm", hidden)];
-    recipes.extend(match config.layer_types[index] {
-        LayerType::LinearAttention => layer.child("linear_attn").delta_net(),
-        _ => layer.child("self_attn").attention(index),
-    });
-    let (mlp, halves) =
-        (layer.child("mlp"), [("gate_proj", intermediate), ("up_proj", intermediate)]);
-    recipes.extend([
-        layer.norm("post_attention_layernorm", hidden),
-        mlp.fused("gate_up_proj", &halves, Kind::Interleaved),
-        mlp.plain("down_proj", [hidden, intermediate]),
-    ]);
-    if config.architecture == Architecture::Gemma4 {
-        recipes.extend(gemma::layer_parts(&layer));
-    }
-    recipes
-}
-
-pub(crate) fn final_norm(config: &ModelConfig) -> Recipe {
-    Module::root(config).norm("norm", config.hidden_size)
+    let recipes = recipes(config);
+    let layers = (0..config.layer_types.len()).flat_map(|index| recipes.layer(index));
+    recipes.entry().into_iter().chain(layers).chain([recipes.final_norm()]).collect()
 }
 
 /// Every tensor but the head's.
@@ -152,60 +192,4 @@ pub(crate) fn all(config: &ModelConfig) -> impl Iterator<Item = Recipe> {
 pub(crate) fn weights(config: &ModelConfig) -> u64 {
     let count = |recipe: Recipe| recipe.values();
     all(config).map(count).sum::<u64>() - tower(config).into_iter().map(count).sum::<u64>()
-}
-
-impl Module<'_> {
-    fn attention(&self, index: usize) -> Vec<Recipe> {
-        let (config, shape) = (self.config, self.config.attention(index));
-        let is_full = config.layer_types[index] == LayerType::FullAttention;
-        let values = if config.gemma4.attention_k_eq_v && is_full { "k_proj" } else { "v_proj" };
-        let parts = [
-            ("q_proj", shape.heads * shape.query_stride()),
-            ("k_proj", shape.kv_width()),
-            (values, shape.kv_width()),
-        ];
-        let (parts, norms): (&[_], &[_]) = if shape.has_keys {
-            (&parts, &["q_norm", "k_norm"])
-        } else {
-            (&parts[..1], &["q_norm"])
-        };
-        let mut recipes = vec![
-            self.fused("qkv_proj", parts, Kind::Stacked),
-            self.plain("o_proj", [config.hidden_size, shape.heads * shape.head_dim]),
-        ];
-        if config.has_qk_norm() {
-            recipes.extend(norms.iter().map(|name| self.norm(name, shape.head_dim)));
-        }
-        recipes
-    }
-
-    fn delta_net(&self) -> Vec<Recipe> {
-        let (shape, hidden) = (self.config.delta_net(), self.config.hidden_size);
-        let (heads, channels, taps) = (shape.value_heads, shape.conv_width(), CONV_HISTORY + 1);
-        let floats = |shape: &[usize]| Kind::Floats { shape: shape.to_vec(), offset: 0.0 };
-        vec![
-            self.fused(
-                "in_proj_qkvz",
-                &[("in_proj_qkv", channels), ("in_proj_z", shape.value_width())],
-                Kind::Stacked,
-            ),
-            self.fused(
-                "in_proj_ab",
-                &[("in_proj_a", heads), ("in_proj_b", heads)],
-                floats(&[2 * heads, hidden]),
-            ),
-            self.recipe(
-                "conv1d.weight",
-                &[("conv1d.weight", &[channels, 1, taps])],
-                floats(&[channels, taps]),
-            ),
-            self.recipe(
-                "decay",
-                &[("A_log", &[heads]), ("dt_bias", &[heads])],
-                floats(&[2, heads]),
-            ),
-            self.floats("norm.weight", &[shape.value_dim]),
-            self.plain("out_proj", [hidden, shape.value_width()]),
-        ]
-    }
 }

@@ -1,30 +1,48 @@
 //! Writing recipes with names that are relative to a module.
 
 use decider_kernels::Format;
-use decider_model::{Architecture, ModelConfig};
 
 use super::{Factor, Kind, Recipe, Source};
 
-pub(super) struct Module<'a> {
+pub(super) struct Module {
     /// Ends with a dot, unless it is the root.
     path: String,
-    pub config: &'a ModelConfig,
+    /// The width of the torso's hidden state.
+    pub hidden: usize,
+    /// What the base's RMS norms add to their weights. The folder holds the multipliers themselves.
+    norm_offset: f32,
 }
 
-impl<'a> Module<'a> {
-    pub fn root(config: &'a ModelConfig) -> Self {
-        Self { path: String::new(), config }
+impl Module {
+    pub fn root(hidden: usize) -> Self {
+        Self { path: String::new(), hidden, norm_offset: 0.0 }
+    }
+
+    pub fn with_norm_offset(self, norm_offset: f32) -> Self {
+        Self { norm_offset, ..self }
     }
 
     pub fn child(&self, name: &str) -> Self {
-        Self { path: format!("{}{name}.", self.path), config: self.config }
+        Self { path: format!("{}{name}.", self.path), ..*self }
     }
 
-    /// Qwen3.5 stores these norms' weights less one. The folder holds the multipliers themselves.
+    pub fn layer(&self, index: usize) -> Self {
+        self.child(&format!("layers.{index}"))
+    }
+
     pub fn norm(&self, module: &str, width: usize) -> Recipe {
-        let name = format!("{module}.weight");
-        let offset = if self.config.architecture == Architecture::Qwen3_5 { 1.0 } else { 0.0 };
+        let (name, offset) = (format!("{module}.weight"), self.norm_offset);
         self.recipe(&name, &[(&name, &[width])], Kind::Floats { shape: vec![width], offset })
+    }
+
+    /// A norm over the hidden state.
+    pub fn hidden_norm(&self, module: &str) -> Recipe {
+        self.norm(module, self.hidden)
+    }
+
+    /// A table with a hidden state in each of its `rows`.
+    pub fn table(&self, module: &str, rows: usize) -> Recipe {
+        self.plain(module, [rows, self.hidden])
     }
 
     pub fn plain(&self, module: &str, shape: [usize; 2]) -> Recipe {
@@ -39,7 +57,7 @@ impl<'a> Module<'a> {
 
     /// Projections of the hidden state, given with their rows, as one.
     pub fn fused(&self, module: &str, parts: &[(&str, usize)], kind: Kind) -> Recipe {
-        let hidden = self.config.hidden_size;
+        let hidden = self.hidden;
         let source =
             |&(part, rows): &(&str, usize)| self.source(&format!("{part}.weight"), &[rows, hidden]);
         Recipe {

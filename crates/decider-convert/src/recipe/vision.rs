@@ -10,7 +10,7 @@ pub(crate) fn tower(config: &ModelConfig) -> Vec<Recipe> {
     let Some(sizes) = &config.vision else { return Vec::new() };
     let (hidden, inner, merged) =
         (sizes.hidden_size, sizes.intermediate_size, sizes.merged_width());
-    let visual = Module::root(config).child("visual");
+    let visual = Module::root(config.hidden_size).child("visual");
 
     // A convolution whose stride is its size is a product with whole patches.
     let mut patches = linear(&visual, "patch_embed.proj", [hidden, sizes.patch_width()]);

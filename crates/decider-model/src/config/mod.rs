@@ -1,17 +1,20 @@
-//! The sizes of a model, named as in the base model's `config.json`.
+//! The sizes of a model as a manifest stores them, named as in the base model's `config.json`.
+//!
+//! One flat form serves every architecture, so it has zeros for what a torso lacks. The engine and
+//! the converter work on the torso's own configuration, which [`crate::torso`] derives from it.
 
 mod gemma;
 mod vision;
 
 use decider_core::{Dialect, Prompter, TokenizerError};
-use decider_kernels::{AttentionShape, BLOCK, DeltaNetShape, Rotary};
+use decider_kernels::{BLOCK, DeltaNetShape};
 use serde::{Deserialize, Serialize};
 
 pub use gemma::Gemma4Config;
 pub use vision::VisionConfig;
 
 /// No width of a supported model comes near this. It keeps a 512-token pass within one GPU binding.
-const MAX_WIDTH: usize = 1 << 15;
+pub(crate) const MAX_WIDTH: usize = 1 << 15;
 
 /// The family of the torso.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -141,56 +144,6 @@ impl ModelConfig {
         Ok(prompter.with_images(self.vision.as_ref().map(VisionConfig::settings)))
     }
 
-    /// The sizes of layer `index`, if it is softmax attention.
-    pub fn attention(&self, index: usize) -> AttentionShape {
-        if self.architecture == Architecture::Gemma4 {
-            return self.gemma4.attention(self, index);
-        }
-        let mut shape =
-            AttentionShape::new(self.num_attention_heads, self.num_key_value_heads, self.head_dim);
-        shape.gated = self.architecture == Architecture::Qwen3_5;
-        shape
-    }
-
-    /// Whether attention norms each query head and key head.
-    pub fn has_qk_norm(&self) -> bool {
-        self.architecture != Architecture::Llama
-    }
-
-    /// The width of the MLP of layer `index`.
-    pub fn mlp_width(&self, index: usize) -> usize {
-        let doubled = self.gemma4.use_double_wide_mlp && index >= self.storing_layers();
-        self.intermediate_size * if doubled { 2 } else { 1 }
-    }
-
-    /// The width of the per-layer embedding table, or 0.
-    pub fn per_layer_width(&self) -> usize {
-        self.layer_types.len() * self.gemma4.hidden_size_per_layer_input
-    }
-
-    /// How many of the first layers keep keys or a state. The others only read those.
-    pub fn storing_layers(&self) -> usize {
-        self.layer_types.len().saturating_sub(self.gemma4.num_kv_shared_layers)
-    }
-
-    /// The layer whose pool layer `index` works on.
-    pub(crate) fn pool_owner(&self, index: usize) -> usize {
-        let earlier = &self.layer_types[..self.storing_layers().min(index + 1)];
-        earlier.iter().rposition(|&layer| layer == self.layer_types[index]).unwrap_or(index)
-    }
-
-    pub(crate) fn rotary(&self, layer: LayerType) -> Rotary {
-        let plain = Rotary::new(self.rotary_dim, self.rope_theta);
-        match (self.architecture, layer) {
-            (_, LayerType::SlidingAttention) => {
-                Rotary::new(self.head_dim, self.gemma4.sliding_rope_theta)
-            }
-            (Architecture::Gemma4, _) => Rotary::new(self.gemma4.global_head_dim, self.rope_theta)
-                .proportional(self.rotary_dim),
-            _ => plain.interleaved(self.vision.map_or([0; 3], |vision| vision.mrope_section)),
-        }
-    }
-
     /// The sizes of each Gated DeltaNet layer.
     pub fn delta_net(&self) -> DeltaNetShape {
         DeltaNetShape {
@@ -201,45 +154,11 @@ impl ModelConfig {
         }
     }
 
-    /// Floats in one row of a layer's pool: a token's key and value, or a whole recurrent state.
-    pub(crate) fn pool_width(&self, index: usize) -> usize {
-        match self.layer_types[index] {
-            LayerType::LinearAttention => self.delta_net().slot_size(),
-            _ => 2 * self.attention(index).kv_width(),
-        }
-    }
-
-    /// Says what, if anything, keeps the kernels from running these sizes.
-    pub fn check(&self) -> Result<(), String> {
+    /// Checks all that is not the torso's own to check.
+    pub(crate) fn check_around_torso(&self) -> Result<(), String> {
         within("vocab_size", self.vocab_size, 1 << 22)?;
         within("the number of layers", self.layer_types.len(), 256)?;
-        within("num_attention_heads", self.num_attention_heads, 48)?;
-        in_blocks("hidden_size", self.hidden_size)?;
-        in_blocks("intermediate_size", self.intermediate_size)?;
         self.check_parts()?;
-        let mut full_head_dim = self.head_dim;
-        if self.architecture == Architecture::Gemma4 {
-            self.gemma4.check(self)?;
-            full_head_dim = self.gemma4.global_head_dim;
-        }
-        for index in 0..self.layer_types.len() {
-            in_blocks("the width of an MLP", self.mlp_width(index))?;
-            self.attention(index).check()?;
-        }
-        within("the rotary dimension", self.rotary_dim, full_head_dim)?;
-        if !self.rotary_dim.is_multiple_of(2) {
-            return Err(format!("the rotary dimension is {}, which is odd", self.rotary_dim));
-        }
-        if !(self.rope_theta >= 1.0 && (0.0..1.0).contains(&self.rms_norm_eps)) {
-            return Err(format!(
-                "rope_theta {} or rms_norm_eps {} is out of range",
-                self.rope_theta, self.rms_norm_eps
-            ));
-        }
-        if self.layer_types.contains(&LayerType::LinearAttention) {
-            within("linear_num_value_heads", self.delta_net().value_heads, 64)?;
-            self.delta_net().check()?;
-        }
         self.vision.map_or(Ok(()), |vision| vision.check(self.vocab_size))
     }
 
@@ -268,7 +187,7 @@ impl ModelConfig {
     }
 }
 
-fn within(name: &str, value: usize, limit: usize) -> Result<(), String> {
+pub(crate) fn within(name: &str, value: usize, limit: usize) -> Result<(), String> {
     match value {
         1.. if value <= limit => Ok(()),
         _ => Err(format!("{name} is {value}; 1 to {limit} is supported")),
@@ -276,7 +195,7 @@ fn within(name: &str, value: usize, limit: usize) -> Result<(), String> {
 }
 
 /// Checks the width of a matrix's input.
-fn in_blocks(name: &str, width: usize) -> Result<(), String> {
+pub(crate) fn in_blocks(name: &str, width: usize) -> Result<(), String> {
     within(name, width, MAX_WIDTH)?;
     if width.is_multiple_of(BLOCK) {
         return Ok(());

@@ -35,7 +35,7 @@ pub(super) struct PointerHead {
 }
 
 impl Head {
-    pub fn new(config: &ModelConfig, weights: &mut impl Weights) -> Result<Self, Error> {
+    pub fn new(config: &ModelConfig, weights: &mut dyn Weights) -> Result<Self, Error> {
         let (hidden, features) = (config.hidden_size, 2 * config.pointer_dim);
         if let Dialect::Codes { final_logit_softcapping: softcap, .. } = config.dialect {
             let weight = weights.floats("readout.weight", &[MAX_OPTIONS, hidden])?;

@@ -2,72 +2,43 @@
 
 mod embedding;
 mod flight;
-mod gemma;
 mod head;
-mod layer;
 mod pools;
 mod records;
+mod stack;
 pub mod stepwise;
 mod synthetic;
-mod torso;
 mod tower;
+mod walk;
 
-use burn::module::Param;
 use burn::tensor::{DType, Device, Tensor, TensorData};
 use decider_core::plan::Pass;
-use decider_kernels::{Format, LayerNorm, Matrix, RmsNorm, parameter};
+use decider_kernels::Format;
 
 pub(crate) use embedding::{Embedding, Part as EmbeddingRows};
 pub(crate) use flight::Flight;
 use head::Head;
 pub(crate) use pools::Pools;
 pub(crate) use records::Records;
+use stack::Stack;
 pub(crate) use synthetic::{Noise, Synthetic};
-use torso::Torso;
 pub(crate) use tower::Tower;
+pub(crate) use walk::Pace;
 
+use crate::torso::{Entry, TorsoConfig};
+pub(crate) use crate::weights::Weights;
 use crate::{Error, ModelConfig};
-
-/// Gives the modules their tensors, by name.
-pub(crate) trait Weights {
-    fn device(&self) -> &Device;
-
-    fn matrix(&mut self, name: &str, shape: [usize; 2]) -> Result<Matrix, Error>;
-
-    fn floats(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>, Error>;
-
-    fn parameter<const D: usize>(
-        &mut self,
-        name: &str,
-        shape: [usize; D],
-    ) -> Result<Param<Tensor<D>>, Error> {
-        Ok(parameter(self.floats(name, &shape)?, shape, self.device()))
-    }
-
-    fn rms_norm(
-        &mut self,
-        module: &str,
-        width: usize,
-        config: &ModelConfig,
-    ) -> Result<RmsNorm, Error> {
-        let weight = self.parameter(&format!("{module}.weight"), [width])?;
-        Ok(RmsNorm { weight, eps: config.rms_norm_eps as f32 })
-    }
-
-    fn layer_norm(&mut self, module: &str, width: usize, eps: f32) -> Result<LayerNorm, Error> {
-        let mut part = |name: &str| self.parameter(&format!("{module}.{name}"), [width]);
-        Ok(LayerNorm { weight: part("weight")?, bias: part("bias")?, eps })
-    }
-}
 
 /// A decider's weights on one device. It never changes; what passes share is kept apart from it.
 #[derive(Debug)]
 pub struct Model {
     config: ModelConfig,
+    torso: TorsoConfig,
     device: Device,
     embedding: Embedding,
     per_layer_embedding: Option<Embedding>,
-    torso: Torso,
+    entry: Option<Box<dyn Entry>>,
+    stack: Stack,
     head: Head,
 }
 
@@ -82,15 +53,19 @@ impl Model {
         config: &ModelConfig,
         embedding: Embedding,
         per_layer_embedding: Option<Embedding>,
-        weights: &mut impl Weights,
+        weights: &mut dyn Weights,
     ) -> Result<Self, Error> {
+        let torso = config.torso();
+        let stack = Stack::new(&*torso, 0..torso.layers(), weights)?;
         Ok(Self {
             config: config.clone(),
             device: weights.device().clone(),
             embedding,
             per_layer_embedding,
-            torso: Torso::new(config, weights)?,
+            entry: torso.entry(weights)?,
+            stack: stack.ending_with(torso.final_norm(weights)?),
             head: Head::new(config, weights)?,
+            torso,
         })
     }
 
@@ -100,13 +75,17 @@ impl Model {
         let mut weights = Synthetic::new(format, device);
         let mut table = |width| weights.embedding(config.vocab_size, width);
         let embedding = table(config.hidden_size);
-        let per_layer = Some(config.per_layer_width()).filter(|&width| width > 0).map(table);
+        let per_layer = config.torso().per_layer_width().map(table);
         Self::new(config, embedding, per_layer, &mut weights)
     }
 
     /// The model's sizes.
     pub fn config(&self) -> &ModelConfig {
         &self.config
+    }
+
+    pub(crate) fn torso(&self) -> &TorsoConfig {
+        &self.torso
     }
 
     pub(crate) fn embed(&self, pass: &Pass) -> Result<Embedded, Error> {

@@ -6,7 +6,7 @@ use burn::tensor::Tensor;
 use decider_core::plan::Pass;
 use decider_kernels::Ops;
 
-use crate::{LayerType, ModelConfig};
+use crate::torso::Family;
 
 /// One pool per storing layer. They start empty, grow as passes need, and never shrink.
 #[derive(Debug, Default)]
@@ -22,7 +22,7 @@ impl Pools {
     pub fn reserve(
         &mut self,
         ops: &dyn Ops,
-        config: &ModelConfig,
+        torso: &dyn Family,
         layers: Range<usize>,
         pass: &Pass,
     ) {
@@ -31,12 +31,12 @@ impl Pools {
             .next_power_of_two()
             .min(pass.key_rows().next_multiple_of(Self::ROW_STEP));
         let slots = pass.slots().max(1);
-        self.layers.resize(config.layer_types.len(), None);
+        self.layers.resize(torso.layers(), None);
         for index in layers {
-            let (pool, layer) = (&mut self.layers[index], config.layer_types[index]);
-            let needed = if layer == LayerType::LinearAttention { slots } else { rows };
+            let pool = &mut self.layers[index];
+            let needed = if torso.delta_net(index).is_some() { slots } else { rows };
             if pool.as_ref().is_none_or(|pool| pool.dims()[0] < needed) {
-                *pool = Some(ops.pool(pool.take(), [needed, config.pool_width(index)]));
+                *pool = Some(ops.pool(pool.take(), [needed, torso.pool_width(index)]));
             }
         }
     }
@@ -51,6 +51,12 @@ impl Pools {
             mix(self.layers[layer].take().expect("pools are reserved before a pass"));
         self.layers[layer] = Some(pool);
         mixed
+    }
+
+    /// A copy of the pools as they are now, which later passes do not change.
+    pub fn snapshot(&self, ops: &dyn Ops) -> Self {
+        let copy = |pool: &Tensor<2>| ops.pool(Some(pool.clone()), pool.dims());
+        Self { layers: self.layers.iter().map(|pool| pool.as_ref().map(copy)).collect() }
     }
 
     pub fn bytes(&self) -> usize {

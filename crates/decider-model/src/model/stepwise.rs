@@ -7,11 +7,13 @@ use std::collections::BTreeMap;
 use burn::tensor::Tensor;
 use decider_core::Prompt;
 use decider_core::plan::{CacheLimits, Mask, Pass, QuestionReads, Schedule, StateCache, TokenTree};
-use decider_kernels::{Accelerator, Layout, Ops, RmsNorm, Rows};
+use decider_kernels::{Accelerator, Ops, RmsNorm};
 
-use super::gemma::PerLayerInput;
 use super::head::Head;
-use super::{Pools, Records, Weights as _, layer, matrix};
+use super::stack::Stack;
+use super::walk::{Activations, Goal, Pace, Walk};
+use super::{Pools, Records, matrix};
+use crate::torso::{Stage, TorsoConfig};
 use crate::{Error, ModelConfig, RunnerOptions};
 
 /// Prompts cut into passes.
@@ -93,13 +95,28 @@ pub struct Trace {
     pub reads: Vec<usize>,
 }
 
+impl Trace {
+    /// Keeps its part of the `activations` that `stage` has left.
+    fn note(&mut self, stage: Stage, activations: &Activations) {
+        let [input, hidden] =
+            [&activations.input, &activations.hidden].map(|x| || values(x.clone()));
+        match stage {
+            Stage::Project => self.inputs[0] = input(),
+            Stage::Mix => self.inputs[1] = input(),
+            Stage::AddMixed => (self.inputs[2], self.residuals[0]) = (input(), hidden()),
+            Stage::Gate => self.inputs[3] = input(),
+            Stage::AddGated => self.residuals[1] = hidden(),
+        }
+    }
+}
+
 /// What Gemma's layers take from elsewhere than the layer before. For other models it stays empty.
 #[derive(Default)]
 pub struct Carried {
     /// By pass.
     per_layer: Vec<Tensor<2>>,
     /// By layer and pass: a pool that later layers read, as that pass left it.
-    pools: BTreeMap<(usize, usize), Tensor<2>>,
+    pools: BTreeMap<(usize, usize), Pools>,
 }
 
 impl Carried {
@@ -112,14 +129,17 @@ impl Carried {
         rows: &[f32],
     ) -> Result<Self, Error> {
         let mut carried = Self::default();
-        let Some(input) = PerLayerInput::new(config, &mut weights.0)? else { return Ok(carried) };
+        let Some(entry) = config.torso().entry(&mut weights.0)? else { return Ok(carried) };
         let mut first = 0;
-        for count in prompts.passes.iter().map(|pass| pass.tokens.len()) {
+        for pass in &prompts.passes {
+            let count = pass.tokens.len();
             let own =
                 |all: &[f32], width: usize| tensor(&all[first * width..][..count * width], width);
             let (hidden, rows) =
                 (own(embedded, config.hidden_size), own(rows, config.per_layer_width()));
-            carried.per_layer.push(input.forward(&Accelerator::cpu(), hidden, rows));
+            carried
+                .per_layer
+                .extend(entry.forward(&Accelerator::cpu(), pass, hidden, Some(rows)).1);
             first += count;
         }
         Ok(carried)
@@ -128,16 +148,18 @@ impl Carried {
 
 /// One decoder layer.
 pub struct Layer {
-    layer: layer::Layer,
+    stack: Stack,
     index: usize,
-    config: ModelConfig,
+    width: usize,
+    torso: TorsoConfig,
 }
 
 impl Layer {
     /// Layer `index` of a model of `config`.
     pub fn new(config: &ModelConfig, index: usize, mut weights: Weights) -> Result<Self, Error> {
-        let layer = layer::Layer::new(index, config, &mut weights.0)?;
-        Ok(Self { layer, index, config: config.clone() })
+        let torso = config.torso();
+        let stack = Stack::new(&*torso, index..index + 1, &mut weights.0)?;
+        Ok(Self { stack, index, width: config.hidden_size, torso })
     }
 
     /// The residual stream after this layer. `carried` has been through all earlier layers, and
@@ -149,40 +171,34 @@ impl Layer {
         carried: &mut Carried,
         mut observe: Option<&mut dyn FnMut(Trace)>,
     ) -> Vec<f32> {
-        let &Self { ref layer, index, ref config } = self;
-        let (ops, width) = (Accelerator::cpu(), config.hidden_size);
-        let (rotary, owner) = (config.rotary(config.layer_types[index]), config.pool_owner(index));
-        let is_read_later =
-            (index + 1..config.layer_types.len()).any(|at| config.pool_owner(at) == index);
+        let &Self { ref stack, index, width, ref torso } = self;
+        let (ops, owner) = (Accelerator::cpu(), torso.pool_owner(index));
+        let is_read_later = (index + 1..torso.layers()).any(|at| torso.pool_owner(at) == index);
         let (mut pools, mut output) = (Pools::default(), Vec::with_capacity(hidden.len()));
         for (number, pass) in prompts.passes.iter().enumerate() {
-            let input = tensor(&hidden[output.len()..][..pass.tokens.len() * width], width);
-            let layout = Layout::new(pass, &rotary);
-            let normed = ops.rms_norm(input.clone(), &layer.input_layernorm);
-            let mix = |pool| layer.mix(&ops, normed.clone(), pool, &layout, Rows::All);
-            let copy = |pool: &Tensor<2>| ops.pool(Some(pool.clone()), pool.dims());
-            let mixed = if owner == index {
-                pools.reserve(&ops, config, index..index + 1, pass);
-                pools.with(index, |pool| {
-                    let (mixed, pool) = mix(pool);
-                    carried.pools.extend(is_read_later.then(|| ((index, number), copy(&pool))));
-                    (mixed, pool)
-                })
+            if owner == index {
+                pools.reserve(&ops, &**torso, index..index + 1, pass);
             } else {
-                mix(copy(&carried.pools[&(owner, number)])).0
+                pools = carried.pools[&(owner, number)].snapshot(&ops);
+            }
+            let input = tensor(&hidden[output.len()..][..pass.tokens.len() * width], width);
+            let per_layer = carried.per_layer.get(number).cloned();
+            let input = Activations::entering(&ops, stack, input, per_layer);
+            let mut walk = Walk::new(stack, 0, Goal::AllRows, input);
+            let mut trace = Trace {
+                inputs: Default::default(),
+                residuals: Default::default(),
+                reads: pass.reads.iter().map(|read| read.row as usize).collect(),
             };
-            let middle = layer.add_mixed(&ops, mixed.clone(), input);
-            let gated = layer.gate(&ops, middle.normed.clone());
-            // The next layer takes its own norm, so any will do here.
-            let (per_layer, norm) = (carried.per_layer.get(number), &layer.input_layernorm);
-            let end = layer.add_gated(&ops, gated.clone(), middle.hidden.clone(), per_layer, norm);
-            output.extend(values(end.hidden.clone()));
+            walk.run(&ops, stack, pass, &mut pools, &Pace::UNBROKEN, |stage, activations| {
+                if observe.is_some() {
+                    trace.note(stage, activations);
+                }
+            });
+            carried.pools.extend(is_read_later.then(|| ((index, number), pools.snapshot(&ops))));
+            output.extend(values(walk.activations().hidden.clone()));
             if let Some(observe) = &mut observe {
-                observe(Trace {
-                    inputs: [normed, mixed, middle.normed, gated].map(values),
-                    residuals: [middle.hidden, end.hidden].map(values),
-                    reads: pass.reads.iter().map(|read| read.row as usize).collect(),
-                });
+                observe(trace);
             }
         }
         output
@@ -191,7 +207,7 @@ impl Layer {
 
 /// The final norm and the head.
 pub struct Readout {
-    norm: RmsNorm,
+    norm: Option<RmsNorm>,
     head: Head,
     width: usize,
 }
@@ -200,7 +216,7 @@ impl Readout {
     /// That of a model of `config`.
     pub fn new(config: &ModelConfig, mut weights: Weights) -> Result<Self, Error> {
         Ok(Self {
-            norm: weights.0.rms_norm("norm", config.hidden_size, config)?,
+            norm: config.torso().final_norm(&mut weights.0)?,
             head: Head::new(config, &mut weights.0)?,
             width: config.hidden_size,
         })
@@ -211,7 +227,10 @@ impl Readout {
         let (ops, width) = (Accelerator::cpu(), self.width);
         let read: Vec<_> =
             prompts.read_rows.iter().map(|row| &hidden[row * width..][..width]).collect();
-        let normed = ops.rms_norm(tensor(&read.concat(), width), &self.norm);
+        let mut normed = tensor(&read.concat(), width);
+        if let Some(norm) = &self.norm {
+            normed = ops.rms_norm(normed, norm);
+        }
         let features = values(self.head.features(&ops, normed));
         let rows: Vec<_> = features.chunks_exact(features.len() / read.len()).collect();
         let logits = |QuestionReads { options, answer }: &QuestionReads| {

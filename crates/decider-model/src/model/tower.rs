@@ -52,7 +52,7 @@ impl Tower {
     pub fn new(
         config: &VisionConfig,
         output: usize,
-        weights: &mut impl Weights,
+        weights: &mut dyn Weights,
     ) -> Result<Self, Error> {
         let (hidden, merged) = (config.hidden_size, config.merged_width());
         let block = |index: usize| {
@@ -168,7 +168,7 @@ impl Tower {
 }
 
 impl Linear {
-    fn new(module: &str, shape: [usize; 2], weights: &mut impl Weights) -> Result<Self, Error> {
+    fn new(module: &str, shape: [usize; 2], weights: &mut dyn Weights) -> Result<Self, Error> {
         Ok(Self {
             weight: weights.matrix(&format!("{module}.weight"), shape)?,
             bias: weights.parameter(&format!("{module}.bias"), [shape[0]])?,
@@ -192,7 +192,7 @@ impl Mlp {
         module: &str,
         norm: LayerNorm,
         [input, inner, output]: [usize; 3],
-        weights: &mut impl Weights,
+        weights: &mut dyn Weights,
     ) -> Result<Self, Error> {
         Ok(Self {
             norm,

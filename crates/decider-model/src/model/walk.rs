@@ -1,134 +1,286 @@
-//! The stack of layers.
+//! The layer loop, which can stop after any stage of any layer and go on later.
+//!
+//! Where it stops changes no bit of the result: the same operations run on the same values. On the
+//! CPU a long stage is also cut into ranges of rows, but only where each row's arithmetic does not
+//! depend on which other rows are computed with it.
 
 use std::cell::OnceCell;
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use burn::tensor::Tensor;
 use decider_core::plan::Pass;
-use decider_kernels::{Layout, Ops, RmsNorm, Rotary, Rows};
+use decider_kernels::{Layout, Ops, Rotary, Rotation, Rows, host};
 
-use super::gemma::PerLayerInput;
-use super::layer::{Layer, Stream};
-use super::{Pools, Weights};
-use crate::{Error, LayerType, ModelConfig};
+use super::pools::Pools;
+use super::stack::{Stack, StackedLayer};
+use crate::torso::{Layer, Stage, Stream};
 
-#[derive(Debug)]
-pub(super) struct Torso {
-    per_layer_input: Option<PerLayerInput>,
-    layers: Vec<Layer>,
-    norm: RmsNorm,
-    /// For layers that see all tokens, and for sliding ones.
-    rotaries: [Rotary; 2],
-    config: ModelConfig,
-}
+/// The CPU unpacks a stage's weights again for each range of rows, which takes about as long as two
+/// rows do. Ranges are at least this long, so that the cost stays small.
+const MIN_RANGE_ROWS: usize = 64;
+/// The CPU multiplies so many rows at a time, so ranges are multiples of it.
+const TILE_ROWS: usize = 4;
 
-/// The tokens of a pass between two layers.
-pub(crate) struct Activations {
-    stream: Stream,
+/// The tokens of a pass between two stages.
+#[derive(Clone)]
+pub(super) struct Activations {
+    /// The residual stream, `[tokens, hidden]`.
+    pub hidden: Tensor<2>,
+    /// What the next stage reads. Between layers it is the normed stream.
+    pub input: Tensor<2>,
+    /// The layers' own inputs, `[tokens, layers · width]`, in a torso that has them.
     per_layer: Option<Tensor<2>>,
 }
 
-/// A pass under each of the torso's rotary schedules.
-struct Layouts<'a>(&'a Pass, [OnceCell<Layout<'a>>; 2]);
-
-impl Torso {
-    pub fn new(config: &ModelConfig, weights: &mut impl Weights) -> Result<Self, Error> {
-        let layers = (0..config.layer_types.len()).map(|index| Layer::new(index, config, weights));
-        Ok(Self {
-            layers: layers.collect::<Result<_, _>>()?,
-            per_layer_input: PerLayerInput::new(config, weights)?,
-            norm: weights.rms_norm("norm", config.hidden_size, config)?,
-            rotaries: [LayerType::FullAttention, LayerType::SlidingAttention]
-                .map(|layer| config.rotary(layer)),
-            config: config.clone(),
-        })
-    }
-
-    /// From `[tokens, hidden]` embeddings, and the tokens' rows of the per-layer table.
-    pub fn enter(&self, ops: &dyn Ops, hidden: Tensor<2>, rows: Option<Tensor<2>>) -> Activations {
-        let per_layer = self.per_layer_input.as_ref().zip(rows);
-        let per_layer = per_layer.map(|(input, rows)| input.forward(ops, hidden.clone(), rows));
-        let normed = ops.rms_norm(hidden.clone(), &self.layers[0].input_layernorm);
-        Activations { stream: Stream { hidden, normed }, per_layer }
-    }
-
-    /// Runs `layers`, which come before the last storing one, and stores the keys of the next.
-    pub fn advance(
-        &self,
+impl Activations {
+    /// The activations in front of the first layer of `stack`.
+    pub fn entering(
         ops: &dyn Ops,
-        layers: Range<usize>,
-        input: Activations,
+        stack: &Stack,
+        hidden: Tensor<2>,
+        per_layer: Option<Tensor<2>>,
+    ) -> Self {
+        let input = match stack.norm_before(0) {
+            Some(norm) => ops.rms_norm(hidden.clone(), norm),
+            None => hidden.clone(),
+        };
+        Self { hidden, input, per_layer }
+    }
+}
+
+/// Where a walk ends. Layers are numbered within the stack.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Goal {
+    /// Every row goes through every layer.
+    AllRows,
+    /// The walk ends in front of this layer, having stored its keys.
+    KeysOf(usize),
+    /// This is the last layer that stores keys or a state. Later tokens need nothing that comes
+    /// after those, so from there on only the rows that are read are computed.
+    ReadsFrom(usize),
+}
+
+/// Decides where a walk stops.
+pub(crate) struct Pace<'a> {
+    /// With this, a stage of more multiply-adds is cut into ranges of rows. It needs the CPU kernels.
+    pub range_work: Option<u64>,
+    /// Asked after each stage and each range of rows.
+    pub is_due: &'a (dyn Fn() -> bool + Sync),
+}
+
+impl Pace<'_> {
+    /// The walk goes to its end.
+    pub const UNBROKEN: Self = Self { range_work: None, is_due: &|| false };
+}
+
+/// One pass on its way through some layers.
+pub(super) struct Walk {
+    positions: Positions,
+    cursor: Cursor,
+}
+
+impl Walk {
+    /// A walk that begins in front of the stack's layer `first`.
+    pub fn new(stack: &Stack, first: usize, goal: Goal, activations: Activations) -> Self {
+        let rotations = stack.rotaries.iter().map(|_| Default::default()).collect();
+        Self {
+            positions: Positions { reads_only: OnceLock::new(), rotations },
+            cursor: Cursor {
+                goal,
+                layer: first,
+                stage: Some(Stage::Project),
+                activations,
+                projected: None,
+                ranges: Vec::new(),
+            },
+        }
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.cursor.stage.is_none()
+    }
+
+    pub fn activations(&self) -> &Activations {
+        &self.cursor.activations
+    }
+
+    /// Goes on until the goal is reached or `pace` says to stop, which it may not before the first
+    /// stage. Every call takes the same `stack` and `pass`. `observe` is shown each finished stage.
+    pub fn run(
+        &mut self,
+        ops: &dyn Ops,
+        stack: &Stack,
         pass: &Pass,
         pools: &mut Pools,
-    ) -> Activations {
-        let layouts = Layouts(pass, Default::default());
-        let output = self.run(ops, layers.clone(), input, &layouts, pools);
-        self.mix(ops, layers.end, output.stream.normed.clone(), &layouts, Rows::Read, pools);
-        output
-    }
-
-    /// Runs the layers from `first` on. Gives the `[reads, hidden]` final states, if any are read.
-    pub fn finish(
-        &self,
-        ops: &dyn Ops,
-        first: usize,
-        input: Activations,
-        pass: &Pass,
-        pools: &mut Pools,
-    ) -> Option<Tensor<2>> {
-        let (last, layouts) = (self.config.storing_layers() - 1, Layouts(pass, Default::default()));
-        let Activations { stream, per_layer } = self.run(ops, first..last, input, &layouts, pools);
-
-        // Later tokens need this layer's keys and state. What comes after, only the readout needs.
-        let mixed = self.mix(ops, last, stream.normed, &layouts, Rows::Read, pools);
-        let layout = Some(self.layout(last, &layouts)).filter(|layout| layout.has_reads())?;
-        let per_layer = per_layer.map(|all| ops.select_reads(all, layout));
-        let (hidden, norm) = (ops.select_reads(stream.hidden, layout), self.norm_after(last));
-        let stream = self.layers[last].finish(ops, mixed, hidden, per_layer.as_ref(), norm);
-        if last + 1 == self.layers.len() {
-            return Some(stream.normed);
+        pace: &Pace,
+        mut observe: impl FnMut(Stage, &Activations),
+    ) {
+        let Self { positions, cursor } = self;
+        // A GPU uploads each layout once, so layers share them.
+        let layouts: Vec<[OnceCell<Layout>; 2]> =
+            stack.rotaries.iter().map(|_| Default::default()).collect();
+        while let Some(stage) = cursor.stage {
+            let stacked = &stack.layers[cursor.layer];
+            let is_finished = if stage == Stage::Mix {
+                let (rotary, reads_only) = (stacked.rotary, cursor.has_reads_only());
+                let layout = layouts[rotary][usize::from(reads_only)]
+                    .get_or_init(|| positions.layout(pass, &stack.rotaries, rotary, reads_only));
+                cursor.mix(ops, stacked, layout, pools);
+                true
+            } else {
+                cursor.compute_rows(ops, stack, stage, pace.range_work)
+            };
+            if is_finished {
+                observe(stage, &cursor.activations);
+                cursor.leave(stage, stack, pass);
+            }
+            if (pace.is_due)() {
+                break;
+            }
         }
-        let (reads, sharing) = (pass.reads_only(), last + 1..self.layers.len());
-        let (read, layouts) =
-            (Activations { stream, per_layer }, Layouts(&reads, Default::default()));
-        Some(self.run(ops, sharing, read, &layouts, pools).stream.normed)
+    }
+}
+
+/// What the layouts of a pass are made from. It is kept while the walk is stopped.
+struct Positions {
+    reads_only: OnceLock<Pass>,
+    /// By rotary schedule: that of all rows, and that of the rows that are read.
+    rotations: Vec<[OnceLock<Rotation>; 2]>,
+}
+
+impl Positions {
+    fn layout<'a>(
+        &'a self,
+        pass: &'a Pass,
+        rotaries: &[Rotary],
+        rotary: usize,
+        reads_only: bool,
+    ) -> Layout<'a> {
+        let pass =
+            if reads_only { self.reads_only.get_or_init(|| pass.reads_only()) } else { pass };
+        let rotation = self.rotations[rotary][usize::from(reads_only)]
+            .get_or_init(|| rotaries[rotary].rotation(pass.coordinates()));
+        Layout::rotated(pass, rotation.clone())
+    }
+}
+
+/// How far a walk is.
+struct Cursor {
+    goal: Goal,
+    layer: usize,
+    /// The stage that comes next, or `None` at the goal.
+    stage: Option<Stage>,
+    activations: Activations,
+    /// What [`Stage::Project`] leaves for [`Stage::Mix`].
+    projected: Option<Tensor<2>>,
+    /// The ranges of rows that the current stage has done: each one's output, and its residual
+    /// stream if the stage adds to that.
+    ranges: Vec<(Tensor<2>, Option<Tensor<2>>)>,
+}
+
+impl Cursor {
+    /// Whether the activations that enter the current layer are only the rows that are read.
+    fn has_reads_only(&self) -> bool {
+        matches!(self.goal, Goal::ReadsFrom(layer) if layer < self.layer)
     }
 
-    fn run(
-        &self,
-        ops: &dyn Ops,
-        layers: Range<usize>,
-        Activations { mut stream, per_layer }: Activations,
-        layouts: &Layouts,
-        pools: &mut Pools,
-    ) -> Activations {
-        for index in layers {
-            let mixed = self.mix(ops, index, stream.normed, layouts, Rows::All, pools);
-            let norm = self.norm_after(index);
-            stream = self.layers[index].finish(ops, mixed, stream.hidden, per_layer.as_ref(), norm);
+    fn mix(&mut self, ops: &dyn Ops, stacked: &StackedLayer, layout: &Layout, pools: &mut Pools) {
+        let [keys_only, narrows] =
+            [Goal::KeysOf, Goal::ReadsFrom].map(|goal| self.goal == goal(self.layer));
+        let rows = if keys_only || narrows { Rows::Read } else { Rows::All };
+        let Activations { hidden, input, per_layer } = &mut self.activations;
+        let projected = self.projected.take().expect("a layer projects before it mixes");
+        let mixed = pools.with(stacked.pool_owner, |pool| {
+            stacked.layer.mix(ops, input.clone(), projected, pool, layout, rows)
+        });
+        if !keys_only {
+            *input = mixed;
         }
-        Activations { stream, per_layer }
+        if narrows && layout.has_reads() {
+            *per_layer = per_layer.take().map(|all| ops.select_reads(all, layout));
+            *hidden = ops.select_reads(hidden.clone(), layout);
+        }
     }
 
-    fn mix(
-        &self,
+    /// Runs a row-by-row `stage` on the next range of rows. Returns whether that was the last.
+    fn compute_rows(
+        &mut self,
         ops: &dyn Ops,
-        index: usize,
-        normed: Tensor<2>,
-        layouts: &Layouts,
-        rows: Rows,
-        pools: &mut Pools,
-    ) -> Tensor<2> {
-        let (layer, layout) = (&self.layers[index], self.layout(index, layouts));
-        pools.with(self.config.pool_owner(index), |pool| layer.mix(ops, normed, pool, layout, rows))
+        stack: &Stack,
+        stage: Stage,
+        range_work: Option<u64>,
+    ) -> bool {
+        let layer = &*stack.layers[self.layer].layer;
+        let Activations { hidden, input, per_layer } = &mut self.activations;
+        let count = input.dims()[0];
+        let first = self.ranges.iter().map(|(output, _)| output.dims()[0]).sum();
+        let rows = next_range(first..count, layer, stage, range_work);
+        let own = |x: &Tensor<2>| {
+            if rows.len() == count { x.clone() } else { host::rows(x, rows.clone()) }
+        };
+        let added = |Stream { hidden, normed }| (normed, Some(hidden));
+        self.ranges.push(match stage {
+            Stage::Project => (layer.project(ops, own(input)), None),
+            Stage::Mix => unreachable!("tokens are mixed all at once"),
+            Stage::AddMixed => added(layer.add_mixed(ops, own(input), own(hidden))),
+            Stage::Gate => (layer.gate(ops, own(input)), None),
+            Stage::AddGated => {
+                let (per_layer, next_norm) =
+                    (per_layer.as_ref().map(own), stack.norm_before(self.layer + 1));
+                added(layer.add_gated(ops, own(input), own(hidden), per_layer, next_norm))
+            }
+        });
+        if rows.end < count {
+            return false;
+        }
+
+        let (outputs, streams): (Vec<_>, Vec<_>) = self.ranges.drain(..).unzip();
+        if let Some(streams) = streams.into_iter().collect() {
+            *hidden = joined(streams);
+        }
+        match stage {
+            Stage::Project => self.projected = Some(joined(outputs)),
+            _ => *input = joined(outputs),
+        }
+        true
     }
 
-    fn layout<'l, 'a>(&self, index: usize, layouts: &'l Layouts<'a>) -> &'l Layout<'a> {
-        let kind = usize::from(self.config.layer_types[index] == LayerType::SlidingAttention);
-        layouts.1[kind].get_or_init(|| Layout::new(layouts.0, &self.rotaries[kind]))
+    /// Moves on from the finished `stage`.
+    fn leave(&mut self, stage: Stage, stack: &Stack, pass: &Pass) {
+        self.stage = match stage {
+            Stage::Project => Some(Stage::Mix),
+            Stage::Mix if self.goal == Goal::KeysOf(self.layer) => None,
+            Stage::Mix if self.goal == Goal::ReadsFrom(self.layer) && pass.reads.is_empty() => None,
+            Stage::Mix => Some(Stage::AddMixed),
+            Stage::AddMixed => Some(Stage::Gate),
+            Stage::Gate => Some(Stage::AddGated),
+            Stage::AddGated => {
+                self.layer += 1;
+                (self.layer < stack.layers.len()).then_some(Stage::Project)
+            }
+        };
     }
+}
 
-    fn norm_after(&self, index: usize) -> &RmsNorm {
-        self.layers.get(index + 1).map_or(&self.norm, |next| &next.input_layernorm)
+/// The first of the even ranges that the rows `left` are cut into, each of about `range_work`.
+fn next_range(
+    left: Range<usize>,
+    layer: &dyn Layer,
+    stage: Stage,
+    range_work: Option<u64>,
+) -> Range<usize> {
+    let Some(range_work) = range_work else { return left };
+    let matrices = layer.matrices(stage);
+    if !matrices.iter().all(|matrix| matrix.is_quantized()) {
+        return left;
     }
+    let work = left.len() as u64 * matrices.iter().map(|matrix| matrix.weights()).sum::<u64>();
+    let most = (left.len() / MIN_RANGE_ROWS).max(1);
+    let ranges = work.div_ceil(range_work.max(1)).clamp(1, most as u64) as usize;
+    left.start..left.end.min(left.start + left.len().div_ceil(ranges).next_multiple_of(TILE_ROWS))
+}
+
+fn joined(mut ranges: Vec<Tensor<2>>) -> Tensor<2> {
+    if ranges.len() == 1 { ranges.remove(0) } else { host::concat(&ranges) }
 }

@@ -33,7 +33,8 @@ async fn check_ops(
     }
     let (config, cpu) = (miniature(config), Accelerator::cpu());
     // Only the experts have shaders for a format that the products above did not use.
-    let is_needed = |&&format: &&Format| format == Format::F32 || config.gemma4.num_experts > 0;
+    let has_experts = config.torso().has_experts();
+    let is_needed = |&&format: &&Format| format == Format::F32 || has_experts;
     for &format in formats.iter().filter(is_needed) {
         let found = logits(accelerator, ops.clone(), &config, format).await?;
         compare(&found, &logits(&cpu, cpu.clone(), &config, format).await?, format)

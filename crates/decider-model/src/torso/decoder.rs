@@ -1,178 +1,221 @@
-//! A decoder layer. The families differ in the mixer, and in what Gemma puts around the branches.
+//! The pre-norm decoder layer, which Llama and Qwen3.5 use as it is and Gemma 4 builds on.
 
 use burn::module::Module;
 use burn::tensor::Tensor;
-use decider_core::plan::CONV_HISTORY;
 use decider_kernels::{
-    Activation, AttentionCore, DeltaNetCore, Layout, Matrix, Ops, RmsNorm, Rows,
+    Activation, AttentionCore, AttentionShape, DeltaNetCore, Layout, Matrix, Ops, RmsNorm, Rotary,
+    Rows,
 };
 
-use super::Weights;
-use super::gemma::GemmaParts;
-use crate::{Architecture, Error, LayerType, ModelConfig};
+use super::family::Family;
+use super::layer::{Layer, Stage, Stream};
+use crate::config::{in_blocks, within};
+use crate::weights::Weights;
+use crate::{Error, ModelConfig};
 
+/// The sizes that every decoder has. The heads are those of the layers that attend to all tokens.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct DecoderConfig {
+    pub hidden_size: usize,
+    pub intermediate_size: usize,
+    pub num_attention_heads: usize,
+    pub num_key_value_heads: usize,
+    pub head_dim: usize,
+    /// Columns of a head that carry the position.
+    pub rotary_dim: usize,
+    pub rope_theta: f64,
+    pub rms_norm_eps: f64,
+}
+
+impl DecoderConfig {
+    pub(super) fn of(stored: &ModelConfig) -> Self {
+        Self {
+            hidden_size: stored.hidden_size,
+            intermediate_size: stored.intermediate_size,
+            num_attention_heads: stored.num_attention_heads,
+            num_key_value_heads: stored.num_key_value_heads,
+            head_dim: stored.head_dim,
+            rotary_dim: stored.rotary_dim,
+            rope_theta: stored.rope_theta,
+            rms_norm_eps: stored.rms_norm_eps,
+        }
+    }
+
+    pub(super) fn attention(&self) -> AttentionShape {
+        AttentionShape::new(self.num_attention_heads, self.num_key_value_heads, self.head_dim)
+    }
+
+    pub(super) fn rotary(&self) -> Rotary {
+        Rotary::new(self.rotary_dim, self.rope_theta)
+    }
+
+    /// Checks these sizes, and those that `torso` makes of them for each layer.
+    pub(super) fn check(&self, torso: &dyn Family) -> Result<(), String> {
+        within("num_attention_heads", self.num_attention_heads, 48)?;
+        in_blocks("hidden_size", self.hidden_size)?;
+        in_blocks("intermediate_size", self.intermediate_size)?;
+        for index in 0..torso.layers() {
+            in_blocks("the width of an MLP", torso.mlp_width(index))?;
+            torso.attention(index).check()?;
+        }
+        within("the rotary dimension", self.rotary_dim, self.head_dim)?;
+        if !self.rotary_dim.is_multiple_of(2) {
+            return Err(format!("the rotary dimension is {}, which is odd", self.rotary_dim));
+        }
+        if !(self.rope_theta >= 1.0 && (0.0..1.0).contains(&self.rms_norm_eps)) {
+            return Err(format!(
+                "rope_theta {} or rms_norm_eps {} is out of range",
+                self.rope_theta, self.rms_norm_eps
+            ));
+        }
+        Ok(())
+    }
+
+    pub(super) fn eps(&self) -> f32 {
+        self.rms_norm_eps as f32
+    }
+
+    /// The norm `module`, over the hidden state.
+    pub(super) fn norm(&self, module: &str, weights: &mut dyn Weights) -> Result<RmsNorm, Error> {
+        weights.rms_norm(module, self.hidden_size, self.eps())
+    }
+}
+
+/// The branch where tokens meet.
 #[derive(Module, Debug)]
-pub(super) struct Layer {
-    pub input_layernorm: RmsNorm,
-    /// The mixer's projections that share its input, stacked.
-    in_proj: Matrix,
-    mixer: Mixer,
-    out_proj: Matrix,
-    /// `pre_feedforward_layernorm` in Gemma, and `post_attention_layernorm` in the others.
-    mlp_norm: RmsNorm,
-    /// `[2 · intermediate, hidden]`: gate and up rows alternate.
-    gate_up_proj: Matrix,
-    down_proj: Matrix,
-    gemma: Option<GemmaParts>,
+pub(super) struct Mixer {
+    /// The projections that share the branch's input, stacked.
+    pub in_proj: Matrix,
+    pub core: Core,
+    pub out_proj: Matrix,
 }
 
 #[derive(Module, Debug)]
-enum Mixer {
+pub(super) enum Core {
     Attention(AttentionCore),
     DeltaNet(DeltaNetCore),
 }
 
-/// The residual stream, and its norm for the branch that comes next.
-pub(super) struct Stream {
-    pub hidden: Tensor<2>,
-    pub normed: Tensor<2>,
-}
-
-impl From<(Tensor<2>, Tensor<2>)> for Stream {
-    fn from((hidden, normed): (Tensor<2>, Tensor<2>)) -> Self {
-        Self { hidden, normed }
+impl Mixer {
+    /// The attention of layer `index` of `torso`.
+    pub fn attention(
+        torso: &dyn Family,
+        config: &DecoderConfig,
+        index: usize,
+        weights: &mut dyn Weights,
+    ) -> Result<Self, Error> {
+        let name = |suffix: &str| format!("layers.{index}.self_attn.{suffix}");
+        let (shape, hidden) = (torso.attention(index), config.hidden_size);
+        let mut norm = |module: &str| weights.rms_norm(&name(module), shape.head_dim, config.eps());
+        let mut qk_norm = None;
+        if torso.has_qk_norm() {
+            let q_norm = norm("q_norm")?;
+            // A layer without keys never uses the second.
+            let k_norm = if shape.has_keys { norm("k_norm")? } else { q_norm.clone() };
+            qk_norm = Some((q_norm, k_norm));
+        }
+        Ok(Self {
+            in_proj: weights
+                .matrix(&name("qkv_proj.weight"), [shape.projection_width(), hidden])?,
+            core: Core::Attention(AttentionCore { qk_norm, shape }),
+            out_proj: weights
+                .matrix(&name("o_proj.weight"), [hidden, shape.heads * shape.head_dim])?,
+        })
     }
 }
 
-impl Layer {
+/// `x += mixer(norm(x))`, then `x += down(silu(gate(norm(x))) · up(norm(x)))`.
+#[derive(Module, Debug)]
+pub(super) struct DecoderLayer {
+    pub input_layernorm: RmsNorm,
+    pub mixer: Mixer,
+    pub mlp_norm: RmsNorm,
+    /// `[2 · intermediate, hidden]`: gate and up rows alternate.
+    pub gate_up_proj: Matrix,
+    pub down_proj: Matrix,
+}
+
+impl DecoderLayer {
+    /// Layer `index` around `mixer`. The families differ in the name of the norm before the MLP.
     pub fn new(
+        config: &DecoderConfig,
         index: usize,
-        config: &ModelConfig,
-        weights: &mut impl Weights,
+        mixer: Mixer,
+        mlp_norm: &str,
+        weights: &mut dyn Weights,
     ) -> Result<Self, Error> {
         let name = |suffix: &str| format!("layers.{index}.{suffix}");
-        let (hidden, intermediate) = (config.hidden_size, config.mlp_width(index));
-        let (in_proj, mixer, out_proj) = match config.layer_types[index] {
-            LayerType::LinearAttention => delta_net(&name("linear_attn"), config, weights)?,
-            _ => attention(&name("self_attn"), index, config, weights)?,
-        };
-        let is_gemma = config.architecture == Architecture::Gemma4;
-        let mlp_norm =
-            if is_gemma { "pre_feedforward_layernorm" } else { "post_attention_layernorm" };
+        let (hidden, intermediate) = (config.hidden_size, config.intermediate_size);
         Ok(Self {
-            input_layernorm: weights.rms_norm(&name("input_layernorm"), hidden, config)?,
-            in_proj,
+            input_layernorm: config.norm(&name("input_layernorm"), weights)?,
             mixer,
-            out_proj,
-            mlp_norm: weights.rms_norm(&name(mlp_norm), hidden, config)?,
+            mlp_norm: config.norm(&name(mlp_norm), weights)?,
             gate_up_proj: weights
                 .matrix(&name("mlp.gate_up_proj.weight"), [2 * intermediate, hidden])?,
             down_proj: weights.matrix(&name("mlp.down_proj.weight"), [hidden, intermediate])?,
-            gemma: is_gemma.then(|| GemmaParts::new(index, config, weights)).transpose()?,
         })
     }
 
-    /// The half of the layer where tokens meet: takes all of them, gives `rows`, and returns the pool.
-    pub fn mix(
+    /// The kernel that ends a branch always applies a norm. When the layer runs alone, nothing reads
+    /// that result, and the layer's own norm will do.
+    pub fn or_own<'a>(&'a self, next_norm: Option<&'a RmsNorm>) -> &'a RmsNorm {
+        next_norm.unwrap_or(&self.input_layernorm)
+    }
+}
+
+impl Layer for DecoderLayer {
+    fn input_norm(&self) -> Option<&RmsNorm> {
+        Some(&self.input_layernorm)
+    }
+
+    fn matrices(&self, stage: Stage) -> Vec<&Matrix> {
+        match stage {
+            Stage::Project => vec![&self.mixer.in_proj],
+            Stage::Mix => Vec::new(),
+            Stage::AddMixed => vec![&self.mixer.out_proj],
+            Stage::Gate => vec![&self.gate_up_proj],
+            Stage::AddGated => vec![&self.down_proj],
+        }
+    }
+
+    fn project(&self, ops: &dyn Ops, normed: Tensor<2>) -> Tensor<2> {
+        ops.linear(normed, &self.mixer.in_proj)
+    }
+
+    fn mix(
         &self,
         ops: &dyn Ops,
         normed: Tensor<2>,
+        projected: Tensor<2>,
         pool: Tensor<2>,
         layout: &Layout,
         rows: Rows,
     ) -> (Tensor<2>, Tensor<2>) {
-        let projected = ops.linear(normed.clone(), &self.in_proj);
-        match &self.mixer {
-            Mixer::Attention(core) => ops.attention(projected, pool, core, layout, rows),
-            Mixer::DeltaNet(core) => {
+        match &self.mixer.core {
+            Core::Attention(core) => ops.attention(projected, pool, core, layout, rows),
+            Core::DeltaNet(core) => {
                 let (mixed, pool) = ops.delta_net(normed, projected, pool, core, layout);
                 (if rows == Rows::Read { ops.select_reads(mixed, layout) } else { mixed }, pool)
             }
         }
     }
 
-    /// The half that works row by row: the residual additions and the MLP, then `next_norm`.
-    pub fn finish(
-        &self,
-        ops: &dyn Ops,
-        mixed: Tensor<2>,
-        hidden: Tensor<2>,
-        per_layer: Option<&Tensor<2>>,
-        next_norm: &RmsNorm,
-    ) -> Stream {
-        let Stream { hidden, normed } = self.add_mixed(ops, mixed, hidden);
-        self.add_gated(ops, self.gate(ops, normed), hidden, per_layer, next_norm)
+    fn add_mixed(&self, ops: &dyn Ops, mixed: Tensor<2>, hidden: Tensor<2>) -> Stream {
+        ops.add_projection(mixed, &self.mixer.out_proj, None, hidden, &self.mlp_norm).into()
     }
 
-    pub fn add_mixed(&self, ops: &dyn Ops, mixed: Tensor<2>, hidden: Tensor<2>) -> Stream {
-        let branch = self.gemma.as_ref().map(|gemma| &gemma.post_attention_layernorm);
-        ops.add_projection(mixed, &self.out_proj, branch, hidden, &self.mlp_norm).into()
+    fn gate(&self, ops: &dyn Ops, normed: Tensor<2>) -> Tensor<2> {
+        ops.glu(normed, &self.gate_up_proj, Activation::Silu)
     }
 
-    pub fn gate(&self, ops: &dyn Ops, normed: Tensor<2>) -> Tensor<2> {
-        let activation = if self.gemma.is_some() { Activation::GeluTanh } else { Activation::Silu };
-        ops.glu(normed, &self.gate_up_proj, activation)
-    }
-
-    pub fn add_gated(
+    fn add_gated(
         &self,
         ops: &dyn Ops,
         gated: Tensor<2>,
         hidden: Tensor<2>,
-        per_layer: Option<&Tensor<2>>,
-        next_norm: &RmsNorm,
+        _: Option<Tensor<2>>,
+        next_norm: Option<&RmsNorm>,
     ) -> Stream {
-        let Some(gemma) = &self.gemma else {
-            return ops.add_projection(gated, &self.down_proj, None, hidden, next_norm).into();
-        };
-        let stream = gemma.add_mlp(ops, gated, &self.down_proj, hidden, next_norm);
-        gemma.add_per_layer(ops, stream, per_layer, next_norm)
+        ops.add_projection(gated, &self.down_proj, None, hidden, self.or_own(next_norm)).into()
     }
-}
-
-fn attention(
-    module: &str,
-    index: usize,
-    config: &ModelConfig,
-    weights: &mut impl Weights,
-) -> Result<(Matrix, Mixer, Matrix), Error> {
-    let (shape, hidden) = (config.attention(index), config.hidden_size);
-    let mut norm =
-        |name: &str| weights.rms_norm(&format!("{module}.{name}"), shape.head_dim, config);
-    let mut qk_norm = None;
-    if config.has_qk_norm() {
-        let q_norm = norm("q_norm")?;
-        // A layer without keys never uses the second.
-        let k_norm = if shape.has_keys { norm("k_norm")? } else { q_norm.clone() };
-        qk_norm = Some((q_norm, k_norm));
-    }
-    Ok((
-        weights.matrix(&format!("{module}.qkv_proj.weight"), [shape.projection_width(), hidden])?,
-        Mixer::Attention(AttentionCore { qk_norm, shape }),
-        weights
-            .matrix(&format!("{module}.o_proj.weight"), [hidden, shape.heads * shape.head_dim])?,
-    ))
-}
-
-fn delta_net(
-    module: &str,
-    config: &ModelConfig,
-    weights: &mut impl Weights,
-) -> Result<(Matrix, Mixer, Matrix), Error> {
-    let (shape, hidden) = (config.delta_net(), config.hidden_size);
-    let name = |suffix: &str| format!("{module}.{suffix}");
-    let core = DeltaNetCore {
-        conv1d: weights
-            .parameter(&name("conv1d.weight"), [shape.conv_width(), CONV_HISTORY + 1])?,
-        in_proj_ab: weights
-            .parameter(&name("in_proj_ab.weight"), [2 * shape.value_heads, hidden])?,
-        decay: weights.parameter(&name("decay"), [2, shape.value_heads])?,
-        norm: weights.rms_norm(&name("norm"), shape.value_dim, config)?,
-        shape,
-    };
-    Ok((
-        weights.matrix(&name("in_proj_qkvz.weight"), [shape.projection_width(), hidden])?,
-        Mixer::DeltaNet(core),
-        weights.matrix(&name("out_proj.weight"), [hidden, shape.value_width()])?,
-    ))
 }

@@ -1,17 +1,212 @@
-//! What Gemma 4 adds to a layer: a norm after each branch, experts, and an embedding of its own.
+//! Gemma 4: sliding and full attention, with a norm at both ends of each branch. Some sizes add
+//! layers that read the keys of others, an embedding for each layer, or a mixture of experts.
 
 use burn::module::Module;
 use burn::tensor::Tensor;
-use decider_kernels::{Activation, BranchNorm, Experts, Matrix, Operand, Ops, Pointwise, RmsNorm};
+use decider_core::Dialect;
+use decider_core::plan::{Mask, Pass};
+use decider_kernels::{
+    Activation, AttentionShape, BranchNorm, Experts, Layout, Matrix, Operand, Ops, Pointwise,
+    RmsNorm, Rotary, Rows,
+};
 
-use super::Weights;
-use super::layer::Stream;
-use crate::{Error, ModelConfig};
+use super::decoder::{DecoderConfig, DecoderLayer, Mixer};
+use super::family::Family;
+use super::layer::{Entry, Layer, Stage, Stream};
+use crate::config::{MAX_WIDTH, in_blocks, within};
+use crate::weights::Weights;
+use crate::{Error, LayerType, ModelConfig};
+
+/// The sizes of a Gemma 4.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Config {
+    pub decoder: DecoderConfig,
+    pub sliding: SlidingConfig,
+    pub layer_types: Vec<LayerType>,
+    pub mask: Mask,
+    /// Whether the full layers project their values with the weights of their keys.
+    pub attention_k_eq_v: bool,
+    /// So many layers at the end read the keys of the last earlier layer of their type.
+    pub num_kv_shared_layers: usize,
+    /// Whether those layers have twice the `intermediate_size`.
+    pub use_double_wide_mlp: bool,
+    pub hidden_size_per_layer_input: Option<usize>,
+    pub experts: Option<ExpertsConfig>,
+}
+
+/// How the sliding layers differ from the full ones.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct SlidingConfig {
+    pub num_key_value_heads: usize,
+    pub head_dim: usize,
+    pub rope_theta: f64,
+    pub sliding_window: usize,
+}
+
+/// The mixture of experts beside each dense MLP.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct ExpertsConfig {
+    pub num_experts: usize,
+    pub top_k_experts: usize,
+    pub moe_intermediate_size: usize,
+}
+
+impl Config {
+    pub(super) fn of(stored: &ModelConfig) -> Self {
+        let own = stored.gemma4;
+        Self {
+            decoder: DecoderConfig {
+                num_key_value_heads: own.num_global_key_value_heads,
+                head_dim: own.global_head_dim,
+                ..DecoderConfig::of(stored)
+            },
+            sliding: SlidingConfig {
+                num_key_value_heads: stored.num_key_value_heads,
+                head_dim: stored.head_dim,
+                rope_theta: own.sliding_rope_theta,
+                sliding_window: own.sliding_window,
+            },
+            layer_types: stored.layer_types.clone(),
+            // A manifest has no key for the mask. The torsos of version 2 checkpoints were trained
+            // to attend both ways, and the others are causal.
+            mask: match stored.dialect {
+                Dialect::Codes { .. } => Mask::PrefixBidirectional,
+                _ => Mask::Causal,
+            },
+            attention_k_eq_v: own.attention_k_eq_v,
+            num_kv_shared_layers: own.num_kv_shared_layers,
+            use_double_wide_mlp: own.use_double_wide_mlp,
+            hidden_size_per_layer_input: Some(own.hidden_size_per_layer_input)
+                .filter(|&width| width > 0),
+            experts: (own.num_experts > 0).then_some(ExpertsConfig {
+                num_experts: own.num_experts,
+                top_k_experts: own.top_k_experts,
+                moe_intermediate_size: own.moe_intermediate_size,
+            }),
+        }
+    }
+
+    /// Whether layer `index` attends to the latest tokens only.
+    pub fn is_sliding(&self, index: usize) -> bool {
+        self.layer_types[index] == LayerType::SlidingAttention
+    }
+}
+
+impl Family for Config {
+    fn name(&self) -> &'static str {
+        "Gemma 4"
+    }
+
+    fn check(&self) -> Result<(), String> {
+        let (storing, sharing) = self.layer_types.split_at(self.storing_layers());
+        if !sharing.iter().all(|layer| storing.contains(layer)) {
+            return Err(format!(
+                "num_kv_shared_layers is {}, which leaves a layer with no keys to read",
+                self.num_kv_shared_layers
+            ));
+        }
+        within("sliding_window", self.sliding.sliding_window, 1 << 24)?;
+        within("sliding_rope_theta", self.sliding.rope_theta as usize, usize::MAX)?;
+        within("global_head_dim", self.decoder.head_dim, MAX_WIDTH)?;
+        within("head_dim", self.sliding.head_dim, MAX_WIDTH)?;
+        self.decoder.check(self)?;
+        if let Some(width) = self.hidden_size_per_layer_input {
+            in_blocks("hidden_size_per_layer_input", width)?;
+            in_blocks("the width of the per-layer embedding", self.layers() * width)?;
+        }
+        if let Some(sizes) = self.experts {
+            within("num_experts", sizes.num_experts, 256)?;
+            within("top_k_experts", sizes.top_k_experts, sizes.num_experts.min(16))?;
+            in_blocks("moe_intermediate_size", sizes.moe_intermediate_size)?;
+            let widest = sizes.moe_intermediate_size.max(self.decoder.hidden_size);
+            within("the width of a token's experts", sizes.top_k_experts * widest, MAX_WIDTH)?;
+        }
+        Ok(())
+    }
+
+    fn mask(&self) -> Mask {
+        self.mask
+    }
+
+    fn layers(&self) -> usize {
+        self.layer_types.len()
+    }
+
+    fn attention(&self, index: usize) -> AttentionShape {
+        let mut shape = self.decoder.attention();
+        if self.is_sliding(index) {
+            (shape.kv_heads, shape.head_dim) =
+                (self.sliding.num_key_value_heads, self.sliding.head_dim);
+            shape.window = Some(self.sliding.sliding_window);
+        }
+        shape.scale = 1.0;
+        shape.has_keys = index < self.storing_layers();
+        shape.norms_values = true;
+        shape
+    }
+
+    fn has_qk_norm(&self) -> bool {
+        true
+    }
+
+    fn rotary(&self, index: usize) -> Rotary {
+        if self.is_sliding(index) {
+            return Rotary::new(self.sliding.head_dim, self.sliding.rope_theta);
+        }
+        let DecoderConfig { head_dim, rope_theta, rotary_dim, .. } = self.decoder;
+        Rotary::new(head_dim, rope_theta).proportional(rotary_dim)
+    }
+
+    fn mlp_width(&self, index: usize) -> usize {
+        let doubled = self.use_double_wide_mlp && index >= self.storing_layers();
+        self.decoder.intermediate_size * if doubled { 2 } else { 1 }
+    }
+
+    fn layer(&self, index: usize, weights: &mut dyn Weights) -> Result<Box<dyn Layer>, Error> {
+        Ok(Box::new(GemmaLayer::new(self, index, weights)?))
+    }
+
+    fn final_norm(&self, weights: &mut dyn Weights) -> Result<Option<RmsNorm>, Error> {
+        self.decoder.norm("norm", weights).map(Some)
+    }
+
+    fn entry(&self, weights: &mut dyn Weights) -> Result<Option<Box<dyn Entry>>, Error> {
+        let Some(width) = self.hidden_size_per_layer_input else { return Ok(None) };
+        Ok(Some(Box::new(PerLayerInput::new(self, width, weights)?)))
+    }
+
+    fn storing_layers(&self) -> usize {
+        self.layers().saturating_sub(self.num_kv_shared_layers)
+    }
+
+    fn pool_owner(&self, index: usize) -> usize {
+        let earlier = &self.layer_types[..self.storing_layers().min(index + 1)];
+        earlier.iter().rposition(|&layer| layer == self.layer_types[index]).unwrap_or(index)
+    }
+
+    fn per_layer_width(&self) -> Option<usize> {
+        self.hidden_size_per_layer_input.map(|width| self.layers() * width)
+    }
+
+    fn has_experts(&self) -> bool {
+        self.experts.is_some()
+    }
+
+    /// Gemma's activations are known to pass the range of f16.
+    fn fits_f16(&self) -> bool {
+        false
+    }
+
+    fn why_text_only(&self) -> &'static str {
+        "images are not supported for Gemma 4 models, which read text only here"
+    }
+}
 
 /// The layer's `layer_scalar` is the scale of its last branch.
 #[derive(Module, Debug)]
-pub(super) struct GemmaParts {
-    pub post_attention_layernorm: BranchNorm,
+struct GemmaLayer {
+    decoder: DecoderLayer,
+    post_attention_layernorm: BranchNorm,
     post_feedforward_layernorm: BranchNorm,
     mixture: Option<Mixture>,
     per_layer: Option<PerLayerBranch>,
@@ -38,25 +233,26 @@ struct PerLayerBranch {
     first_column: usize,
 }
 
-impl GemmaParts {
-    pub fn new(
-        index: usize,
-        config: &ModelConfig,
-        weights: &mut impl Weights,
-    ) -> Result<Self, Error> {
+impl GemmaLayer {
+    fn new(config: &Config, index: usize, weights: &mut dyn Weights) -> Result<Self, Error> {
         let name = |suffix: &str| format!("layers.{index}.{suffix}");
-        let (hidden, width) = (config.hidden_size, config.gemma4.hidden_size_per_layer_input);
+        let sizes = DecoderConfig { intermediate_size: config.mlp_width(index), ..config.decoder };
+        let mixer = Mixer::attention(config, &sizes, index, weights)?;
+        let decoder =
+            DecoderLayer::new(&sizes, index, mixer, "pre_feedforward_layernorm", weights)?;
+
+        let (hidden, width) = (sizes.hidden_size, config.hidden_size_per_layer_input);
         let mut scale = weights.floats(&name("layer_scalar"), &[1])?[0];
         let mut branch = |module: &str| {
-            let norm = weights.rms_norm(&name(module), hidden, config)?;
+            let norm = sizes.norm(&name(module), weights)?;
             Ok::<_, Error>(BranchNorm { norm, scale: std::mem::replace(&mut scale, 1.0) })
         };
-        // From the last branch to the first.
-        let last = (width > 0).then(|| branch("post_per_layer_input_norm")).transpose()?;
+        // The norms are built from the last branch to the first, so that the last takes the scale.
+        let last = width.map(|_| branch("post_per_layer_input_norm")).transpose()?;
         let post_feedforward_layernorm = branch("post_feedforward_layernorm")?;
         let post_attention_layernorm = branch("post_attention_layernorm")?;
-        let per_layer = match last {
-            Some(post_per_layer_input_norm) => Some(PerLayerBranch {
+        let per_layer = match last.zip(width) {
+            Some((post_per_layer_input_norm, width)) => Some(PerLayerBranch {
                 per_layer_input_gate: weights
                     .matrix(&name("per_layer_input_gate.weight"), [width, hidden])?,
                 per_layer_projection: weights
@@ -66,20 +262,25 @@ impl GemmaParts {
             }),
             None => None,
         };
-        let has_experts = config.gemma4.num_experts > 0;
-        let mixture = has_experts.then(|| Mixture::new(name, config, weights)).transpose()?;
-        Ok(Self { post_attention_layernorm, post_feedforward_layernorm, mixture, per_layer })
+        let mixture = config.experts.map(|experts| Mixture::new(name, &sizes, experts, weights));
+        let mixture = mixture.transpose()?;
+        Ok(Self {
+            decoder,
+            post_attention_layernorm,
+            post_feedforward_layernorm,
+            mixture,
+            per_layer,
+        })
     }
 
-    pub fn add_mlp(
+    fn add_mlp(
         &self,
         ops: &dyn Ops,
         gated: Tensor<2>,
-        down_proj: &Matrix,
         hidden: Tensor<2>,
         next_norm: &RmsNorm,
     ) -> Stream {
-        let end = &self.post_feedforward_layernorm;
+        let (down_proj, end) = (&self.decoder.down_proj, &self.post_feedforward_layernorm);
         let Some(mixture) = &self.mixture else {
             return ops.add_projection(gated, down_proj, Some(end), hidden, next_norm).into();
         };
@@ -87,19 +288,66 @@ impl GemmaParts {
         let hidden = add(ops, ops.rms_norm(both, &end.norm), hidden, end.scale);
         Stream { normed: ops.rms_norm(hidden.clone(), next_norm), hidden }
     }
+}
 
-    /// `input` is `[tokens, layers · width]`, and is there if the model has such embeddings.
-    pub fn add_per_layer(
+impl Layer for GemmaLayer {
+    fn input_norm(&self) -> Option<&RmsNorm> {
+        self.decoder.input_norm()
+    }
+
+    fn matrices(&self, stage: Stage) -> Vec<&Matrix> {
+        let mut matrices = self.decoder.matrices(stage);
+        if stage == Stage::AddGated {
+            if let Some(Mixture { router_proj, experts, .. }) = &self.mixture {
+                matrices.extend([router_proj, &experts.gate_up_proj, &experts.down_proj]);
+            }
+            if let Some(branch) = &self.per_layer {
+                matrices.extend([&branch.per_layer_input_gate, &branch.per_layer_projection]);
+            }
+        }
+        matrices
+    }
+
+    fn project(&self, ops: &dyn Ops, normed: Tensor<2>) -> Tensor<2> {
+        self.decoder.project(ops, normed)
+    }
+
+    fn mix(
         &self,
         ops: &dyn Ops,
-        stream: Stream,
-        input: Option<&Tensor<2>>,
-        next_norm: &RmsNorm,
+        normed: Tensor<2>,
+        projected: Tensor<2>,
+        pool: Tensor<2>,
+        layout: &Layout,
+        rows: Rows,
+    ) -> (Tensor<2>, Tensor<2>) {
+        self.decoder.mix(ops, normed, projected, pool, layout, rows)
+    }
+
+    fn add_mixed(&self, ops: &dyn Ops, mixed: Tensor<2>, hidden: Tensor<2>) -> Stream {
+        let DecoderLayer { mixer, mlp_norm, .. } = &self.decoder;
+        let end = Some(&self.post_attention_layernorm);
+        ops.add_projection(mixed, &mixer.out_proj, end, hidden, mlp_norm).into()
+    }
+
+    fn gate(&self, ops: &dyn Ops, normed: Tensor<2>) -> Tensor<2> {
+        ops.glu(normed, &self.decoder.gate_up_proj, Activation::GeluTanh)
+    }
+
+    fn add_gated(
+        &self,
+        ops: &dyn Ops,
+        gated: Tensor<2>,
+        hidden: Tensor<2>,
+        per_layer: Option<Tensor<2>>,
+        next_norm: Option<&RmsNorm>,
     ) -> Stream {
-        let Some((branch, input)) = self.per_layer.as_ref().zip(input) else { return stream };
+        let next_norm = self.decoder.or_own(next_norm);
+        let stream = self.add_mlp(ops, gated, hidden, next_norm);
+        let Some((branch, input)) = self.per_layer.as_ref().zip(per_layer) else { return stream };
         let steps = Pointwise {
             activation: Activation::GeluTanh,
-            operand: Operand::Times(input.clone(), branch.first_column),
+            operand: Operand::Times(input, branch.first_column),
             ..Pointwise::default()
         };
         let gate = ops.linear(stream.hidden.clone(), &branch.per_layer_input_gate);
@@ -112,12 +360,13 @@ impl GemmaParts {
 impl Mixture {
     fn new(
         name: impl Fn(&str) -> String,
-        config: &ModelConfig,
-        weights: &mut impl Weights,
+        config: &DecoderConfig,
+        sizes: ExpertsConfig,
+        weights: &mut dyn Weights,
     ) -> Result<Self, Error> {
-        let (hidden, sizes) = (config.hidden_size, config.gemma4);
-        let (count, inner) = (sizes.num_experts, sizes.moe_intermediate_size);
-        let mut norm = |module: &str| weights.rms_norm(&name(module), hidden, config);
+        let (hidden, count, inner) =
+            (config.hidden_size, sizes.num_experts, sizes.moe_intermediate_size);
+        let mut norm = |module: &str| config.norm(&name(module), weights);
         Ok(Self {
             post_feedforward_layernorm_1: norm("post_feedforward_layernorm_1")?,
             router_norm: norm("router.norm")?,
@@ -146,7 +395,7 @@ impl Mixture {
 
 /// Makes every layer's own input from the token's embedding and its row of a second table.
 #[derive(Module, Debug)]
-pub(super) struct PerLayerInput {
+struct PerLayerInput {
     /// `[layers · width, hidden]`.
     per_layer_model_projection: Matrix,
     /// Over one layer's `width`.
@@ -154,31 +403,34 @@ pub(super) struct PerLayerInput {
 }
 
 impl PerLayerInput {
-    /// `None` for a model without such a table.
-    pub fn new(config: &ModelConfig, weights: &mut impl Weights) -> Result<Option<Self>, Error> {
-        let width = config.gemma4.hidden_size_per_layer_input;
-        if width == 0 {
-            return Ok(None);
-        }
-        let shape = [config.per_layer_width(), config.hidden_size];
-        let mut norm = weights.rms_norm("per_layer_projection_norm", width, config)?;
-        // The same as dividing its input by √hidden.
-        norm.eps *= config.hidden_size as f32;
-        Ok(Some(Self {
+    fn new(config: &Config, width: usize, weights: &mut dyn Weights) -> Result<Self, Error> {
+        let hidden = config.decoder.hidden_size;
+        // The larger epsilon does the same as dividing the norm's input by √hidden.
+        let eps = config.decoder.eps() * hidden as f32;
+        Ok(Self {
+            per_layer_projection_norm: weights.rms_norm("per_layer_projection_norm", width, eps)?,
             per_layer_model_projection: weights
-                .matrix("per_layer_model_projection.weight", shape)?,
-            per_layer_projection_norm: norm,
-        }))
+                .matrix("per_layer_model_projection.weight", [config.layers() * width, hidden])?,
+        })
     }
+}
 
-    /// `[tokens, hidden]` and `[tokens, layers · width]` to `[tokens, layers · width]`.
-    pub fn forward(&self, ops: &dyn Ops, embedded: Tensor<2>, rows: Tensor<2>) -> Tensor<2> {
+impl Entry for PerLayerInput {
+    /// The table's rows and the layers' inputs are both `[tokens, layers · width]`.
+    fn forward(
+        &self,
+        ops: &dyn Ops,
+        _: &Pass,
+        embedded: Tensor<2>,
+        per_layer: Option<Tensor<2>>,
+    ) -> (Tensor<2>, Option<Tensor<2>>) {
+        let Some(rows) = per_layer else { return (embedded, None) };
         let [tokens, all] = rows.dims();
         let [width] = self.per_layer_projection_norm.weight.val().dims();
-        let projected = ops.linear(embedded, &self.per_layer_model_projection);
+        let projected = ops.linear(embedded.clone(), &self.per_layer_model_projection);
         let by_layer = projected.reshape([tokens * all / width, width]);
         let normed = ops.rms_norm(by_layer, &self.per_layer_projection_norm);
-        add(ops, normed.reshape([tokens, all]), rows, 1.0)
+        (embedded, Some(add(ops, normed.reshape([tokens, all]), rows, 1.0)))
     }
 }
 

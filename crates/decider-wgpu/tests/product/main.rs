@@ -24,5 +24,6 @@ mod sandbox;
 mod serve;
 mod server;
 mod starter;
+mod steps;
 mod tune;
 mod verify;
