@@ -64,6 +64,18 @@ pub enum Answer {
     },
 }
 
+impl Answer {
+    /// Each option's probability, in the order of the prompt. A yes/no answer has no, then yes.
+    pub fn probabilities(&self) -> Vec<f64> {
+        match self {
+            Self::Noul { noul } => vec![((1.0 - noul) * 1e4).round() / 1e4, *noul],
+            Self::Choice { probabilities, .. } | Self::Score { probabilities, .. } => {
+                probabilities.values().copied().collect()
+            }
+        }
+    }
+}
+
 /// Token counts, as the reference reports them whatever work was shared.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 pub struct Usage {

@@ -13,10 +13,10 @@ pub enum Error {
     Engine(#[from] decider_model::Error),
     #[error(transparent)]
     Convert(#[from] ConvertError),
+    #[error(transparent)]
+    Eval(#[from] decider_eval::Error),
     #[error("{0}")]
     TooLarge(String),
-    #[error("{bad} of {rows} rows were bad")]
-    BadRows { bad: u64, rows: u64 },
     #[error("no rule has a threshold for acting, so there is no policy")]
     NoPolicy,
     #[error("the model failed a check on this device; do not rely on its answers")]
@@ -34,6 +34,7 @@ impl Error {
     pub fn exit_code(&self) -> ExitCode {
         match self {
             Self::Usage(_) | Self::Engine(decider_model::Error::Request(_)) => ExitCode::from(2),
+            Self::Eval(error) if error.is_usage() => ExitCode::from(2),
             _ => ExitCode::FAILURE,
         }
     }

@@ -6,13 +6,11 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use decider_core::{Image, ManyStates, Picture, Prompter, Question, Request, Window};
+use decider_eval::rows::{InputOptions, Rows, StateSource};
+use decider_eval::{Asking, QuestionFile};
 use decider_model::folder::{FileEntry, LocalFolder, MANIFEST, Manifest, Source};
 use decider_model::{DeviceChoice, Engine, Options};
 use futures_lite::future::block_on;
-use tempfile::TempDir;
-
-use crate::questions::QuestionFile;
-use crate::rows::{InputArgs, Rows, StateArgs};
 
 const MODELS: [&str; 2] = ["formats/model", "formats/model-codes"];
 const RECORD: &str = "weights-000.bpk";
@@ -44,14 +42,6 @@ fn fixture(path: &str) -> PathBuf {
 
 fn read(folder: &str, file: &str) -> Vec<u8> {
     fs::read(fixture(folder).join(file)).unwrap()
-}
-
-/// For the readers that take a path.
-fn saved(name: &str, bytes: &[u8]) -> PathBuf {
-    static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
-    let path = FOLDER.path().join(name);
-    fs::write(&path, bytes).unwrap();
-    path
 }
 
 static MANIFESTS: LazyLock<[Manifest; 2]> =
@@ -155,7 +145,7 @@ fn record_seeds() -> Vec<Vec<u8>> {
 }
 
 fn questions(text: &[u8]) -> bool {
-    let file = QuestionFile::read(&saved("questions.yaml", text));
+    let file = QuestionFile::parse("questions.yaml", text);
     file.is_ok_and(|file| (file.advice(), file.ids().count()).1 > 0)
 }
 
@@ -169,12 +159,13 @@ fn table(input: &[u8]) -> bool {
     let Some((&choice, content)) = input.split_first() else { return false };
     let name = ["rows.csv", "rows.json", "rows.jsonl", "rows"][usize::from(choice) % 4];
     let wanted = Vec::from_iter((choice & 4 > 0).then(|| "message".to_owned()));
-    let Ok(mut rows) = Rows::open(&saved(name, content), &InputArgs::default(), &wanted) else {
+    let content = std::io::Cursor::new(content.to_vec());
+    let Ok(rows) = Rows::new(name, content, &InputOptions::default(), &wanted) else {
         return false;
     };
-    let (in_table, mut good) = (rows.columns().is_some(), 0);
-    for row in rows.by_ref().map_while(Result::ok) {
-        let state = StateArgs::default().state(&row.fields, in_table, &[]);
+    let (asking, mut good) = (Asking::new(&rows, &StateSource::Auto, None), 0);
+    for row in rows.map_while(Result::ok) {
+        let state = asking.state(&row, &[]);
         good += usize::from(state.is_ok() && row.fault.is_none());
     }
     good > 0

@@ -3,14 +3,11 @@
 mod batch;
 mod commands;
 mod error;
-mod evaluation;
 #[cfg(test)]
 mod flags;
 #[cfg(test)]
 mod fuzz;
 mod models;
-mod questions;
-mod rows;
 mod server;
 mod terminal;
 

@@ -96,13 +96,7 @@ impl Report {
 
 /// The probabilities of `answer`, in the order of the prompt.
 pub fn probabilities(answer: &Answer) -> Vec<f64> {
-    match answer {
-        Answer::Noul { noul } => vec![((1.0 - noul) * 1e4).round() / 1e4, *noul],
-        Answer::Choice { probabilities, .. } | Answer::Score { probabilities, .. } => {
-            probabilities.values().copied().collect()
-        }
-        _ => Vec::new(),
-    }
+    answer.probabilities()
 }
 
 /// The converter's answers from the stored weights, as the cases' own.

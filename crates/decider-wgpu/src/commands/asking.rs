@@ -3,14 +3,71 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use decider_core::{Json, Request};
+use decider_eval::rows::{self, Encoding, InputOptions, Rows, StateSource, Template};
+use decider_eval::{Notice, QuestionFile};
 use decider_model::{Engine, Options};
 
 use super::ModelArgs;
 use crate::error::Error;
-use crate::questions::QuestionFile;
-use crate::rows::{InputArgs, Row, StateArgs, is_request};
 use crate::terminal::{self, printable};
+
+/// How many bad rows are named on standard error. The rest are only counted.
+pub const NAMED_FAULTS: usize = 10;
+
+#[derive(clap::Args)]
+#[group(multiple = false)]
+struct StateArgs {
+    /// The column or field that holds the state.
+    #[arg(long, value_name = "COLUMN")]
+    state_column: Option<String>,
+    /// The state as text with columns in braces, such as 'Subject: {subject}'. {{ and }} are braces.
+    #[arg(long, value_name = "TEXT")]
+    template: Option<Template>,
+    /// The whole row is the state. The default, except for plain lines and JSON rows with a `state`.
+    #[arg(long)]
+    whole_row: bool,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum Format {
+    /// With commas, semicolons, tabs or bars.
+    Csv,
+    Tsv,
+    /// One JSON value a line.
+    Jsonl,
+    /// One JSON array.
+    Json,
+    /// One text a line.
+    Lines,
+}
+
+impl From<Format> for rows::Format {
+    fn from(format: Format) -> Self {
+        match format {
+            Format::Csv => Self::Csv,
+            Format::Tsv => Self::Tsv,
+            Format::Jsonl => Self::Jsonl,
+            Format::Json => Self::Json,
+            Format::Lines => Self::Lines,
+        }
+    }
+}
+
+#[derive(clap::Args)]
+struct InputArgs {
+    /// The input's format [default: by its extension or its first lines].
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+    /// The character between a table's columns [default: the one that fits].
+    #[arg(long, value_name = "CHARACTER")]
+    delimiter: Option<char>,
+    /// The table has no header. Its columns are then called 1, 2, 3 and so on.
+    #[arg(long)]
+    no_header: bool,
+    /// The input's encoding [default: by its BOM; else UTF-8, or Windows-1252 for a line that is not].
+    #[arg(long, value_name = "NAME")]
+    encoding: Option<Encoding>,
+}
 
 #[derive(clap::Args)]
 pub struct AskingArgs {
@@ -18,9 +75,9 @@ pub struct AskingArgs {
     #[arg(long, value_name = "FILE")]
     pub questions: Option<PathBuf>,
     #[command(flatten)]
-    pub state: StateArgs,
+    state: StateArgs,
     #[command(flatten)]
-    pub input: InputArgs,
+    input: InputArgs,
     /// Take a row that does not fit the model's window for a bad one, instead of cutting it.
     #[arg(long)]
     pub strict_window: bool,
@@ -47,49 +104,29 @@ impl AskingArgs {
         model.load(options)
     }
 
-    pub fn request(
-        &self,
-        row: &Row,
-        in_table: bool,
-        questions: Option<&QuestionFile>,
-        hidden: &[String],
-    ) -> Result<Request, String> {
-        match &row.fault {
-            Some(fault) => Err(fault.clone()),
-            None => self.state.request(&row.fields, in_table, questions, hidden),
+    pub fn state(&self) -> StateSource {
+        match &self.state {
+            StateArgs { state_column: Some(name), .. } => StateSource::Column(name.clone()),
+            StateArgs { template: Some(template), .. } => StateSource::Template(template.clone()),
+            StateArgs { whole_row: true, .. } => StateSource::WholeRow,
+            _ => StateSource::Auto,
         }
     }
 
-    /// Refuses a file with nothing to ask, and says so when the model is shown several columns
-    /// although nobody asked for that.
-    pub fn check_first(
+    /// Opens `input`. If it is a table, it must have the state's columns and `other_columns`.
+    pub fn open<'a>(
         &self,
-        row: &Row,
-        in_table: bool,
-        questions: Option<&QuestionFile>,
-        hidden: &[String],
-    ) -> Result<(), Error> {
-        if questions.is_none() && !is_request(&row.fields) {
-            return Err(Error::Usage(format!(
-                "line {} holds no request; add --questions FILE",
-                row.line
-            )));
-        }
-        if !self.state.is_chosen()
-            && (in_table || !row.fields.contains_key("state"))
-            && let Ok(Json::Object(shown)) = self.state.state(&row.fields, in_table, hidden)
-        {
-            let names: Vec<_> = shown.keys().collect();
-            terminal::notice(format!(
-                "note: the state is the whole row, {names:?}; --state-column chooses one column"
-            ));
-        }
-        if let Some(field) = self.state.ignored_attachment(&row.fields, in_table) {
-            terminal::notice(format!(
-                "note: {field:?} is not shown to the model as a picture; for that, give the rows a `state` and choose no column"
-            ));
-        }
-        Ok(())
+        input: &Path,
+        other_columns: impl IntoIterator<Item = &'a String>,
+    ) -> Result<Rows, Error> {
+        let mut options = InputOptions::default();
+        options.format = self.input.format.map(Into::into);
+        options.delimiter = self.input.delimiter;
+        options.no_header = self.input.no_header;
+        options.encoding = self.input.encoding;
+        let mut wanted = self.state().columns();
+        wanted.extend(other_columns.into_iter().cloned());
+        Ok(Rows::open(input, &options, &wanted)?)
     }
 
     /// Refuses an output that would replace `input` or the questions, or that has no folder to go in.
@@ -110,4 +147,8 @@ impl AskingArgs {
             _ => Ok(()),
         }
     }
+}
+
+pub fn show(notice: &Notice) {
+    terminal::notice(printable(&notice.to_string()));
 }

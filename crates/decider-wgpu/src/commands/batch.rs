@@ -4,17 +4,21 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use decider_model::folder::sha256;
+use decider_eval::batch::{Head, Journal, Layout, OutputFormat, Shard};
+use decider_eval::rows::Rows;
+use decider_eval::{Asking, QuestionFile};
 
+use super::asking::{NAMED_FAULTS, show};
 use super::{AskingArgs, ModelArgs};
-use crate::batch::{self, Journal, Layout, OutputFormat};
+use crate::batch;
 use crate::error::Error;
-use crate::questions::QuestionFile;
-use crate::rows::{NAMED_FAULTS, Row, Rows};
 use crate::terminal::{self, printable};
 
-/// Bad rows that are held while looking for the first sound one.
-const LOOKAHEAD: usize = 100;
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum OutFormat {
+    Jsonl,
+    Csv,
+}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,22 +34,13 @@ pub struct Args {
     out: Option<PathBuf>,
     /// The output's format [default: csv if FILE ends in .csv, else jsonl].
     #[arg(long, value_enum, value_name = "FORMAT")]
-    out_format: Option<OutputFormat>,
+    out_format: Option<OutFormat>,
     /// Replace FILE, and do not continue an earlier run.
     #[arg(long)]
     force: bool,
     /// Take every Nth row, beginning with the Ith. I is from 1 to N.
-    #[arg(long, value_name = "I/N", default_value = "1/1", value_parser = shard)]
-    shard: [usize; 2],
-}
-
-fn shard(text: &str) -> Result<[usize; 2], &'static str> {
-    let numbers = text
-        .split_once('/')
-        .and_then(|(index, count)| Some([index.parse().ok()?, count.parse().ok()?]));
-    numbers
-        .filter(|&[index, count]| (1..=count).contains(&index))
-        .ok_or("expected I/N with I from 1 to N, such as 2/4")
+    #[arg(long, value_name = "I/N", default_value = "1/1")]
+    shard: Shard,
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
@@ -55,10 +50,10 @@ pub fn run(args: &Args) -> Result<(), Error> {
         args.asking.check_output(out, &args.input)?;
         Journal::check(out, args.force)?;
     }
-    let mut rows = Rows::open(&args.input, &args.asking.input, &args.asking.state.columns())?;
+    let mut rows = args.asking.open(&args.input, [])?;
     let total = count(args)?;
     let outcome = answer(args, questions.as_ref(), out, &mut rows, total);
-    rows.show_assumptions();
+    rows.assumptions().iter().for_each(show);
     outcome
 }
 
@@ -68,17 +63,8 @@ fn count(args: &Args) -> Result<Option<u64>, Error> {
     {
         return Ok(None);
     }
-    let rows = Rows::open(&args.input, &args.asking.input, &args.asking.state.columns())?;
-    own_rows(rows, args.shard).try_fold(0, |count, row| row.map(|_| count + 1)).map(Some)
-}
-
-fn own_rows(
-    rows: impl Iterator<Item = Result<Row, Error>>,
-    [index, count]: [usize; 2],
-) -> impl Iterator<Item = Result<Row, Error>> {
-    rows.enumerate()
-        .filter(move |(number, row)| row.is_err() || number % count == index - 1)
-        .map(|(_, row)| row)
+    let rows = args.asking.open(&args.input, [])?;
+    Ok(Some(args.shard.select(rows).try_fold(0, |count, row| row.map(|_| count + 1))?))
 }
 
 fn answer(
@@ -88,49 +74,36 @@ fn answer(
     rows: &mut Rows,
     total: Option<u64>,
 ) -> Result<(), Error> {
-    let table = rows.columns().map(<[String]>::to_vec);
-    let in_table = table.is_some();
-    // The first sound row of the whole file, so that every shard has the same columns.
-    let mut head = Vec::new();
-    while head.len() < LOOKAHEAD
-        && head.last().is_none_or(|row: &Row| row.fault.is_some())
-        && let Some(row) = rows.next()
-    {
-        head.push(row?);
+    let state = args.asking.state();
+    let asking = Asking::new(rows, &state, questions);
+    let head = Head::read(rows)?;
+    if let Some(first) = head.first_sound() {
+        asking.check_first(first, &[])?.iter().for_each(show);
     }
-    let first = head.last().filter(|row| row.fault.is_none());
-    first.map(|row| args.asking.check_first(row, in_table, questions, &[])).transpose()?;
-    let columns =
-        table.or(first.map(|row| row.fields.keys().cloned().collect())).unwrap_or_default();
-    let mut rows = own_rows(head.into_iter().map(Ok).chain(rows), args.shard);
+    let columns = head.columns();
+    let mut rows = args.shard.select(head.chain(rows));
 
     let mut engine = args.asking.load(&args.model)?;
     let is_csv = out
         .and_then(Path::extension)
         .is_some_and(|extension| extension.eq_ignore_ascii_case("csv"));
-    let format =
-        args.out_format.unwrap_or(if is_csv { OutputFormat::Csv } else { OutputFormat::Jsonl });
-    let question_ids: Vec<_> =
-        questions.iter().flat_map(|file| file.ids()).map(|(_, id)| id).collect();
-    let layout = Layout {
-        format,
-        model_id: engine.manifest().id(),
-        question_ids: question_ids.join(" "),
-        questions,
-        columns,
+    let format = match (args.out_format, is_csv) {
+        (Some(OutFormat::Csv), _) | (None, true) => OutputFormat::Csv,
+        (Some(OutFormat::Jsonl), _) | (None, false) => OutputFormat::Jsonl,
     };
+    let layout = Layout::new(format, engine.manifest().id(), questions, columns);
     let mut journal = match out {
         Some(out) => {
-            Some(Journal::open(out, job(args, &layout), args.force, &layout.header(), &mut rows)?)
+            let job = layout.job(args.shard, &state, args.asking.strict_window);
+            Some(Journal::open(out, job, args.force, &layout.header(), &mut rows)?)
         }
         None => {
             print(&layout.header())?;
             None
         }
     };
-    let (mut done, mut bad) = journal
-        .as_ref()
-        .map_or((0, 0), |journal| (journal.progress.rows, journal.progress.bad_rows));
+    let (mut done, mut bad) =
+        journal.as_ref().map_or((0, 0), |journal| (journal.rows(), journal.bad_rows()));
     if done > 0 {
         terminal::notice(format!("Continuing after {done} rows"));
     }
@@ -138,7 +111,7 @@ fn answer(
     let bar = terminal::row_bar(total, done);
     let mut requests = rows.map(|row| {
         let row = row?;
-        let request = args.asking.request(&row, in_table, questions, &[]);
+        let request = asking.request(&row, &[]);
         Ok((row, request))
     });
     let mut cut = 0;
@@ -172,21 +145,7 @@ fn answer(
             "warning: {cut} rows were cut to fit the model's window; see `truncated`"
         ));
     }
-    if bad > 0 { Err(Error::BadRows { bad, rows: done }) } else { Ok(()) }
-}
-
-/// Everything that must be the same for two runs to make one output.
-fn job(args: &Args, layout: &Layout) -> String {
-    let questions = layout.questions.map(|file| file.wire.to_indented());
-    let facts = (
-        &layout.model_id,
-        questions,
-        layout.format,
-        args.shard,
-        &args.asking.state,
-        args.asking.strict_window,
-    );
-    sha256(format!("{facts:?}").as_bytes())
+    if bad > 0 { Err(decider_eval::Error::BadRows { bad, rows: done }.into()) } else { Ok(()) }
 }
 
 /// Returns whether anyone is still reading.

@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 
 use decider_convert::{CalibrationSet, MAX_CALIBRATION_TOKENS, StagedFolder};
 use decider_core::{Json, Request};
+use decider_eval::rows;
 use decider_model::folder::{MANIFEST, Manifest, total_size};
 use indicatif::DecimalBytes;
 
 use super::{Method, Quant};
 use crate::error::Error;
 use crate::models::{Conversion, Located};
-use crate::{models, rows, terminal};
+use crate::{models, terminal};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -78,7 +79,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
 
 /// Any row that is not a request is an error: a calibration on the rest would pass for the whole.
 fn read_calibration(path: &Path) -> Result<Vec<Request>, Error> {
-    let mut rows = rows::Rows::open(path, &rows::InputArgs::default(), &[])?;
+    let mut rows = rows::Rows::open(path, &rows::InputOptions::default(), &[])?;
     let mut requests = Vec::new();
     for row in &mut rows {
         let rows::Row { line, fields, fault } = row?;
@@ -95,7 +96,7 @@ fn read_calibration(path: &Path) -> Result<Vec<Request>, Error> {
             bad(format!("not a request with a state and questions: {reason}"))
         })?);
     }
-    rows.show_assumptions();
+    rows.assumptions().iter().for_each(super::asking::show);
     Ok(requests)
 }
 

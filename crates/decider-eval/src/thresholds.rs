@@ -5,40 +5,53 @@ use std::str::FromStr;
 
 use serde::Serialize;
 
-use super::metrics::{Confusion, Estimate};
+use crate::ParseError;
+use crate::metrics::{Confusion, Estimate};
 
 const FOLDS: usize = 5;
-/// With fewer of either kind, some fold would have none.
+/// The fewest rows to flag, and the fewest others, that leave no fold without any.
 pub const MIN_ROWS: usize = FOLDS;
 
 /// A probability, and whether the row is one to flag.
 pub type Scored = (f64, bool);
 
+/// What a threshold is chosen for. As text it is `f1`, `precision=0.9`, `recall=0.9` or `cost=1,10`.
 #[derive(Debug, Clone, Copy, PartialEq)]
+#[non_exhaustive]
 pub enum Objective {
+    /// The threshold with the best F1.
     F1,
-    /// The lowest threshold that reaches it.
+    /// The lowest threshold that reaches this precision.
     Precision(f64),
-    /// The highest threshold that keeps it.
+    /// The highest threshold that keeps this recall.
     Recall(f64),
+    /// The threshold at which the mistakes cost least.
     Cost {
+        /// The cost of flagging a row wrongly.
         false_alarm: f64,
+        /// The cost of missing a row.
         miss: f64,
     },
 }
 
 /// How the rows fared when each was judged by a threshold fitted without it.
-#[derive(Clone, Serialize)]
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct HeldOut {
+    /// The share of the flagged rows that were right to flag.
     pub precision: Option<Estimate>,
+    /// The share of the rows to flag that were flagged.
     pub recall: Option<Estimate>,
+    /// The harmonic mean of precision and recall.
     pub f1: Option<f64>,
+    /// The mean cost of a row, if the objective has costs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost_per_row: Option<f64>,
 }
 
 impl Objective {
-    /// Rows at or above it are flagged. `None` flags nothing: the target is out of reach, or that costs least.
+    /// The threshold for `rows`: those at or above it are flagged. `None` flags nothing, because the
+    /// target is out of reach or because flagging nothing costs least.
     pub fn fit(self, rows: &[Scored]) -> Option<f64> {
         let cuts = cuts(rows);
         let reaches =
@@ -114,6 +127,7 @@ pub fn cross_validate(
     }
 }
 
+/// The highest precision that any threshold reaches on `rows`.
 pub fn best_precision(rows: &[Scored]) -> f64 {
     cuts(rows)
         .iter()
@@ -143,7 +157,7 @@ fn cuts(rows: &[Scored]) -> Vec<(Option<f64>, Confusion)> {
 }
 
 impl FromStr for Objective {
-    type Err = &'static str;
+    type Err = ParseError;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let positive =
@@ -160,7 +174,9 @@ impl FromStr for Objective {
             Some(("cost", values)) => costs(values),
             _ => None,
         }
-        .ok_or("expected f1, precision=0.9, recall=0.9, or cost=FALSE_ALARM,MISS such as cost=1,10")
+        .ok_or(ParseError(
+            "expected f1, precision=0.9, recall=0.9, or cost=FALSE_ALARM,MISS such as cost=1,10",
+        ))
     }
 }
 

@@ -1,7 +1,8 @@
 //! The report as one page that runs no script and loads nothing.
 
-use super::report::{HEADS, QuestionReport, Report};
-use super::{Series, plots, subject};
+use super::{HEADS, QuestionReport, Report, plots};
+use crate::Series;
+use crate::samples::subject;
 
 const HEAD: &str = r#"<!doctype html><html lang="en"><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">

@@ -1,35 +1,27 @@
-//! Answers against labels: how good they are, and where to cut them.
+//! Labelled answers, which reports and policies are made from.
 
-pub mod html;
-pub mod labels;
-pub mod latency;
-pub mod metrics;
-mod plots;
-pub mod policy;
-pub mod report;
-pub mod saved;
-pub mod thresholds;
-
-use std::rc::Rc;
+use std::sync::Arc;
 
 use decider_core::QuestionKind;
-use decider_model::Format;
 use serde::Serialize;
 
-use crate::error::Error;
-use latency::Latency;
+use crate::{Error, Latency};
 
 /// One labelled answer.
-#[derive(Clone)]
+#[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Sample {
+    /// Where the row begins in its file, from 1.
     pub line: usize,
-    /// Which row it is. Several rows of a JSON array may be on one line.
+    /// The row's number. Several rows of a JSON array may be on one line.
     pub row: usize,
     /// Rows of one group, such as paraphrases, are resampled together.
     pub group: usize,
     /// The beginning of the state.
-    pub excerpt: Rc<str>,
-    pub options: Rc<[String]>,
+    pub excerpt: Arc<str>,
+    /// The question's options, in the order of `probabilities`.
+    pub options: Arc<[String]>,
+    /// The answer: each option's probability.
     pub probabilities: Vec<f64>,
     /// The label, as an index of `options`.
     pub truth: usize,
@@ -44,19 +36,26 @@ impl Sample {
             .unwrap_or(0)
     }
 
+    /// Whether the most probable option is the label.
     pub fn is_right(&self) -> bool {
         self.top() == self.truth
     }
 
+    /// The probability of the most probable option.
     pub fn top_probability(&self) -> f64 {
         self.probabilities[self.top()]
     }
 }
 
 /// The samples of one question.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Series {
+    /// The question's name.
     pub question: String,
+    /// The question's type.
     pub kind: QuestionKind,
+    /// One sample for each row that has a label for the question, in the file's order.
     pub samples: Vec<Sample>,
 }
 
@@ -68,22 +67,33 @@ impl Series {
     }
 }
 
-/// Saved answers give only the id.
-#[derive(Clone, Default, Serialize)]
+/// The model that answered. Saved answers give only its id.
+#[derive(Debug, Clone, Default, Serialize)]
+#[non_exhaustive]
 pub struct Identity {
+    /// The model's id, which changes whenever its answers do.
     pub id: Option<String>,
+    /// The model's name.
     pub name: Option<String>,
-    pub quant: Option<Format>,
+    /// The precision of its weights: `f32`, `q8` or `q4`.
+    pub quant: Option<String>,
 }
 
-/// What a labelled file gave.
-#[derive(Default)]
+/// The labelled answers of one file, as a [`Collector`](crate::Collector) gathers them.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
 pub struct Collected {
+    /// The model that answered. Whoever ran it fills this in.
     pub model: Identity,
+    /// The samples by question, with a question's wordings side by side.
     pub series: Vec<Series>,
+    /// How fast the model was, if whoever ran it took the time.
     pub latency: Option<Latency>,
+    /// How many rows were read.
     pub rows: usize,
+    /// How many rows were left out for a fault.
     pub bad_rows: usize,
+    /// How many rows were cut to fit the model's window.
     pub truncated_rows: usize,
 }
 
@@ -100,9 +110,4 @@ impl Collected {
 /// `urgent@short` and `urgent@long` are wordings of `urgent`, and share its labels.
 pub fn subject(question: &str) -> &str {
     question.split_once('@').map_or(question, |(subject, _)| subject)
-}
-
-/// Three decimals, or a dash for what is not defined.
-pub fn decimal(value: Option<f64>) -> String {
-    value.map_or("-".to_owned(), |value| format!("{value:.3}"))
 }

@@ -1,33 +1,40 @@
 //! A row and its answers as one line of JSON or CSV.
 
-use clap::ValueEnum;
-use decider_core::{Answer, Json, Question};
+use decider_core::{Answer, Json, Question, Response};
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::json;
 
-use super::Outcome;
+use super::Shard;
+use crate::Fault;
+use crate::hash::sha256;
 use crate::questions::{QuestionFile, options};
-use crate::rows::{Fields, Row, cell};
+use crate::rows::{Fields, Row, StateSource, Template, cell};
 
 /// An input field with one of these names is carried along as `input_NAME`.
 const OWN_FIELDS: [&str; 6] =
     ["answers", "truncated", "model_id", "question_ids", "error", "other_fields"];
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+/// The ways to write rows with their answers.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum OutputFormat {
+    /// One JSON object a line: the row's fields, and its `answers`.
     Jsonl,
+    /// A table: the row's columns, and one for each figure of each answer.
     Csv,
 }
 
+/// Spells a row and its answers as one line of output.
+#[derive(Debug, Clone)]
 pub struct Layout<'a> {
-    pub format: OutputFormat,
-    pub model_id: String,
-    /// Between spaces. Empty if the rows hold their own questions.
-    pub question_ids: String,
-    pub questions: Option<&'a QuestionFile>,
+    format: OutputFormat,
+    model_id: String,
+    /// The questions' ids with spaces between them. Empty if the rows hold their own questions.
+    question_ids: String,
+    questions: Option<&'a QuestionFile>,
     /// The input's columns, or the fields of its first row. In CSV, any others share one column.
-    pub columns: Vec<String>,
+    columns: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -40,7 +47,39 @@ struct Line<'a> {
     rest: serde_json::Value,
 }
 
-impl Layout<'_> {
+impl<'a> Layout<'a> {
+    /// For answers of the model `model_id` to `questions`, or to each row's own questions. `columns`
+    /// are the input's fields that get a column each in CSV: see [`Head::columns`](super::Head::columns).
+    pub fn new(
+        format: OutputFormat,
+        model_id: String,
+        questions: Option<&'a QuestionFile>,
+        columns: Vec<String>,
+    ) -> Self {
+        let ids: Vec<_> = questions.iter().flat_map(|file| file.ids()).map(|(_, id)| id).collect();
+        Self { format, model_id, question_ids: ids.join(" "), questions, columns }
+    }
+
+    /// A hash of everything that must be the same for two runs to make one output.
+    pub fn job(&self, shard: Shard, state: &StateSource, strict_window: bool) -> String {
+        // Progress files store the hash, so the spelling of this text must never change.
+        let (column, template) = match state {
+            StateSource::Column(name) => (format!("Some({name:?})"), "None".to_owned()),
+            StateSource::Template(Template(parts)) => {
+                ("None".to_owned(), format!("Some(Template({parts:?}))"))
+            }
+            StateSource::Auto | StateSource::WholeRow => ("None".to_owned(), "None".to_owned()),
+        };
+        let whole_row = matches!(state, StateSource::WholeRow);
+        let questions = self.questions.map(|file| file.wire.to_indented());
+        let (Self { model_id, format, .. }, Shard { index, count }) = (self, shard);
+        sha256(&format!(
+            "({model_id:?}, {questions:?}, {format:?}, [{index}, {count}], StateArgs {{ \
+             state_column: {column}, template: {template}, whole_row: {whole_row} }}, {strict_window})"
+        ))
+    }
+
+    /// The output's first line, with its line break. JSON Lines has none.
     pub fn header(&self) -> Vec<u8> {
         if self.format == OutputFormat::Jsonl {
             return Vec::new();
@@ -59,14 +98,15 @@ impl Layout<'_> {
         csv_line(carried.chain(answers).chain(OWN_FIELDS[1..].iter().map(|&name| name.to_owned())))
     }
 
-    pub fn line(&self, row: &Row, outcome: &Outcome) -> Vec<u8> {
+    /// The line for `row`, with its line break.
+    pub fn line(&self, row: &Row, outcome: &Result<Response, Fault>) -> Vec<u8> {
         match self.format {
             OutputFormat::Jsonl => self.json(row, outcome),
             OutputFormat::Csv => self.csv(row, outcome),
         }
     }
 
-    fn json(&self, row: &Row, outcome: &Outcome) -> Vec<u8> {
+    fn json(&self, row: &Row, outcome: &Result<Response, Fault>) -> Vec<u8> {
         let fields = row.fields.iter().map(|(name, value)| {
             (carried_name(name, |other| row.fields.contains_key(other)), value)
         });
@@ -95,7 +135,7 @@ impl Layout<'_> {
         bytes
     }
 
-    fn csv(&self, row: &Row, outcome: &Outcome) -> Vec<u8> {
+    fn csv(&self, row: &Row, outcome: &Result<Response, Fault>) -> Vec<u8> {
         let mut cells: Vec<_> = self
             .columns
             .iter()
@@ -202,4 +242,28 @@ fn is_formula(text: &str) -> bool {
 /// A cell of our own CSV, without the mark that kept it from being a formula.
 pub fn from_cell(text: &str) -> &str {
     text.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(text)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// An interrupted run can only be continued while its job hashes to what its progress file holds.
+    #[test]
+    fn a_job_hashes_to_what_progress_files_hold() {
+        let layout = |format| Layout::new(format, "abc".to_owned(), None, Vec::new());
+        assert_eq!(
+            layout(OutputFormat::Jsonl).job(Shard::WHOLE, &StateSource::Auto, false),
+            "bc4c5daef2dcd43abe89a1c96408d94203c7664d2fe3f7cc672756428cd06bf6"
+        );
+        let job = |state| layout(OutputFormat::Csv).job("2/4".parse().unwrap(), &state, true);
+        assert_eq!(
+            job(StateSource::Column("text".to_owned())),
+            "9e3502c8ce0012bbd224fd9ec73d4312002800698ef688a8e9473ef648ca9c6e"
+        );
+        assert_eq!(
+            job(StateSource::Template("A: {a}".parse().unwrap())),
+            "5de280a63902534bfe594bebdbd2cf98c0fcf4b4fd6aab776303f55081d8c9b4"
+        );
+    }
 }

@@ -4,19 +4,22 @@ use decider_core::QuestionKind;
 use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 
-use super::{Sample, Series};
+use crate::{Sample, Series};
 
-pub const BINS: usize = 10;
+const BINS: usize = 10;
 const Z_95: f64 = 1.959_963_984_540_054;
 /// Fewer for large files, whose intervals are narrow anyway.
 const RESAMPLES: [usize; 2] = [100, 1000];
 const RESAMPLED_VALUES: usize = 50_000_000;
 
-/// A value with its 95% interval. It is absent where it is not defined.
-#[derive(Clone, Copy, Serialize)]
+/// A value with its 95% interval.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize)]
 pub struct Estimate {
+    /// The value on the rows as they are.
     pub value: f64,
+    /// The lower end of the interval.
     pub low: f64,
+    /// The upper end of the interval.
     pub high: f64,
 }
 
@@ -30,21 +33,32 @@ impl Estimate {
     }
 }
 
-#[derive(Serialize)]
+/// How well one question is answered. A measure is absent where it is not defined.
+///
+/// Precision, recall, F1 and AUROC are of yes for a yes/no question, and otherwise means over the options.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct Measures {
+    /// The share of rows whose most probable option is the label.
     pub accuracy: Option<Estimate>,
+    /// Of the rows answered with an option, the share that has it as its label.
     pub precision: Option<Estimate>,
+    /// Of the rows with a label, the share that is answered with it.
     pub recall: Option<Estimate>,
+    /// The harmonic mean of precision and recall.
     pub f1: Option<Estimate>,
+    /// The chance that an option is more probable in a row with that label than in a row without.
     pub auroc: Option<Estimate>,
+    /// The mean squared error of the probabilities.
     pub brier: Option<Estimate>,
+    /// The expected calibration error of the most probable option's probability, in ten bins.
     pub ece: Option<Estimate>,
     /// For a score: how far its expected level is from the label.
     pub mean_absolute_error: Option<Estimate>,
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Confusion {
+pub(crate) struct Confusion {
     pub hits: f64,
     pub false_alarms: f64,
     pub misses: f64,
@@ -73,10 +87,12 @@ impl Confusion {
     }
 }
 
+/// Measures `series`. The intervals come from a seeded bootstrap, so they repeat from run to run.
 pub fn measure(series: &Series) -> Measures {
     let samples = &series.samples;
     let is_noul = series.kind == QuestionKind::Noul;
-    let groups = Groups::of(samples.iter().map(|sample| sample.group), samples[0].options.len());
+    let option_count = samples.first().map_or(0, |sample| sample.options.len());
+    let groups = Groups::of(samples.iter().map(|sample| sample.group), option_count);
     let mean_of = |value: &dyn Fn(&Sample) -> f64| {
         let values: Vec<_> = samples.iter().map(value).collect();
         groups.bootstrap(|weights| mean(&values, weights))
@@ -176,14 +192,14 @@ pub fn accuracy_gain(first: &Series, other: &Series) -> Option<Estimate> {
 
 /// Sums over the pairs whose probability falls in one tenth.
 #[derive(Clone, Copy, Default)]
-pub struct Bin {
+pub(crate) struct Bin {
     pub weight: f64,
     pub stated: f64,
     pub observed: f64,
 }
 
 /// Each pair is a probability, and whether the thing was so.
-pub fn bins(pairs: &[(f64, bool)], weights: &[f64]) -> [Bin; BINS] {
+pub(crate) fn bins(pairs: &[(f64, bool)], weights: &[f64]) -> [Bin; BINS] {
     let mut bins = [Bin::default(); BINS];
     for (&(p, happened), weight) in pairs.iter().zip(weights) {
         let bin = &mut bins[((p * BINS as f64) as usize).min(BINS - 1)];

@@ -1,16 +1,11 @@
-//! Answering a file's rows in shared passes, and writing the results so that a run can resume.
-
-mod journal;
-mod output;
+//! Answering a file's rows in shared passes.
 
 use std::time::{Duration, Instant};
 
 use decider_core::{Request, Response};
+use decider_eval::Fault;
 use decider_model::{Engine, Error as EngineError};
 use futures_lite::future::block_on;
-
-pub use journal::Journal;
-pub use output::{Layout, OutputFormat, from_cell, is_own_field};
 
 use crate::error::Error;
 
@@ -18,23 +13,8 @@ use crate::error::Error;
 const JOB_TOKENS: usize = 2048;
 const JOB_ROWS: usize = 256;
 
-/// Why a row has no answers.
-#[derive(Clone)]
-pub struct Fault {
-    pub code: &'static str,
-    pub message: String,
-}
-
-impl From<String> for Fault {
-    fn from(message: String) -> Self {
-        Self { code: "invalid_row", message }
-    }
-}
-
-impl From<EngineError> for Fault {
-    fn from(error: EngineError) -> Self {
-        Self { code: error.code(), message: error.to_string() }
-    }
+fn fault(error: EngineError) -> Fault {
+    Fault { code: error.code(), message: error.to_string() }
 }
 
 pub type Outcome = Result<Response, Fault>;
@@ -43,24 +23,22 @@ pub type Outcome = Result<Response, Fault>;
 /// time that the model took; none when the rows have run out.
 pub fn answer_some<T>(
     engine: &mut Engine,
-    rows: &mut impl Iterator<Item = Result<(T, Result<Request, String>), Error>>,
+    rows: &mut impl Iterator<Item = Result<(T, Result<Request, Fault>), Error>>,
     most: usize,
 ) -> Result<(Vec<(T, Outcome)>, Duration), Error> {
     let (mut job, mut tokens) = (Vec::new(), 0);
     let started = Instant::now();
     while tokens < JOB_TOKENS && job.len() < most.min(JOB_ROWS) {
         let Some((row, request)) = rows.next().transpose()? else { break };
-        let prepared = request.map_err(Fault::from).and_then(|request| {
-            engine.prepare(request).map_err(|error| EngineError::from(error).into())
-        });
+        let prepared = request
+            .and_then(|request| engine.prepare(request).map_err(|error| fault(error.into())));
         tokens += prepared.as_ref().map_or(0, |prepared| prepared.tokens());
         job.push((row, prepared));
     }
     let sound = job.iter().filter_map(|(_, prepared)| prepared.as_ref().ok());
     let mut responses = block_on(engine.start_prepared(sound).finish())?.into_iter();
     let outcomes = job.into_iter().map(|(row, prepared)| {
-        let response =
-            |_| responses.next().unwrap_or(Err(EngineError::Cancelled)).map_err(Fault::from);
+        let response = |_| responses.next().unwrap_or(Err(EngineError::Cancelled)).map_err(fault);
         (row, prepared.and_then(response))
     });
     Ok((outcomes.collect(), started.elapsed()))

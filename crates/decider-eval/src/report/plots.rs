@@ -2,8 +2,8 @@
 
 use decider_core::QuestionKind;
 
-use super::metrics::bins;
-use super::{Sample, Series};
+use crate::metrics::bins;
+use crate::{Sample, Series};
 
 const SIZE: f64 = 220.0;
 const LEFT: f64 = 48.0;

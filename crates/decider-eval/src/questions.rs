@@ -6,12 +6,12 @@ use std::path::Path;
 
 use decider_core::limits::MAX_REQUEST_BYTES;
 use decider_core::{Json, Question, Request};
-use decider_model::folder::sha256;
 use encoding_rs::{UTF_8, WINDOWS_1252};
 use indexmap::IndexMap;
 use serde_yaml_ng::Value as Yaml;
 
-use crate::error::Error;
+use crate::Error;
+use crate::hash::sha256;
 use crate::rows::{cell, plain_name};
 
 const KEYS: [&str; 3] = ["type", "instructions", "criteria"];
@@ -19,33 +19,45 @@ const NEGATIONS: [&str; 7] = ["not", "no", "never", "cannot", "without", "neithe
 const WAYS_OUT: [&str; 8] =
     ["none", "other", "others", "neither", "else", "unknown", "unclear", "nothing"];
 
+/// Questions by name, from JSON or YAML. A question may be just its text, and a choice's options a list.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct QuestionFile {
-    /// As the `questions` of a request.
+    /// The questions in full, as the `questions` of a request.
     pub wire: Json,
+    /// The same questions, parsed, in the file's order.
     pub questions: IndexMap<String, Question>,
 }
 
 impl QuestionFile {
+    /// Reads the file at `path`. A whole request or a policy will do, too.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(MAX_REQUEST_BYTES as u64 + 1).read_to_end(&mut bytes))
             .map_err(Error::io(format!("cannot read {}", path.display())))?;
-        let text = match UTF_8.decode(&bytes) {
+        Self::parse(path, &bytes)
+    }
+
+    /// Like [`read`](Self::read), for a file's content. Its `name` appears in messages, and a name
+    /// that ends in `.json` rules out YAML.
+    pub fn parse(name: impl AsRef<Path>, bytes: &[u8]) -> Result<Self, Error> {
+        let path = name.as_ref();
+        let text = match UTF_8.decode(bytes) {
             (text, _, false) => text,
-            _ => WINDOWS_1252.decode(&bytes).0,
+            _ => WINDOWS_1252.decode(bytes).0,
         };
         let is_json =
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
         let parsed = if bytes.len() > MAX_REQUEST_BYTES {
             Err(format!("it is over {MAX_REQUEST_BYTES} bytes"))
         } else {
-            Self::parse(&text, is_json)
+            Self::from_text(&text, is_json)
         };
-        parsed.map_err(|reason| Error::Usage(format!("{}: {reason}", path.display())))
+        parsed.map_err(|reason| Error::InvalidFile { path: path.to_owned(), reason })
     }
 
-    fn parse(text: &str, is_json: bool) -> Result<Self, String> {
+    fn from_text(text: &str, is_json: bool) -> Result<Self, String> {
         let json = match Json::parse(text.as_bytes()) {
             Ok(json) => match serde_json::from_str::<Yaml>(text) {
                 // Ours keeps the last of two equal keys, as Python does. Here that would lose a question.
@@ -87,7 +99,7 @@ impl QuestionFile {
     pub fn ids(&self) -> impl Iterator<Item = (&String, String)> {
         let members = if let Json::Object(members) = &self.wire { Some(members) } else { None };
         members.into_iter().flatten().map(|(name, question)| {
-            let hash = sha256(format!("{name}\n{}", question.to_indented()).as_bytes());
+            let hash = sha256(&format!("{name}\n{}", question.to_indented()));
             // The letter keeps a spreadsheet from taking it for a number.
             (name, format!("q{}", &hash[..8]))
         })

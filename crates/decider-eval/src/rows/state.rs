@@ -1,32 +1,40 @@
 //! From a row to its request.
 
+use std::str::FromStr;
+
 use decider_core::{Json, Request};
 
 use super::{Fields, TEXT, cell, find, plain_name};
-use crate::questions::QuestionFile;
+use crate::{ParseError, QuestionFile};
 
 const ATTACHMENTS: [&str; 3] = ["images", "assets", "audio"];
 
-#[derive(clap::Args, Debug, Default)]
-#[group(multiple = false)]
-pub struct StateArgs {
-    /// The column or field that holds the state.
-    #[arg(long, value_name = "COLUMN")]
-    state_column: Option<String>,
-    /// The state as text with columns in braces, such as 'Subject: {subject}'. {{ and }} are braces.
-    #[arg(long, value_name = "TEXT", value_parser = Template::parse)]
-    template: Option<Template>,
-    /// The whole row is the state. The default, except for plain lines and JSON rows with a `state`.
-    #[arg(long)]
-    whole_row: bool,
+/// Which part of a row is the state that the questions are about.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub enum StateSource {
+    /// A plain line, a table's only column or a JSON row's `state`; otherwise the whole row.
+    #[default]
+    Auto,
+    /// The column or field of this name.
+    Column(String),
+    /// Text that is filled in from the row.
+    Template(Template),
+    /// The whole row, as an object.
+    WholeRow,
 }
 
-/// Text and column names in turn, beginning with text.
+/// Text with column names in braces, such as `Subject: {subject}`. `{{` and `}}` are braces.
 #[derive(Debug, Clone)]
-struct Template(Vec<String>);
+pub struct Template(
+    /// Text and column names in turn, beginning with text.
+    pub(crate) Vec<String>,
+);
 
-impl Template {
-    fn parse(mut text: &str) -> Result<Self, &'static str> {
+impl FromStr for Template {
+    type Err = ParseError;
+
+    fn from_str(mut text: &str) -> Result<Self, ParseError> {
         let (mut parts, mut literal) = (Vec::new(), String::new());
         while let Some(at) = text.find(['{', '}']) {
             literal.push_str(&text[..at]);
@@ -42,11 +50,15 @@ impl Template {
                     parts.extend([std::mem::take(&mut literal), name.to_owned()]);
                     rest
                 }
-                _ => return Err("a brace is not matched; write {{ or }} for a brace itself"),
+                _ => {
+                    return Err(ParseError(
+                        "a brace is not matched; write {{ or }} for a brace itself",
+                    ));
+                }
             };
         }
         parts.push(literal + text);
-        if parts.len() == 1 { Err("it names no {column}") } else { Ok(Self(parts)) }
+        if parts.len() == 1 { Err(ParseError("it names no {column}")) } else { Ok(Self(parts)) }
     }
 }
 
@@ -60,16 +72,18 @@ fn is_filled(json: &Json) -> bool {
         || matches!(json, Json::Object(members) if !members.is_empty())
 }
 
-impl StateArgs {
+impl StateSource {
     /// The columns that a table must have.
     pub fn columns(&self) -> Vec<String> {
-        let named =
-            self.template.iter().flat_map(|Template(parts)| parts.iter().skip(1).step_by(2));
-        self.state_column.iter().chain(named).cloned().collect()
+        match self {
+            Self::Column(name) => vec![name.clone()],
+            Self::Template(Template(parts)) => parts.iter().skip(1).step_by(2).cloned().collect(),
+            Self::Auto | Self::WholeRow => Vec::new(),
+        }
     }
 
-    pub fn is_chosen(&self) -> bool {
-        self.whole_row || !self.columns().is_empty()
+    pub(crate) fn is_chosen(&self) -> bool {
+        !matches!(self, Self::Auto)
     }
 
     /// A request must never be answered without what it came with.
@@ -78,14 +92,18 @@ impl StateArgs {
     }
 
     /// A field that looks like a request's pictures, in a row that is not read as one.
-    pub fn ignored_attachment(&self, fields: &Fields, in_table: bool) -> Option<&'static str> {
+    pub(crate) fn ignored_attachment(
+        &self,
+        fields: &Fields,
+        in_table: bool,
+    ) -> Option<&'static str> {
         let mut filled =
             ATTACHMENTS.into_iter().filter(|key| fields.get(*key).is_some_and(is_filled));
         filled.next().filter(|_| !self.takes_attachments(fields, in_table))
     }
 
     /// `hidden` are the fields that a whole row's state leaves out: its labels.
-    pub fn request(
+    pub(crate) fn request(
         &self,
         fields: &Fields,
         in_table: bool,
@@ -115,7 +133,7 @@ impl StateArgs {
         Request::from_value(Json::Object(body)).map_err(|error| error.to_string())
     }
 
-    pub fn state(
+    pub(crate) fn state(
         &self,
         fields: &Fields,
         in_table: bool,
@@ -126,7 +144,7 @@ impl StateArgs {
                 .map(|(_, value)| value)
                 .ok_or_else(|| format!("the row has no {name:?}"))
         };
-        if let Some(Template(parts)) = &self.template {
+        if let Self::Template(Template(parts)) = self {
             let part = |(index, part): (usize, &String)| {
                 if index % 2 == 0 { Ok(part.clone()) } else { value(part).map(cell) }
             };
@@ -138,13 +156,13 @@ impl StateArgs {
                 .map(Json::from);
         }
         let shown: Vec<_> = fields.iter().filter(|(name, _)| !hidden.contains(name)).collect();
-        let column = match (&self.state_column, shown.as_slice()) {
-            (Some(column), _) => column,
-            _ if self.whole_row => "",
+        let column = match (self, shown.as_slice()) {
+            (Self::Column(column), _) => column,
+            (Self::WholeRow, _) => "",
             _ if is_request(fields) => return value("state").cloned(),
             // In a table, `state` may well be part of an address.
             _ if !in_table && fields.contains_key("state") => "state",
-            (None, [(only, _)]) if in_table || *only == TEXT => only,
+            (_, [(only, _)]) if in_table || *only == TEXT => only,
             _ => "",
         };
         if column.is_empty() {

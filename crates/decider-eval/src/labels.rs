@@ -1,39 +1,35 @@
 //! Finding a row's label for a question, and reading it as people write it.
 
-use std::rc::Rc;
+use std::sync::Arc;
 
 use decider_core::{Json, Question, QuestionKind};
 
-use super::subject;
 use crate::batch::from_cell;
 use crate::questions::options;
 use crate::rows::{Fields, cell, find, plain_name};
+use crate::samples::subject;
 
 const HOLDERS: [&str; 3] = ["expected", "labels", "label"];
 const YES: [&str; 5] = ["true", "yes", "y", "t", "1"];
 const NO: [&str; 5] = ["false", "no", "n", "f", "0"];
 const UNLABELLED: [&str; 8] = ["", "?", "-", "n/a", "#n/a", "na", "nan", "null"];
 
-#[derive(clap::Args)]
-pub struct LabelArgs {
-    /// Where a question's labels are [default: a column of its name, or `label` or `expected`]. May be repeated.
-    #[arg(long, value_name = "QUESTION=COLUMN", value_parser = assignment)]
-    label: Vec<(String, String)>,
-    /// For a yes/no question, a label that means yes, such as spam=junk. Any other then means no. May be repeated.
-    #[arg(long, value_name = "QUESTION=LABEL", value_parser = assignment)]
-    yes: Vec<(String, String)>,
-}
-
-pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    let (name, value) =
-        text.split_once('=').ok_or("expected a question's name, then = and a value")?;
-    Ok((name.to_owned(), value.to_owned()))
+/// Where a file's labels are, and what they mean. By default a question's labels are in a column of
+/// its name, or in one called `label` or `expected`.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Labels {
+    /// Pairs of a question's name and the column that holds its labels.
+    pub columns: Vec<(String, String)>,
+    /// Pairs of a yes/no question's name and a label that means yes. Any other label then means no.
+    pub yes: Vec<(String, String)>,
 }
 
 /// What a question's label may be.
+#[derive(Debug)]
 pub struct Scale {
     pub kind: QuestionKind,
-    pub options: Rc<[String]>,
+    pub options: Arc<[String]>,
     /// A score's levels in words.
     pub levels: Vec<String>,
 }
@@ -49,29 +45,26 @@ impl Scale {
     }
 }
 
-impl LabelArgs {
-    pub fn columns(&self) -> impl Iterator<Item = &String> {
-        self.label.iter().map(|(_, column)| column)
+impl Labels {
+    /// The columns that a table must have.
+    pub fn named_columns(&self) -> impl Iterator<Item = &String> {
+        self.columns.iter().map(|(_, column)| column)
     }
 
-    /// The questions that the flags name.
-    pub fn named(&self) -> impl Iterator<Item = &String> {
-        self.label.iter().chain(&self.yes).map(|(question, _)| question)
-    }
-
-    pub fn yeses(&self) -> &[(String, String)] {
-        &self.yes
+    /// The questions that are named here.
+    pub(crate) fn named(&self) -> impl Iterator<Item = &String> {
+        self.columns.iter().chain(&self.yes).map(|(question, _)| question)
     }
 
     /// Whether labels of `questions` are looked for in `field`.
-    pub fn may_be_in(&self, field: &str, questions: &[&String]) -> bool {
+    pub(crate) fn may_be_in(&self, field: &str, questions: &[&String]) -> bool {
         let own = questions.iter().flat_map(|question| own_columns(subject(question)));
-        let others = HOLDERS.into_iter().map(str::to_owned).chain(self.columns().cloned());
+        let others = HOLDERS.into_iter().map(str::to_owned).chain(self.named_columns().cloned());
         own.chain(others).any(|column| plain_name(&column) == plain_name(field))
     }
 
     /// The field that holds the label of `question`, one of `all`, and the label's text.
-    pub fn find<'a>(
+    pub(crate) fn find<'a>(
         &self,
         fields: &'a Fields,
         question: &str,
@@ -80,7 +73,7 @@ impl LabelArgs {
         let name = subject(question);
         let text =
             |(key, value): (&'a String, &Json)| (key, from_cell(&cell(value)).trim().to_owned());
-        if let Some((_, column)) = self.label.iter().find(|(named, _)| subject(named) == name) {
+        if let Some((_, column)) = self.columns.iter().find(|(named, _)| subject(named) == name) {
             return find(fields, column).map(text);
         }
         let holders = || HOLDERS.iter().filter_map(|holder| find(fields, holder));
@@ -102,7 +95,7 @@ impl LabelArgs {
     }
 
     /// The option that `label` names, or `None` if the row is not labelled.
-    pub fn read(
+    pub(crate) fn read(
         &self,
         label: &str,
         question: &str,

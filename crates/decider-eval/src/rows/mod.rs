@@ -8,30 +8,29 @@ mod state;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 
-use clap::ValueEnum;
 use decider_core::Json;
-use encoding_rs::Encoding;
 use indexmap::IndexMap;
 
 use lines::Lines;
-pub use state::{StateArgs, is_request};
+pub(crate) use state::is_request;
+pub use state::{StateSource, Template};
 
-use crate::error::Error;
-use crate::terminal::{self, printable};
+use crate::{Error, Notice, ParseError};
 
+/// A row's values by column or key, in the file's order.
 pub type Fields = IndexMap<String, Json>;
 
 /// The field that a line of plain text, or a JSON value that is no object, is put in.
 const TEXT: &str = "text";
 
-/// So many bad rows are also named on standard error.
-pub const NAMED_FAULTS: usize = 10;
-
+/// One record of a file, sound or bad.
+#[derive(Debug, Clone)]
 pub struct Row {
-    /// Where it begins in the file, from 1.
+    /// Where the row begins in the file, from 1.
     pub line: usize,
-    /// As far as they could be read. If they could not, `raw` holds the row's text.
+    /// The row's values. If they could not be read, the one field `raw` holds the row's text.
     pub fields: Fields,
     /// Why the row is bad.
     pub fault: Option<String>,
@@ -47,10 +46,13 @@ impl Row {
     }
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, ValueEnum)]
+/// The ways in which a file can hold rows.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Format {
-    /// With commas, semicolons, tabs or bars.
+    /// A table with commas, semicolons, tabs or bars between its columns.
     Csv,
+    /// A table with tabs between its columns.
     Tsv,
     /// One JSON value a line.
     Jsonl,
@@ -60,25 +62,33 @@ pub enum Format {
     Lines,
 }
 
-#[derive(clap::Args, Debug, Default)]
-pub struct InputArgs {
-    /// The input's format [default: by its extension or its first lines].
-    #[arg(long, value_enum)]
-    format: Option<Format>,
-    /// The character between a table's columns [default: the one that fits].
-    #[arg(long, value_name = "CHARACTER")]
-    delimiter: Option<char>,
+/// How to read a file. The default guesses everything.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct InputOptions {
+    /// The file's format. Left out, it follows from the extension or the first lines.
+    pub format: Option<Format>,
+    /// The character between a table's columns. Left out, it is the one that fits.
+    pub delimiter: Option<char>,
     /// The table has no header. Its columns are then called 1, 2, 3 and so on.
-    #[arg(long)]
-    no_header: bool,
-    /// The input's encoding [default: by its BOM; else UTF-8, or Windows-1252 for a line that is not].
-    #[arg(long, value_name = "NAME", value_parser = encoding)]
-    encoding: Option<&'static Encoding>,
+    pub no_header: bool,
+    /// The file's encoding. Left out, it follows from a BOM; without one it is UTF-8, or
+    /// Windows-1252 for a line that is not UTF-8.
+    pub encoding: Option<Encoding>,
 }
 
-fn encoding(label: &str) -> Result<&'static Encoding, &'static str> {
-    Encoding::for_label_no_replacement(label.as_bytes())
-        .ok_or("not a known encoding; try shift_jis or windows-1251")
+/// A text encoding, parsed from one of its labels on the web, such as `shift_jis`.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Encoding(&'static encoding_rs::Encoding);
+
+impl FromStr for Encoding {
+    type Err = ParseError;
+
+    fn from_str(label: &str) -> Result<Self, ParseError> {
+        encoding_rs::Encoding::for_label_no_replacement(label.as_bytes())
+            .map(Self)
+            .ok_or(ParseError("not a known encoding; try shift_jis or windows-1251"))
+    }
 }
 
 enum Reader {
@@ -88,6 +98,7 @@ enum Reader {
     Text,
 }
 
+/// The rows of one file, as an iterator that reads no further than it must.
 pub struct Rows {
     name: PathBuf,
     lines: Lines,
@@ -96,37 +107,46 @@ pub struct Rows {
 
 impl Rows {
     /// Opens `path`, or standard input for `-`. A table's header is the row with the `wanted` columns.
-    pub fn open(path: &Path, args: &InputArgs, wanted: &[String]) -> Result<Self, Error> {
-        let (name, source): (&Path, Box<dyn Read>) = match path.to_str() {
-            Some("-") => ("standard input".as_ref(), Box::new(io::stdin())),
-            _ => (
-                path,
-                Box::new(
-                    File::open(path)
-                        .map_err(Error::io(format!("cannot read {}", path.display())))?,
-                ),
-            ),
-        };
+    pub fn open(path: &Path, options: &InputOptions, wanted: &[String]) -> Result<Self, Error> {
+        if path.to_str() == Some("-") {
+            return Self::new("standard input", io::stdin(), options, wanted);
+        }
+        let file =
+            File::open(path).map_err(Error::io(format!("cannot read {}", path.display())))?;
+        Self::new(path, file, options, wanted)
+    }
+
+    /// Like [`open`](Self::open), for any `source`. Its `name` appears in messages, and the name's
+    /// extension helps to guess the format.
+    pub fn new(
+        name: impl AsRef<Path>,
+        source: impl Read + 'static,
+        options: &InputOptions,
+        wanted: &[String],
+    ) -> Result<Self, Error> {
+        let name = name.as_ref();
         let open = || {
-            let mut lines = Lines::new(source, args.encoding)?;
-            let reader =
-                match args.format.map_or_else(|| guess(path, &mut lines, args, wanted), Ok)? {
-                    Format::Csv => Reader::Table(delimited::Table::open(
-                        &mut lines,
-                        args.delimiter,
-                        !args.no_header,
-                        wanted,
-                    )?),
-                    Format::Tsv => Reader::Table(delimited::Table::open(
-                        &mut lines,
-                        Some('\t'),
-                        !args.no_header,
-                        wanted,
-                    )?),
-                    Format::Json => Reader::Values(json::Values::default()),
-                    Format::Jsonl => Reader::JsonLines,
-                    Format::Lines => Reader::Text,
-                };
+            let mut lines = Lines::new(Box::new(source), options.encoding.map(|known| known.0))?;
+            let reader = match options
+                .format
+                .map_or_else(|| guess(name, &mut lines, options, wanted), Ok)?
+            {
+                Format::Csv => Reader::Table(delimited::Table::open(
+                    &mut lines,
+                    options.delimiter,
+                    !options.no_header,
+                    wanted,
+                )?),
+                Format::Tsv => Reader::Table(delimited::Table::open(
+                    &mut lines,
+                    Some('\t'),
+                    !options.no_header,
+                    wanted,
+                )?),
+                Format::Json => Reader::Values(json::Values::default()),
+                Format::Jsonl => Reader::JsonLines,
+                Format::Lines => Reader::Text,
+            };
             Ok(Self { name: name.to_owned(), lines, reader })
         };
         open().map_err(|error| unreadable(name, error))
@@ -140,8 +160,8 @@ impl Rows {
         }
     }
 
-    /// Tells the user what was assumed about the file so far.
-    pub fn show_assumptions(&self) {
+    /// What was assumed about the part of the file that has been read.
+    pub fn assumptions(&self) -> Vec<Notice> {
         let (skipped, short) = match &self.reader {
             Reader::Table(table) => (table.lines_above, table.first_short),
             _ => (0, None),
@@ -156,9 +176,8 @@ impl Rows {
                 "line {line} is not UTF-8, and is read as Windows-1252; --encoding names another"
             )
         });
-        for text in title.into_iter().chain(legacy).chain(short) {
-            terminal::notice(printable(&format!("note: {}: {text}", self.name.display())));
-        }
+        let assumed = |text| Notice::Assumed(format!("{}: {text}", self.name.display()));
+        title.into_iter().chain(legacy).chain(short).map(assumed).collect()
     }
 
     fn read(&mut self) -> io::Result<Option<Row>> {
@@ -191,7 +210,7 @@ impl Iterator for Rows {
 fn guess(
     path: &Path,
     lines: &mut Lines,
-    args: &InputArgs,
+    options: &InputOptions,
     wanted: &[String],
 ) -> io::Result<Format> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
@@ -211,7 +230,7 @@ fn guess(
         "json" if start.starts_with('[') => Format::Json,
         "json" | "jsonl" | "ndjson" => Format::Jsonl,
         _ if start.starts_with("{\"") || start.starts_with("{ \"") => Format::Jsonl,
-        _ if args.delimiter.is_some() || args.no_header => Format::Csv,
+        _ if options.delimiter.is_some() || options.no_header => Format::Csv,
         _ if !wanted.is_empty() => Format::Csv,
         _ if delimited::looks_like_a_table(lines)? => {
             return Err(invalid(
@@ -223,19 +242,19 @@ fn guess(
 }
 
 /// A column's name without its letter case, and with `_` for any spaces and hyphens.
-pub fn plain_name(name: &str) -> String {
+pub(crate) fn plain_name(name: &str) -> String {
     let words = name.split(|character: char| character.is_whitespace() || "_-".contains(character));
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_").to_lowercase()
 }
 
 /// The field called `name`, exactly or else by its plain name.
-pub fn find<'a>(fields: &'a Fields, name: &str) -> Option<(&'a String, &'a Json)> {
+pub(crate) fn find<'a>(fields: &'a Fields, name: &str) -> Option<(&'a String, &'a Json)> {
     let plain = plain_name(name);
     fields.get_key_value(name).or_else(|| fields.iter().find(|(key, _)| plain_name(key) == plain))
 }
 
 /// A value as it would stand in a table's cell.
-pub fn cell(value: &Json) -> String {
+pub(crate) fn cell(value: &Json) -> String {
     match value {
         Json::Null => String::new(),
         Json::String(text) => text.clone(),
@@ -249,7 +268,9 @@ fn invalid(reason: impl Into<String>) -> io::Error {
 
 fn unreadable(name: &Path, error: io::Error) -> Error {
     match error.kind() {
-        io::ErrorKind::InvalidData => Error::Usage(format!("{}: {error}", name.display())),
+        io::ErrorKind::InvalidData => {
+            Error::InvalidFile { path: name.to_owned(), reason: error.to_string() }
+        }
         _ => Error::io(format!("cannot read {}", name.display()))(error),
     }
 }

@@ -8,30 +8,33 @@ use std::io::{self, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-use decider_model::folder::hex;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use crate::error::Error;
+use crate::Error;
+use crate::hash::hex;
 use crate::rows::Row;
 
 const FORMAT_VERSION: u32 = 1;
 const SAVE_EVERY: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub struct Progress {
+struct Progress {
     format_version: u32,
     /// A hash of the model, the questions and the flags.
     job: String,
-    pub rows: u64,
-    pub bad_rows: u64,
+    rows: u64,
+    bad_rows: u64,
     bytes: u64,
     /// A hash of those rows.
     input: String,
 }
 
+/// An output file that a later run can continue, with no row lost or doubled.
+///
+/// Until the run is finished, `OUT.progress` lies beside the file and says how much of it is sound.
 pub struct Journal {
-    pub progress: Progress,
+    progress: Progress,
     out: File,
     path: PathBuf,
     input: Sha256,
@@ -39,19 +42,18 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// Before the model is loaded, so that the refusal comes at once.
+    /// Refuses to replace a finished output without `force`. [`open`](Self::open) checks this too;
+    /// call it earlier so that the refusal does not wait for a model to load.
     pub fn check(path: &Path, force: bool) -> Result<(), Error> {
         let holds_data = path.metadata().is_ok_and(|found| found.len() > 0);
         if holds_data && !force && !progress_path(path).exists() {
-            return Err(Error::Usage(format!(
-                "{} exists; add --force to replace it",
-                path.display()
-            )));
+            return Err(Error::OutputExists { path: path.to_owned() });
         }
         Ok(())
     }
 
     /// Continues the run that wrote `path`, skipping its rows in `rows`; or starts one, with `header`.
+    /// Only a run of the same [`job`](super::Layout::job) is continued, and none with `force`.
     pub fn open(
         path: &Path,
         job: String,
@@ -63,7 +65,7 @@ impl Journal {
         let out =
             File::options().write(true).create(true).truncate(false).open(path).map_err(cannot())?;
         if matches!(out.try_lock(), Err(fs::TryLockError::WouldBlock)) {
-            return Err(Error::Usage(format!("another run is writing {}", path.display())));
+            return Err(Error::OutputBusy { path: path.to_owned() });
         }
         Self::check(path, force)?;
         let fresh = Progress { format_version: FORMAT_VERSION, job, ..Progress::default() };
@@ -96,12 +98,7 @@ impl Journal {
         saved: &[u8],
         rows: &mut impl Iterator<Item = Result<Row, Error>>,
     ) -> Result<(), Error> {
-        let refusal = |reason: &str| {
-            Error::Usage(format!(
-                "{} cannot be continued: {reason}; add --force to start again",
-                self.path.display()
-            ))
-        };
+        let refusal = |reason| Error::CannotContinue { path: self.path.clone(), reason };
         let saved = serde_json::from_slice::<Progress>(saved)
             .ok()
             .filter(|saved| saved.format_version == FORMAT_VERSION);
@@ -116,13 +113,24 @@ impl Journal {
         for row in rows.take(saved.rows as usize) {
             digest(&mut input, &row?);
         }
-        if hex(&input.clone().finalize()) != saved.input {
+        if hex(input.clone()) != saved.input {
             return Err(refusal("the rows that it has answered have changed"));
         }
         (self.input, self.progress) = (input, saved);
         Ok(())
     }
 
+    /// How many rows the output holds, those of earlier runs included.
+    pub fn rows(&self) -> u64 {
+        self.progress.rows
+    }
+
+    /// How many of the output's rows have a fault in place of answers.
+    pub fn bad_rows(&self) -> u64 {
+        self.progress.bad_rows
+    }
+
+    /// Writes `line`, the output for `row`. It is safe on disk after a later checkpoint.
     pub fn append(&mut self, row: &Row, line: &[u8], is_bad: bool) -> Result<(), Error> {
         self.write(line)?;
         digest(&mut self.input, row);
@@ -139,6 +147,7 @@ impl Journal {
         self.save().map_err(|error| self.failure(error))
     }
 
+    /// Marks the output as complete, by removing its progress file.
     pub fn finish(self) -> Result<(), Error> {
         self.out
             .sync_all()
@@ -154,7 +163,7 @@ impl Journal {
 
     fn save(&mut self) -> io::Result<()> {
         self.out.sync_data()?;
-        self.progress.input = hex(&self.input.clone().finalize());
+        self.progress.input = hex(self.input.clone());
         let (path, staged) =
             (progress_path(&self.path), self.path.with_added_extension("progress.new"));
         let mut file = File::create(&staged)?;

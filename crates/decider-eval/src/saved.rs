@@ -3,12 +3,13 @@
 use decider_core::{Json, QuestionKind};
 use indexmap::IndexMap;
 
-use super::labels::Scale;
+use crate::labels::Scale;
 use crate::questions::QuestionFile;
 use crate::rows::{Fields, cell};
 
 pub type Answers = IndexMap<String, (Scale, Vec<f64>)>;
 
+/// Whether a row's `fields` hold answers, as a [`Layout`](crate::batch::Layout) writes them.
 pub fn is_saved(fields: &Fields) -> bool {
     matches!(fields.get("answers"), Some(Json::Object(_)))
         || (fields.contains_key("model_id") && fields.keys().any(|key| key.starts_with("answers")))

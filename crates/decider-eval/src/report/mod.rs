@@ -1,56 +1,79 @@
-//! What `eval` reports, and its form in a terminal.
+//! The measures and worst mistakes of each question, as JSON, as cells of a table or as a page.
+
+mod html;
+mod plots;
 
 use decider_core::QuestionKind;
 use indexmap::IndexMap;
 use serde::Serialize;
 
-use super::latency::Latency;
-use super::metrics::{self, Estimate, Measures};
-use super::{Collected, Identity};
-use super::{Sample, Series, decimal, subject};
-use crate::terminal::{self, printable};
+use crate::metrics::{self, Estimate, Measures};
+use crate::samples::subject;
+use crate::{Collected, Identity, Latency, Sample, Series};
 
-#[derive(Serialize)]
+/// How well a model answered one labelled file. Serialized, it is the output of `eval --json`.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct Report {
+    /// The model that answered.
     pub model: Identity,
+    /// How many rows were read.
     pub rows: usize,
+    /// How many rows were left out for a fault.
     pub bad_rows: usize,
+    /// How many rows were cut to fit the model's window.
     pub truncated_rows: usize,
+    /// How fast the model was. Saved answers have no times.
     pub latency: Option<Latency>,
-    /// Over every labelled answer.
+    /// The share of all labelled answers that is right.
     pub accuracy: f64,
+    /// One report for each question that has labels.
     pub questions: Vec<QuestionReport>,
 }
 
-#[derive(Serialize)]
+/// How well a model answered one question.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct QuestionReport {
+    /// The question's name.
     pub question: String,
+    /// The question's type.
     #[serde(rename = "type")]
     pub kind: QuestionKind,
-    /// Its name, with its type if the name has several.
+    /// The question's name, with its type if questions of several types share the name.
     #[serde(skip)]
     pub title: String,
+    /// How many rows have a label for the question.
     pub labelled: usize,
     /// The accuracy of always giving the most common label.
     pub majority_baseline: f64,
+    /// The measures, with their intervals.
     #[serde(flatten)]
     pub measures: Measures,
     /// For a later wording: its accuracy less the first wording's.
     pub accuracy_gain: Option<Estimate>,
+    /// The wrong answers that gave their label the lowest probability, worst first.
     pub most_wrong: Vec<Mistake>,
 }
 
-#[derive(Serialize)]
+/// A row whose most probable option is not its label.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
 pub struct Mistake {
+    /// Where the row begins in its file, from 1.
     pub line: usize,
+    /// The right option.
     pub label: String,
+    /// The most probable option.
     pub answer: String,
-    /// Of the label.
+    /// The probability that the model gave to the label.
     pub probability: f64,
+    /// The beginning of the row's state.
     pub state: String,
 }
 
 impl Report {
+    /// Measures every question of `collected`, and lists at most so many `mistakes` for each.
     pub fn new(collected: &Collected, mistakes: usize) -> Self {
         let all = &collected.series;
         let samples = || all.iter().flat_map(|series| &series.samples);
@@ -69,6 +92,7 @@ impl Report {
         }
     }
 
+    /// A few sentences on the model, the rows and the overall accuracy.
     pub fn summary(&self) -> String {
         let model = self
             .model
@@ -92,34 +116,14 @@ impl Report {
         text
     }
 
-    pub fn to_text(&self) -> String {
-        let rows = self.questions.iter().flat_map(|one| {
-            let (values, intervals): (Vec<_>, Vec<_>) = one.cells().into_iter().unzip();
-            [[vec![one.title.clone()], values].concat(), [vec![String::new()], intervals].concat()]
-        });
-        let mut parts = vec![printable(&self.summary()), terminal::table(&HEADS, rows)];
-        for one in &self.questions {
-            let mistakes =
-                one.most_wrong.iter().map(|Mistake { line, label, answer, probability, state }| {
-                    format!(
-                        "  line {line}: {label} got {probability:.3}, answered {answer}: {state}"
-                    )
-                });
-            let heading =
-                (!one.most_wrong.is_empty()).then(|| format!("Most wrong for {}:", one.title));
-            let lines: Vec<_> = one
-                .remarks()
-                .into_iter()
-                .chain(heading)
-                .chain(mistakes)
-                .map(|line| printable(&line))
-                .collect();
-            parts.extend((!lines.is_empty()).then(|| lines.join("\n")));
-        }
-        parts.join("\n\n")
+    /// The report as one page with plots, which runs no script and loads nothing. The plots are
+    /// drawn from `collected`, which must be what the report was made from.
+    pub fn to_html(&self, collected: &Collected) -> String {
+        html::page(self, &collected.series)
     }
 }
 
+/// The column heads of a table with one question's title and [`cells`](QuestionReport::cells) a row.
 pub const HEADS: [&str; 10] = [
     "question",
     "labelled",
@@ -184,6 +188,7 @@ impl QuestionReport {
         plain.map(|value| (value, String::new())).into_iter().chain(estimates).collect()
     }
 
+    /// Sentences on the figures that have no column under [`HEADS`].
     pub fn remarks(&self) -> Vec<String> {
         let title = &self.title;
         let gain = self.accuracy_gain.map(|Estimate { value, low, high }| {
@@ -195,4 +200,9 @@ impl QuestionReport {
         });
         gain.into_iter().chain(error).collect()
     }
+}
+
+/// Three decimals, or a dash for what is not defined.
+pub fn decimal(value: Option<f64>) -> String {
+    value.map_or("-".to_owned(), |value| format!("{value:.3}"))
 }
