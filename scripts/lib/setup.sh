@@ -7,6 +7,8 @@ cache=${DECIDER_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/decider-wgpu-dev}
 export CARGO_TARGET_DIR=${CARGO_TARGET_DIR:-$cache/target}
 export PYTHONDONTWRITEBYTECODE=1
 mkdir -p "$cache"
+# Under scripts/test, every script builds with the tests' settings, so that nothing is built twice.
+cargo_flags=(--release --locked ${DECIDER_TEST_BUILD:+--config "$root/.cargo/test.toml"})
 
 step() { printf '\n== %s\n' "$*" >&2; }
 fail() {
@@ -14,6 +16,23 @@ fail() {
   exit 1
 }
 have() { command -v "$1" >/dev/null; }
+
+# Starts a command beside the script, one at a time. It gets a process group of its own, so that
+# its children end with it if the script is interrupted.
+in_background() {
+  set -m
+  "$@" </dev/null &
+  background=$!
+  set +m
+}
+wait_for_background() {
+  local status=0
+  wait "$background" || status=$?
+  background=
+  return $status
+}
+stop_background() { [[ -z ${background:-} ]] || kill -- "-$background" 2>/dev/null || true; }
+trap stop_background EXIT
 
 # Installs Debian packages, where that needs no password.
 apt_install() {
@@ -111,11 +130,11 @@ python_env() {
 build_native() {
   need_cargo
   step "Building decider-wgpu (the first build takes about 15 minutes)"
-  (cd "$root" && cargo build --release --locked >&2)
+  (cd "$root" && cargo build "${cargo_flags[@]}" >&2)
   export DECIDER_WGPU=$CARGO_TARGET_DIR/release/decider-wgpu
 }
 
-# Any adapter will do; on Linux without a GPU that is Mesa's lavapipe. Call build_native first.
+# Any adapter will do; on Linux without a GPU that is Mesa's lavapipe. DECIDER_WGPU must be built.
 need_gpu() {
   "$DECIDER_WGPU" devices 2>/dev/null | grep '^gpu' >/dev/null ||
     apt_install mesa-vulkan-drivers libvulkan1 ||

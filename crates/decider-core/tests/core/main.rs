@@ -4,6 +4,7 @@ mod answers;
 mod assets;
 mod images;
 mod json;
+mod overflow;
 mod plan;
 mod prompts;
 mod requests;
