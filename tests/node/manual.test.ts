@@ -20,8 +20,8 @@ import { snippets } from "./docs.ts";
 
 /** `clients.test.ts` and `guide.test.ts` run these pages. */
 const ELSEWHERE = ["api.md", "clients.md", "guide.md"];
-/** The script that runs this test, and one whose arguments `scripts/starter/tests` checks. */
-const NOT_RUN = /^scripts\/(test|train-starter) /;
+/** The script that runs this test, and those that `demo.test.ts` and `scripts/starter/tests` check. */
+const NOT_RUN = /^scripts\/(test|demo|train-starter) /;
 const RELEASE = "StrandsAgents/strands-decider-2B-qwen3.5-v1-2610";
 
 const cwd = mkdtempSync(join(tmpdir(), "decider-manual-"));
@@ -31,7 +31,6 @@ const env = {
   DECIDER_WGPU_CACHE: join(cwd, "cache"),
   PATH: `${cwd}/bin:${dirname(process.env.DECIDER_WGPU)}:${process.env.PATH}`,
   NO_COLOR: "1",
-  PORT: "0",
 };
 const run = (program, args, folder = cwd) =>
   promisify(execFile)(program, args, { cwd: folder, env });
@@ -43,8 +42,8 @@ function commands(file) {
 }
 
 /** Starts a server, and returns what it has at `path`. */
-async function visit(command, path, folder = cwd) {
-  const child = spawn("bash", ["-c", `${command} 2>&1`], { cwd: folder, env, detached: true });
+async function visit(command, path) {
+  const child = spawn("bash", ["-c", `${command} 2>&1`], { cwd, env, detached: true });
   const printed = [];
   try {
     for await (const line of createInterface(child.stdout)) {
@@ -60,19 +59,16 @@ async function visit(command, path, folder = cwd) {
 
 async function follow(line) {
   const command = line.replace(/ +(#.*|&)$/, "");
-  if (command === "scripts/demo") {
-    onTestFinished(() => rmSync("web/playground/dist/model", { force: true }));
-    expect(await visit(command, "/model/manifest.json", ".")).toMatchObject({ name: "starter" });
-  } else if (command.startsWith("decider-wgpu serve")) {
+  if (command.startsWith("decider-wgpu serve")) {
     const local = command.replace(RELEASE, resolve("tests/fixtures/vision-micro/decider"));
     const health = await visit(`${local.replace(/ --port \d+/, "")} --port 0`, "/health");
     expect(health).toMatchObject({ status: "ok" });
   } else {
-    const { stdout, stderr } = await run(
-      "bash",
-      ["-c", command],
-      command.startsWith("cargo") ? "." : cwd,
-    );
+    // With the settings that the binary under test was built with, cargo compiles nothing again.
+    const settings = process.env.DECIDER_TEST_BUILD ? " --config .cargo/test.toml" : "";
+    const { stdout, stderr } = command.startsWith("cargo")
+      ? await run("bash", ["-c", command + settings], ".")
+      : await run("bash", ["-c", command]);
     expect(stdout + stderr).not.toBe("");
   }
 }

@@ -18,7 +18,7 @@ export interface Picked {
 }
 
 const RELEASE = "StrandsAgents/strands-decider-2B-qwen3.5-v1-2610";
-/** Where `scripts/demo` puts its model. */
+/** Where `scripts/demo` serves the model that it is given. */
 const SERVED = "./model/";
 const MODELS: Listed[] = [
   { label: "Starter, 135M (280 MB download)", model: "starter" },
