@@ -155,13 +155,28 @@ test.each(["iife", "cjs", "esm"])(
   },
 );
 
-test("under Deno it answers with the automatic device", async () => {
-  write("deno.mjs", printing("decider-wgpu"));
+test("under Deno it answers on either device, and `auto` takes no emulated GPU", async () => {
+  write(
+    "deno.mjs",
+    `import { Decider } from "decider-wgpu";
+    const outcomes = [];
+    for (const device of ["auto", "gpu"]) {
+      const decider = await Decider.load(${JSON.stringify(join(inject("models"), "qwen-f32"))}, { device });
+      outcomes.push({ ...decider.device, ...(await decider.systemOne(${JSON.stringify(recorded.body)})) });
+    }
+    console.log(JSON.stringify(outcomes));`,
+  );
   const env = { ...process.env, DENO_DIR: join(app, "deno"), DENO_NO_UPDATE_CHECK: "1" };
   const deno = join(app, "node_modules/.bin/deno");
-  await replay([recorded], TOLERANCE.f32, () =>
-    JSON.parse(execFileSync(deno, ["run", "--allow-all", "deno.mjs"], { cwd: app, env })),
-  );
+  const printed = execFileSync(deno, ["run", "--allow-all", "deno.mjs"], { cwd: app, env });
+  const [auto, gpu] = JSON.parse(printed);
+  for (const outcome of [auto, gpu]) await replay([recorded], TOLERANCE.f32, () => outcome);
+  const isEmulated = /llvmpipe|SwiftShader/.test(gpu.name);
+  expect([auto.kind, gpu.kind, gpu.software]).toEqual([
+    isEmulated ? "cpu" : "gpu",
+    "gpu",
+    isEmulated,
+  ]);
 });
 
 test("in a Vite build, under the same policy", async () => {

@@ -1,6 +1,7 @@
 /** What the engine cannot get from wgpu. These changes to WebGPU hold in this worker alone. */
 
 const TIMESTAMPS = "timestamp-query";
+const EMULATORS = /llvmpipe|SwiftShader|Microsoft Basic Render/i;
 
 /**
  * Calls `onLost` when a device is lost, even an idle one. And shows every adapter as having
@@ -16,7 +17,12 @@ export function watchAdapters(onLost: (reason: string) => void): void {
   gpu.requestAdapter = async (options) => {
     const adapter = await requestAdapter(options);
     if (!adapter) return null;
-    const { features } = adapter;
+    const { features, info } = adapter;
+    // Deno reports an emulated GPU as hardware, which `auto` would take for faster than the CPU.
+    if ("Deno" in globalThis && EMULATORS.test(info.description)) {
+      Object.defineProperty(info, "isFallbackAdapter", { value: true });
+      Object.defineProperty(adapter, "info", { value: info });
+    }
     const requestDevice = adapter.requestDevice.bind(adapter);
     Object.defineProperty(adapter, "features", { value: new Set([...features, TIMESTAMPS]) });
     adapter.requestDevice = async (descriptor) => {
