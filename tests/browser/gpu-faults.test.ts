@@ -152,7 +152,8 @@ test("f16 tiles agree with the reference, and a value that is not finite is an e
 });
 
 test("the activations hold at their extremes", async () => {
-  const shader = (name) => readFileSync(`crates/decider-kernels/src/shader/wgsl/${name}.wgsl`, "utf8");
+  const shader = (name) =>
+    readFileSync(`crates/decider-kernels/src/shader/wgsl/${name}.wgsl`, "utf8");
   const functions = (shader("common") + shader("delta_net_inputs")).match(
     /^fn (sigmoid|silu|softplus)\(.*?^}/gms,
   );

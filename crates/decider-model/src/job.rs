@@ -31,7 +31,7 @@ impl Job<'_> {
     }
 
     /// Like [`finish`](Self::finish), but asks whether to go on: between passes, and on the CPU
-    /// also after every 50 to 100 ms of work.
+    /// also within one, as [`Work::step_for`] allows, after every 50 ms of work.
     pub async fn finish_while(
         mut self,
         mut proceed: impl AsyncFnMut() -> bool,

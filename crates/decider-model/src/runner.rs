@@ -14,9 +14,8 @@ use crate::model::{Flight, Pace, Pools};
 use crate::vision::{Appearance, Vision, appearances};
 use crate::{Error, Model, RunnerOptions};
 
-/// Multiply-adds that one thread does in a second, as measured in WebAssembly on an x86 server.
-/// Native code is faster, and then only has more places to stop than it needs.
-const THREAD_SPEED: f64 = 12.5e9;
+/// Multiply-adds that one thread does in a second, as measured on an x86 server with AVX2.
+const THREAD_SPEED: f64 = if cfg!(target_arch = "wasm32") { 12.5e9 } else { 40e9 };
 
 /// Totals since the model was loaded.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -149,8 +148,8 @@ impl Work<'_> {
 
     /// Like [`step`](Self::step), but the CPU returns from the middle of a pass once `slice` has
     /// passed, at the next boundary between two stages of a layer. A long stage with quantized
-    /// weights is itself cut into ranges of rows of about that duration. Where it stops changes no
-    /// bit of any answer. A GPU takes its pass whole.
+    /// weights is itself cut into ranges of at least 128 rows, each of about that duration. Where it
+    /// stops changes no bit of any answer. A GPU takes its pass whole.
     pub async fn step_for(&mut self, slice: Duration) -> Result<bool, Error> {
         if self.runner.accelerator.info().kind != DeviceKind::Cpu {
             return self.step().await;

@@ -16,9 +16,10 @@ use super::pools::Pools;
 use super::stack::{Stack, StackedLayer};
 use crate::torso::{Layer, Stage, Stream};
 
-/// The CPU unpacks a stage's weights again for each range of rows, which takes about as long as two
-/// rows do. Ranges are at least this long, so that the cost stays small.
-const MIN_RANGE_ROWS: usize = 64;
+/// The CPU unpacks a stage's weights again for each range of rows, so short ranges cost speed: 64
+/// rows made the 2B model about 6% slower on one AVX2 thread. They would gain little, since that
+/// model's mixer, which cannot be cut, takes about as long as its widest stage does on 128 rows.
+const MIN_RANGE_ROWS: usize = 128;
 /// The CPU multiplies so many rows at a time, so ranges are multiples of it.
 const TILE_ROWS: usize = 4;
 

@@ -53,9 +53,9 @@ fn where_a_pass_stops_changes_no_bit_and_no_counter() {
         let steps = ["f32", "q8"].map(|quant| {
             let mut engine = load(model, quant, DeviceChoice::Cpu);
             let runner = engine.runner();
-            reset(runner, 250);
+            reset(runner, 300);
             let (expected, once) = (finish(runner, &group), runner.counters());
-            reset(runner, 250);
+            reset(runner, 300);
             let mut work = runner.start([&group]);
             let steps = crawl(&mut work);
             assert_eq!(bits(block_on(work.finish()).unwrap()), expected, "{model} at {quant}");
