@@ -2,4 +2,4 @@
 
 from pathlib import Path
 
-COMMITTED = Path(__file__).resolve().parents[2] / "crates/decider-wgpu/starter"
+COMMITTED = Path(__file__).resolve().parents[2] / "crates/decider/starter"

@@ -4,7 +4,7 @@ import { createHash } from "node:crypto";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { basename } from "node:path";
 
-const read = (file) => readFileSync(`../../crates/decider-wgpu/starter/${file}`);
+const read = (file) => readFileSync(`../../crates/decider/starter/${file}`);
 const sha256 = (bytes) => createHash("sha256").update(bytes).digest("hex");
 
 // As text, because a bundler would turn files this small into data: URLs, which 'self' forbids.
@@ -29,7 +29,7 @@ export const assets = { ${assets.join(", ")} };
 writeFileSync(
   "starter/index.d.ts",
   `export const id: string;
-export const texts: Partial<Record<string, string>>;
-export const assets: Partial<Record<string, { url: URL; size: number; sha256: string }>>;
+export const texts: Record<string, string>;
+export const assets: Record<string, { url: URL; size: number; sha256: string }>;
 `,
 );

@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::repository::parse_json;
 use crate::tensor_file::{self, Stored};
-use crate::{ConvertError, Repository};
+use crate::{ByteRange, ConvertError, Repository};
 
 const INDEX: &str = "model.safetensors.index.json";
 const SINGLE_FILE: &str = "model.safetensors";
@@ -37,7 +37,7 @@ impl Precision {
 }
 
 pub(crate) struct Base<'a, R> {
-    repository: &'a R,
+    pub repository: &'a R,
     pub precision: Precision,
     prefix: &'static str,
     /// By name without the prefix.
@@ -93,16 +93,22 @@ impl<'a, R: Repository> Base<'a, R> {
         first: u64,
         count: usize,
     ) -> Result<Vec<f32>, ConvertError> {
-        let stored = self.find(name)?;
-        let size = stored.dtype.bitsize() / 8;
-        let offset = stored.offset.saturating_add(first * size as u64);
-        let bytes = self.repository.read_range(&stored.file, offset, count * size).await?;
-        let mut values = tensor_file::widen(&stored.file, name, stored.dtype, &bytes)?;
+        let ByteRange { file, offset, length } = self.locate(name, first, count)?;
+        let bytes = self.repository.read_range(&file, offset, length as usize).await?;
+        let mut values = tensor_file::widen(&file, name, self.find(name)?.dtype, &bytes)?;
         values.iter_mut().for_each(|value| *value = self.precision.round(*value));
         if !values.iter().fold(true, |finite, value| finite & value.is_finite()) {
             return Err(ConvertError::NotFinite(self.full_name(name)));
         }
         Ok(values)
+    }
+
+    /// The bytes that [`read`](Self::read) asks the repository for.
+    pub fn locate(&self, name: &str, first: u64, count: usize) -> Result<ByteRange, ConvertError> {
+        let stored = self.find(name)?;
+        let size = stored.dtype.bitsize() as u64 / 8;
+        let offset = stored.offset.saturating_add(first * size);
+        Ok(ByteRange { file: stored.file.clone(), offset, length: count as u64 * size })
     }
 
     fn find(&self, name: &str) -> Result<&Stored, ConvertError> {

@@ -19,7 +19,7 @@ use crate::recipe::{self, Recipe, Source};
 use crate::repository::require;
 use crate::storage::Storage;
 use crate::writer::Writer;
-use crate::{CalibrationSet, Checkpoint, ConvertError, Repository, Sink, base_config};
+use crate::{CalibrationSet, Checkpoint, ConvertError, Repository, Sink, base_config, identity};
 
 /// What to make, and what to call it.
 #[derive(Debug, Clone, PartialEq)]
@@ -155,7 +155,7 @@ pub async fn convert(
         None => Vec::new(),
     };
 
-    let manifest = Manifest {
+    let mut manifest = Manifest {
         format_version: VERSION,
         name: options.origin.name().to_owned(),
         checkpoint: options.origin.clone(),
@@ -179,6 +179,7 @@ pub async fn convert(
         goldens: goldens.map(|goldens| FileEntry::of(GOLDENS.to_owned(), &goldens)),
         evidence,
     };
+    identity::complete(&mut manifest);
     let json = serde_json::to_string_pretty(&manifest)
         .map_err(|error| ConvertError::io(MANIFEST, error))?;
     sink.write(MANIFEST, format!("{json}\n").as_bytes()).await?;

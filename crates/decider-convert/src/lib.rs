@@ -16,6 +16,7 @@ mod estimate;
 mod evidence;
 mod head;
 pub mod hub;
+mod identity;
 #[cfg(not(target_arch = "wasm32"))]
 mod local;
 mod merged;
@@ -36,4 +37,4 @@ pub use estimate::{Estimate, estimate};
 #[cfg(not(target_arch = "wasm32"))]
 pub use local::{LocalRepository, StagedFolder};
 pub use prompts::CalibrationSet;
-pub use repository::{Repository, Sink};
+pub use repository::{ByteRange, Repository, Sink};

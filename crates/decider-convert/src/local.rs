@@ -110,6 +110,11 @@ impl StagedFolder {
         Ok(staged)
     }
 
+    /// Whether another writer of `destination` is at work now, so that `create` would wait.
+    pub fn is_locked(destination: &Path) -> bool {
+        File::open(sibling(destination, "lock")).is_ok_and(|lock| lock.try_lock().is_err())
+    }
+
     /// Where the folder will be.
     pub fn destination(&self) -> &Path {
         &self.destination

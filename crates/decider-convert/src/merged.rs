@@ -15,7 +15,7 @@ use crate::recipe::{self, Kind, Recipe, Source};
 use crate::records::{self, Piece};
 use crate::scale_search::encode_searched;
 use crate::storage::Storage;
-use crate::{ConvertError, Repository};
+use crate::{ByteRange, ConvertError, Repository};
 
 /// The base with the adapter merged in, and the head.
 pub(crate) struct Merged<'a, R> {
@@ -47,6 +47,21 @@ impl<R: Repository> Merged<'_, R> {
             }
         };
         Ok(records::packed(name, format, vec![rows.len(), shape[1]], bytes))
+    }
+
+    /// The bytes of the base that [`make`](Self::make) will read for `piece`.
+    pub fn reads(&self, piece: &Piece, storage: &Storage) -> Result<Vec<ByteRange>, ConvertError> {
+        let runs = match piece {
+            Piece::Rows(recipe, rows, _) if !storage.rounded.contains_key(&recipe.name) => {
+                runs(recipe, rows.clone())
+            }
+            _ => Vec::new(),
+        };
+        let locate = |(source, rows): (&Source, Range<usize>)| {
+            let first = rows.start as u64 * source.columns as u64;
+            self.base.locate(&source.name, first, rows.len() * source.columns)
+        };
+        runs.into_iter().map(locate).collect()
     }
 
     /// The tensors of `recipes`, as `storage` has them.
@@ -130,33 +145,19 @@ impl<R: Repository> Merged<'_, R> {
     ) -> Result<Vec<f32>, ConvertError> {
         let columns = recipe.matrix_shape()[1];
         let mut values = Vec::with_capacity(rows.len() * columns);
-        let mut interleave = |even: Vec<f32>, odd: Vec<f32>| {
-            for (even, odd) in even.chunks_exact(columns).zip(odd.chunks_exact(columns)) {
-                values.extend_from_slice(even);
-                values.extend_from_slice(odd);
-            }
-        };
-        let pairs = rows.start / 2..rows.end / 2;
-        match (&recipe.kind, recipe.sources.as_slice()) {
-            (Kind::Interleaved, [even, odd]) => {
-                interleave(self.rows(even, pairs.clone()).await?, self.rows(odd, pairs).await?);
-            }
-            (&Kind::InterleavedHalves { half }, [source]) => {
-                for run in pairs.start / half..pairs.end.div_ceil(half) {
-                    let own = overlap(&pairs, run * half, half);
-                    let from = |first: usize| self.rows(source, first + own.start..first + own.end);
-                    interleave(from(2 * run * half).await?, from((2 * run + 1) * half).await?);
+        let runs = runs(recipe, rows);
+        if matches!(recipe.kind, Kind::Interleaved | Kind::InterleavedHalves { .. }) {
+            for [(gate, gate_rows), (up, up_rows)] in runs.as_chunks().0.iter().cloned() {
+                let (even, odd) =
+                    (self.rows(gate, gate_rows).await?, self.rows(up, up_rows).await?);
+                for (even, odd) in even.chunks_exact(columns).zip(odd.chunks_exact(columns)) {
+                    values.extend_from_slice(even);
+                    values.extend_from_slice(odd);
                 }
             }
-            (_, sources) => {
-                let mut first = 0;
-                for source in sources {
-                    let own = overlap(&rows, first, source.rows());
-                    if !own.is_empty() {
-                        values.extend(self.rows(source, own).await?);
-                    }
-                    first += source.rows();
-                }
+        } else {
+            for (source, own) in runs {
+                values.extend(self.rows(source, own).await?);
             }
         }
         let factor = recipe.factor.value(self.base.precision);
@@ -171,6 +172,32 @@ impl<R: Repository> Merged<'_, R> {
             update.apply(rows.start, &mut values);
         }
         Ok(values)
+    }
+}
+
+/// The rows of the base that make `rows` of `recipe`, in the order that they are read. For an
+/// interleaved matrix they come in pairs: gate rows, then up rows. Floats are always read whole.
+fn runs(recipe: &Recipe, rows: Range<usize>) -> Vec<(&Source, Range<usize>)> {
+    let pairs = rows.start / 2..rows.end / 2;
+    match (&recipe.kind, recipe.sources.as_slice()) {
+        (Kind::Floats { .. }, sources) => sources.iter().map(|it| (it, 0..it.rows())).collect(),
+        (Kind::Interleaved, [gate, up]) => vec![(gate, pairs.clone()), (up, pairs)],
+        (&Kind::InterleavedHalves { half }, [source]) => {
+            let both = |run: usize| {
+                let own = overlap(&pairs, run * half, half);
+                [2 * run * half, (2 * run + 1) * half]
+                    .map(|at| (source, at + own.start..at + own.end))
+            };
+            (pairs.start / half..pairs.end.div_ceil(half)).flat_map(both).collect()
+        }
+        (_, sources) => {
+            let mut first = 0;
+            let own = sources.iter().map(|source| {
+                first += source.rows();
+                (source, overlap(&rows, first - source.rows(), source.rows()))
+            });
+            own.filter(|(_, rows)| !rows.is_empty()).collect()
+        }
     }
 }
 

@@ -20,6 +20,24 @@ pub trait Repository {
         offset: u64,
         length: usize,
     ) -> impl Future<Output = Result<Vec<u8>, ConvertError>>;
+
+    /// Announces the calls of [`read_range`](Self::read_range) that will make one record, in their
+    /// order. Many records are announced before the first is made, so that a repository behind a
+    /// network can fetch ahead.
+    fn expect(&self, reads: &[ByteRange]) {
+        let _ = reads;
+    }
+}
+
+/// Some bytes of a file.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct ByteRange {
+    /// The file's name.
+    pub file: String,
+    /// Where they begin.
+    pub offset: u64,
+    /// How many there are.
+    pub length: u64,
 }
 
 /// Receives the files of a model folder. The manifest comes last.

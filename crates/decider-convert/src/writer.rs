@@ -24,12 +24,14 @@ impl<R: Repository, S: Sink, F: FnMut(Progress)> Writer<'_, R, S, F> {
         stem: &str,
         table: &Recipe,
     ) -> Result<EmbeddingEntry, ConvertError> {
+        let pieces: Vec<_> = self.storage.table_pieces(table).collect();
+        let sizes: Vec<_> = pieces.iter().map(|piece| (piece.values(), piece.bytes())).collect();
+        let records = self.records(stem, pieces.into_iter().map(|piece| vec![piece]).collect());
         let mut parts: Vec<EmbeddingPart> = Vec::new();
-        for piece in self.storage.table_pieces(table) {
-            let (rows, bytes) = (piece.values() / table.matrix_shape()[1], piece.bytes());
+        for (record, (values, bytes)) in records.await?.into_iter().zip(sizes) {
+            let rows = values / table.matrix_shape()[1];
             let format = self.storage.row_format(parts.iter().map(|part| part.rows).sum());
             let format = Some(format).filter(|&format| format != self.storage.format);
-            let record = self.record(format!("{stem}-{:03}.bpk", parts.len()), vec![piece]).await?;
             // A record ends with the data of its last tensor.
             parts.push(EmbeddingPart { offset: record.size - bytes, record, rows, format });
         }
@@ -45,9 +47,28 @@ impl<R: Repository, S: Sink, F: FnMut(Progress)> Writer<'_, R, S, F> {
         ready: Vec<Tensor>,
     ) -> Result<Vec<FileEntry>, ConvertError> {
         let pieces = recipes.iter().flat_map(|recipe| self.storage.pieces(recipe));
+        self.records(stem, records::group(pieces.chain(ready.into_iter().map(Piece::Ready)))).await
+    }
+
+    /// A record for each of `groups`. The base hears of all their reads before the first is made.
+    async fn records(
+        &mut self,
+        stem: &str,
+        groups: Vec<Vec<Piece<'_>>>,
+    ) -> Result<Vec<FileEntry>, ConvertError> {
+        let mut planned = Vec::new();
+        for (number, pieces) in groups.into_iter().enumerate() {
+            let file = format!("{stem}-{number:03}.bpk");
+            let kept = self.sink.kept(&file).await;
+            if kept.is_none() {
+                let reads = pieces.iter().map(|piece| self.model.reads(piece, self.storage));
+                self.model.base.repository.expect(&reads.collect::<Result<Vec<_>, _>>()?.concat());
+            }
+            planned.push((file, pieces, kept));
+        }
         let mut records = Vec::new();
-        for group in records::group(pieces.chain(ready.into_iter().map(Piece::Ready))) {
-            records.push(self.record(format!("{stem}-{:03}.bpk", records.len()), group).await?);
+        for (file, pieces, kept) in planned {
+            records.push(self.record(file, pieces, kept).await?);
         }
         Ok(records)
     }
@@ -56,8 +77,8 @@ impl<R: Repository, S: Sink, F: FnMut(Progress)> Writer<'_, R, S, F> {
         &mut self,
         file: String,
         pieces: Vec<Piece<'_>>,
+        kept: Option<FileEntry>,
     ) -> Result<FileEntry, ConvertError> {
-        let kept = self.sink.kept(&file).await;
         let mut tensors = Vec::new();
         for piece in pieces {
             self.progress.done += piece.values() as u64;

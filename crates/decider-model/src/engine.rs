@@ -8,36 +8,19 @@ use decider_core::{
 use decider_kernels::{Accelerator, DeviceChoice, DeviceError, DeviceInfo};
 
 use crate::folder::{EMBEDDING_AFFINE, MANIFEST, Manifest, Method, Source};
+use crate::job::respond;
 use crate::model::Weights;
 use crate::reader::Reader;
 use crate::vision::Vision;
-use crate::{Error, Format, Job, LoadEvent, Model, Options, Runner, capacity, self_check};
-
-/// A request that is tokenized and fits the window of the engine that prepared it.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Prepared {
-    request: Request,
-    prompt: Prompt,
-}
-
-impl Prepared {
-    /// Its `usage.input_tokens`.
-    pub fn tokens(&self) -> usize {
-        self.prompt.usage().input_tokens
-    }
-
-    /// Whether it needs the vision tower.
-    pub fn has_images(&self) -> bool {
-        !self.request.images.is_empty()
-    }
-}
+use crate::{
+    Error, Format, Job, LoadEvent, Model, Options, Prepared, Preparer, Runner, capacity, self_check,
+};
 
 /// A loaded model that answers requests, one job at a time.
 pub struct Engine {
     manifest: Manifest,
     name: String,
-    prompter: Prompter,
-    window: Window,
+    preparer: Preparer,
     runner: Runner,
     gpu_rejected: Option<Error>,
 }
@@ -52,8 +35,7 @@ impl Engine {
     ) -> Result<Self, Error> {
         let manifest = Manifest::parse(&source.read(MANIFEST).await?)?;
         let on_device = async {
-            let pool = capacity::pool_bytes(&manifest.config, manifest.max_length, options.runner);
-            let accelerator = Accelerator::open_for(device, pool).await?;
+            let accelerator = Self::open_device(&manifest, device, &options).await?;
             Self::load_on(source, &manifest, accelerator, &options, report).await
         };
         match on_device.await {
@@ -62,13 +44,25 @@ impl Engine {
             {
                 report(LoadEvent::GpuRejected(error.clone()));
                 let on_cpu = Self::load_on(source, &manifest, Accelerator::cpu(), &options, report);
-                Ok(Self { gpu_rejected: Some(error), ..on_cpu.await? })
+                Ok(on_cpu.await?.instead_of_gpu(error))
             }
             loaded => loaded,
         }
     }
 
-    async fn load_on(
+    /// Opens the device that `choice` stands for, with limits that suit the model. With
+    /// [`load_on`](Self::load_on), this lets a caller decide what to do when a GPU fails.
+    pub async fn open_device(
+        manifest: &Manifest,
+        choice: DeviceChoice,
+        options: &Options,
+    ) -> Result<Accelerator, DeviceError> {
+        let pool = capacity::pool_bytes(&manifest.config, manifest.max_length, options.runner);
+        Accelerator::open_for(choice, pool).await
+    }
+
+    /// Like [`load`](Self::load), for a manifest that is read and a device that is open.
+    pub async fn load_on(
         source: &impl Source,
         manifest: &Manifest,
         accelerator: Accelerator,
@@ -112,8 +106,7 @@ impl Engine {
         let mut engine = Self {
             name: options.model_name.clone().unwrap_or_else(|| manifest.name.clone()),
             manifest: manifest.clone(),
-            prompter,
-            window,
+            preparer: Preparer::new(prompter, window, config),
             runner: Runner::new(model, accelerator, options.runner),
             gpu_rejected: None,
         };
@@ -126,6 +119,12 @@ impl Engine {
             engine.runner.vision = Vision::hold(source, &manifest.vision_records);
         }
         Ok(engine)
+    }
+
+    /// The same engine, which says that it is on the CPU because a GPU failed with `error`.
+    #[must_use]
+    pub fn instead_of_gpu(self, error: Error) -> Self {
+        Self { gpu_rejected: Some(error), ..self }
     }
 
     /// The name that responses give.
@@ -145,7 +144,7 @@ impl Engine {
 
     /// The most tokens of a prompt: the manifest's `max_length`, unless there is room for fewer.
     pub fn max_length(&self) -> usize {
-        self.window.max_length
+        self.preparer.window.max_length
     }
 
     /// Whether images can be answered with no call to [`load_vision`](Self::load_vision).
@@ -159,7 +158,7 @@ impl Engine {
         source: &impl Source,
         report: &mut impl FnMut(LoadEvent),
     ) -> Result<(), Error> {
-        self.check_takes_images()?;
+        self.preparer.check_takes_images()?;
         if !matches!(self.runner.vision, Vision::Loaded(..)) {
             let (config, files) = (&self.manifest.config, &self.manifest.vision_records);
             let reader = Reader::new(source, files, report);
@@ -167,15 +166,6 @@ impl Engine {
                 Vision::load(reader, files, config, self.runner.accelerator()).await?;
         }
         Ok(())
-    }
-
-    fn check_takes_images(&self) -> Result<(), RequestError> {
-        let config = &self.manifest.config;
-        if config.vision.is_some() {
-            return Ok(());
-        }
-        let reason = config.torso().why_text_only();
-        Err(RequestError::Invalid { path: vec!["images".to_owned()], reason: reason.to_owned() })
     }
 
     /// Why the CPU answers although the device was left to choose and there is a GPU.
@@ -190,19 +180,37 @@ impl Engine {
 
     /// `request` as the token ids that the model would read.
     pub fn prompt(&self, request: &Request) -> Result<Prompt, RequestError> {
-        if !request.images.is_empty() {
-            self.check_takes_images()?;
-        }
-        self.prompter.prompt(request, &self.window)
+        self.preparer.prompt(request)
     }
 
     pub(crate) fn parts(&mut self) -> (&mut Runner, &Prompter, Window) {
-        (&mut self.runner, &self.prompter, self.window)
+        (&mut self.runner, &self.preparer.prompter, self.preparer.window)
     }
 
     /// Tokenizes `request` ahead of [`start_prepared`](Self::start_prepared).
     pub fn prepare(&self, request: Request) -> Result<Prepared, RequestError> {
-        Ok(Prepared { prompt: self.prompt(&request)?, request })
+        self.preparer.prepare(request)
+    }
+
+    /// What prepares this engine's requests on other threads.
+    pub fn preparer(&self) -> Preparer {
+        self.preparer.clone()
+    }
+
+    /// The response to `prepared`, from the logits that the [`Runner`] gave for its questions.
+    pub fn respond(
+        &self,
+        prepared: &Prepared,
+        logits: impl IntoIterator<Item = Vec<f32>>,
+    ) -> Result<Response, Error> {
+        let (request, prompt) = (&prepared.request, &prepared.prompt);
+        respond(
+            &self.name,
+            &self.manifest.calibration,
+            request,
+            prompt,
+            logits.into_iter().collect(),
+        )
     }
 
     /// Whether `requests` may share a job at no cost to any of them: they take one pass at most.

@@ -49,16 +49,30 @@ impl Job<'_> {
         let mut logits = self.work.finish().await?.into_iter();
         let respond = |(request, prompt): (&Request, Result<Prompt, Error>)| {
             let prompt = prompt?;
-            let own: Vec<_> = logits.by_ref().take(request.questions.len()).collect();
-            let answers = request.questions.iter().zip(own).map(|((name, question), logits)| {
-                if !logits.iter().all(|logit| logit.is_finite()) {
-                    return Err(Error::NonFinite { question: name.clone() });
-                }
-                Ok((name.clone(), self.calibration.answer(question, &logits)))
-            });
-            let answers = answers.collect::<Result<_, _>>()?;
-            Ok(Response::new(self.name.to_owned(), answers, prompt.usage(), prompt.truncated))
+            let own = logits.by_ref().take(request.questions.len()).collect();
+            respond(self.name, self.calibration, request, &prompt, own)
         };
         Ok(self.requests.into_iter().zip(self.prompts).map(respond).collect())
     }
+}
+
+/// The response of the model `name`, from the logits of each of `request`'s questions.
+pub(crate) fn respond(
+    name: &str,
+    calibration: &Calibration,
+    request: &Request,
+    prompt: &Prompt,
+    logits: Vec<Vec<f32>>,
+) -> Result<Response, Error> {
+    if logits.len() != request.questions.len() {
+        return Err(Error::Cancelled);
+    }
+    let answers = request.questions.iter().zip(logits).map(|((name, question), logits)| {
+        if !logits.iter().all(|logit| logit.is_finite()) {
+            return Err(Error::NonFinite { question: name.clone() });
+        }
+        Ok((name.clone(), calibration.answer(question, &logits)))
+    });
+    let answers = answers.collect::<Result<_, _>>()?;
+    Ok(Response::new(name.to_owned(), answers, prompt.usage(), prompt.truncated.clone()))
 }

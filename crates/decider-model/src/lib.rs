@@ -22,6 +22,7 @@ mod job;
 mod kernel_check;
 mod model;
 mod options;
+mod prepared;
 mod reader;
 mod runner;
 mod self_check;
@@ -36,9 +37,10 @@ pub use config::{
     Architecture, Gemma4Config, LayerType, LinearAttentionConfig, ModelConfig, VisionConfig,
 };
 pub use decider_kernels::{DeviceChoice, DeviceInfo, DeviceKind, Format};
-pub use engine::{Engine, Prepared};
+pub use engine::Engine;
 pub use error::Error;
 pub use job::Job;
 pub use model::{Model, stepwise};
 pub use options::{LoadEvent, Options, RunnerOptions};
+pub use prepared::{Prepared, Preparer};
 pub use runner::{Counters, Runner, Work};

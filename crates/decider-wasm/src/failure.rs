@@ -1,42 +1,37 @@
 //! Errors as plain objects, which can be posted from the worker as they are.
 
-use decider_convert::ConvertError;
-use decider_core::RequestError;
-use decider_model::Error;
+use decider::{EngineError, Error, RequestError};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::json;
+use tsify::Tsify;
 use wasm_bindgen::JsValue;
 
-#[derive(Serialize)]
+/// What every rejected call throws.
+#[derive(Serialize, Tsify)]
+#[serde(rename_all = "camelCase")]
 pub struct Failure {
     code: &'static str,
     message: String,
+    /// For a fault in a request, the keys that lead to the field.
     path: Vec<String>,
-}
-
-impl Failure {
-    pub fn new(code: &'static str, message: impl ToString) -> Self {
-        Self { code, message: message.to_string(), path: Vec::new() }
-    }
-}
-
-/// The value of the option `name` that `text` spells.
-pub fn option<T: DeserializeOwned>(name: &str, text: &str) -> Result<T, Failure> {
-    serde_json::from_value(json!(text))
-        .map_err(|error| Failure::new("invalid_option", format!("{name}: {error}")))
-}
-
-/// The `message` of something that the worker threw.
-pub fn message(thrown: &JsValue) -> String {
-    let message = js_sys::Reflect::get(thrown, &"message".into()).ok();
-    message.and_then(|message| message.as_string()).unwrap_or_else(|| format!("{thrown:?}"))
+    /// Whether the model can answer nothing more, so that its worker must be replaced.
+    is_final: bool,
 }
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        let path = if let Error::Request(error) = &error { error.path() } else { Vec::new() };
-        Self { path, ..Self::new(error.code(), error) }
+        Self {
+            code: error.code(),
+            message: error.to_string(),
+            path: error.in_request().map(RequestError::path).unwrap_or_default(),
+            is_final: matches!(error, Error::Stopped(_) | Error::Engine(EngineError::Device(_)))
+                && error.code() != "no_gpu",
+        }
+    }
+}
+
+impl From<EngineError> for Failure {
+    fn from(error: EngineError) -> Self {
+        Error::from(error).into()
     }
 }
 
@@ -46,19 +41,21 @@ impl From<RequestError> for Failure {
     }
 }
 
-impl From<ConvertError> for Failure {
-    fn from(error: ConvertError) -> Self {
-        let code = match error {
-            ConvertError::Io { .. } | ConvertError::MissingFile { .. } => "model_unreadable",
-            ConvertError::HashMismatch { .. } => "model_damaged",
-            _ => "invalid_model",
-        };
-        Self::new(code, error)
+/// Only what the caller passed can fail to convert.
+impl From<tsify::Error> for Failure {
+    fn from(error: tsify::Error) -> Self {
+        Error::InvalidOption(error.to_string()).into()
+    }
+}
+
+impl From<serde_json::Error> for Failure {
+    fn from(error: serde_json::Error) -> Self {
+        Self { code: "internal", message: error.to_string(), path: Vec::new(), is_final: false }
     }
 }
 
 impl From<Failure> for JsValue {
     fn from(failure: Failure) -> Self {
-        js_sys::JSON::parse(&json!(failure).to_string()).unwrap_or_else(|error| error)
+        serde_wasm_bindgen::to_value(&failure).unwrap_or_else(Self::from)
     }
 }

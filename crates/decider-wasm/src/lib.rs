@@ -1,21 +1,21 @@
-//! The engine and the converter behind the npm package's worker. Structured values cross as JSON
-//! text, and the worker's objects do all fetching and storing.
+//! The `decider` library behind the npm package's worker.
+//!
+//! [`host`] gives the library a browser's network and storage. Structured values cross by
+//! serde-wasm-bindgen, as the types in [`values`], from which the TypeScript declarations are
+//! generated. Requests and responses stay JSON text: a request's spelling is part of its prompt, and
+//! a JavaScript object would reorder option names that look like numbers.
 
 // Elsewhere it is empty, so that commands on the whole workspace pass.
 #![cfg(target_arch = "wasm32")]
 
 mod bench;
-mod convert;
-mod engine;
 mod failure;
-mod source;
+mod host;
+mod library;
+mod model;
+mod values;
 
-use decider_model::folder::{self, EmbeddingEntry, Manifest, total_size};
-use decider_model::{DeviceChoice, DeviceInfo};
-use serde_json::{Value, json};
 use wasm_bindgen::prelude::*;
-
-use failure::{Failure, option};
 
 #[wasm_bindgen]
 extern "C" {
@@ -36,61 +36,11 @@ fn start() {
     std::panic::set_hook(Box::new(|panic| report_error(&js_sys::Error::new(&panic.to_string()))));
 }
 
-/// This release. Records that another one converted are not continued.
-#[wasm_bindgen]
-pub fn version() -> String {
-    env!("CARGO_PKG_VERSION").to_owned()
-}
-
-/// For pages without `crypto.subtle`.
-#[wasm_bindgen]
-pub fn sha256(bytes: &[u8]) -> String {
-    folder::sha256(bytes)
-}
-
-/// Checks a manifest, and returns the model's description, its files and its tables' sizes.
-#[wasm_bindgen(js_name = readManifest)]
-pub fn read_manifest(text: &str) -> Result<String, Failure> {
-    let manifest = Manifest::parse(text.as_bytes())?;
-    let rows = manifest.per_layer_embedding.iter().flat_map(EmbeddingEntry::files);
-    let folder = json!({
-        "model": model(&manifest),
-        "files": manifest.text_files().collect::<Vec<_>>(),
-        "visionFiles": manifest.vision_records,
-        "goldens": manifest.goldens,
-        "embeddingBytes": total_size(manifest.embedding.files()),
-        "rowBytes": total_size(rows),
-    });
-    Ok(folder.to_string())
-}
-
-/// The device that `choice` would try, or `null` if it wants a GPU and there is none.
-#[wasm_bindgen(js_name = findDevice)]
-pub async fn find_device(choice: String) -> Result<String, Failure> {
-    let found = match option("device", &choice)? {
-        DeviceChoice::Auto => Some(DeviceInfo::automatic().await),
-        DeviceChoice::Gpu => DeviceInfo::gpus().await.into_iter().next(),
-        DeviceChoice::Cpu => Some(DeviceInfo::cpu()),
-    };
-    Ok(json!(found.as_ref().map(device)).to_string())
-}
-
-fn model(manifest: &Manifest) -> Value {
-    json!({
-        "name": manifest.name,
-        "id": manifest.id(),
-        "quant": manifest.quantization.format,
-        "releaseDate": manifest.release_date(),
-        "maxLength": manifest.max_length,
-        "vision": manifest.config.vision.is_some(),
-    })
-}
-
-fn device(info: &DeviceInfo) -> Value {
-    json!({
-        "kind": info.kind,
-        "name": info.name,
-        "software": info.software,
-        "shaderF16": info.shader_f16,
-    })
+/// The proxy that the environment `variables` name for `url`, as the binary chooses it.
+#[wasm_bindgen(js_name = proxyFor)]
+pub fn proxy_for(
+    url: &str,
+    #[wasm_bindgen(unchecked_param_type = "Partial<Record<string, string>>")] variables: &JsValue,
+) -> Option<String> {
+    decider::proxy_for(url, |name| host::property(variables, name)?.as_string())
 }

@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use decider_convert::ConvertError;
+use decider::{ConvertError, EngineError};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -10,19 +10,27 @@ pub enum Error {
     #[error("{0}")]
     Usage(String),
     #[error(transparent)]
-    Engine(#[from] decider_model::Error),
-    #[error(transparent)]
-    Convert(#[from] ConvertError),
+    Model(#[from] decider::Error),
     #[error(transparent)]
     Eval(#[from] decider_eval::Error),
-    #[error("{0}")]
-    TooLarge(String),
     #[error("no rule has a threshold for acting, so there is no policy")]
     NoPolicy,
     #[error("the model failed a check on this device; do not rely on its answers")]
     Unverified,
     #[error("{action}: {source}")]
     Io { action: String, source: std::io::Error },
+}
+
+impl From<EngineError> for Error {
+    fn from(error: EngineError) -> Self {
+        Self::Model(error.into())
+    }
+}
+
+impl From<ConvertError> for Error {
+    fn from(error: ConvertError) -> Self {
+        Self::Model(error.into())
+    }
 }
 
 impl Error {
@@ -33,7 +41,8 @@ impl Error {
     /// 2 when the arguments are at fault, as for clap's own errors; otherwise 1.
     pub fn exit_code(&self) -> ExitCode {
         match self {
-            Self::Usage(_) | Self::Engine(decider_model::Error::Request(_)) => ExitCode::from(2),
+            Self::Usage(_) | Self::Model(decider::Error::InvalidOption(_)) => ExitCode::from(2),
+            Self::Model(error) if error.in_request().is_some() => ExitCode::from(2),
             Self::Eval(error) if error.is_usage() => ExitCode::from(2),
             _ => ExitCode::FAILURE,
         }

@@ -7,7 +7,7 @@ mod error;
 mod flags;
 #[cfg(test)]
 mod fuzz;
-mod models;
+mod progress;
 mod server;
 mod terminal;
 

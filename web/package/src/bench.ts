@@ -2,7 +2,7 @@
 
 import { Connection } from "./connection.js";
 import { invalidOption } from "./errors.js";
-import { DEFAULT_QUANT, type Description } from "./protocol.js";
+import type { Results } from "./protocol.js";
 import { settingsOf } from "./settings.js";
 import type { DeviceInfo, LoadOptions, Quant } from "./types.js";
 
@@ -52,16 +52,11 @@ export async function benchmark(
   const settings = settingsOf(shape ? "starter" : (model as string | URL), options);
 
   return Connection.during(async (worker) => {
-    const {
-      model: { name, quant },
-    } = shape
-      ? { model: { name: `${shape} (random weights)`, quant: settings.quant ?? DEFAULT_QUANT } }
-      : await worker.call<Description>({ type: "load", settings }, signal);
-    const { device, workloads } = await worker.call<{ device: DeviceInfo; workloads: string[] }>(
-      shape ? { type: "benchShape", quant, device: settings.device } : { type: "benchLoaded" },
+    const { workloads, ...subject } = await worker.call<Results["startBench"]>(
+      { type: "startBench", settings, shape: shape !== undefined },
       signal,
     );
-    const report: BenchReport = { model: name, quant, device, workloads: [] };
+    const report: BenchReport = { ...subject, workloads: [] };
     for (const workload of options.workloads?.map(String) ?? workloads) {
       onReport?.(report, workload);
       report.workloads.push(await worker.call({ type: "measure", workload, runs }, signal));

@@ -80,7 +80,7 @@ export function invalidField(path: string[], reason: string, options?: ErrorOpti
   );
 }
 
-/** The engine throws plain failures, and our own code `DeciderError`s. The rest is the platform's. */
+/** The library throws plain failures. Anything else is a fault of the platform. */
 export function toFailure(error: unknown): Failure {
   const { code, message, path } = Object(error) as Partial<Failure>;
   return code && message && path

@@ -5,8 +5,7 @@ import { pathToFileURL } from "node:url";
 import { Worker } from "node:worker_threads";
 import zlib from "node:zlib";
 import { host } from "./host.js";
-import type { FromWorker } from "./protocol.js";
-import type { LockHeld } from "./worker/disk.js";
+import type { FromWorker, LockHeld } from "./protocol.js";
 
 export * from "./index.js";
 

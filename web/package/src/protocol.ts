@@ -1,29 +1,29 @@
 /** The messages between a `Decider` and its worker. */
 
+import type { BenchReport, Measurement } from "./bench.js";
 import type { Failure } from "./errors.js";
-import type { DeviceChoice, DeviceInfo, ModelInfo, Notice, Progress, Quant } from "./types.js";
-
-/** What a checkpoint is converted to. A folder is in whatever it was converted to. */
-export const DEFAULT_QUANT: Quant = "q8";
-
-export type Source =
-  | { kind: "folder"; url: string }
-  | { kind: "starter"; hub: string; token?: string }
-  | { kind: "hub"; hub: string; id: string; revision?: string; token?: string };
+import type * as types from "./types.js";
 
 /** Which model, and how to get and run it. */
 export interface Settings {
-  source: Source;
-  quant?: Quant;
-  device: DeviceChoice;
+  /** As the caller wrote it. */
+  name: string;
+  /** What it means if it is neither `starter` nor a Hub id. */
+  url?: string;
+  hub: string;
+  token?: string;
+  quant?: types.Quant;
+  device: types.DeviceChoice;
   cache: "use" | "refresh" | "off";
   strictWindow: boolean;
   vision: boolean;
+  patience?: number;
 }
 
 export interface Description {
-  model: ModelInfo;
-  device: DeviceInfo;
+  model: types.ModelInfo;
+  device: types.DeviceInfo;
+  isStored: boolean;
 }
 
 /** Image files, by the names that a request's JSON gives them. */
@@ -42,13 +42,25 @@ export type Call =
   | { type: "verify" }
   | { type: "listCached" }
   | { type: "deleteCached"; key?: string }
-  | { type: "benchLoaded" }
-  | { type: "benchShape"; quant: Quant; device: DeviceChoice }
+  | { type: "startBench"; settings: Settings; shape: boolean }
   | { type: "measure"; workload: string; runs: number };
+
+/** What each call gives. A response is JSON text, which keeps its keys as they are. */
+export interface Results {
+  load: Description;
+  inspect: types.Inspection;
+  listCached: types.CachedModel[];
+  deleteCached: number;
+  systemOne: string;
+  countTokens: types.TokenCount;
+  verify: types.Verification;
+  startBench: Omit<BenchReport, "workloads"> & { workloads: string[] };
+  measure: Measurement;
+}
 
 export type ToWorker = (Call | { type: "cancel" }) & { id: number };
 
-export type Report = { type: "progress"; progress: Progress } | { type: "notice"; notice: Notice };
+export type Report = { type: "progress"; progress: types.Progress } | { type: "notice"; notice: types.Notice };
 
 export type FromWorker =
   | { type: "result"; id: number; json: string }
@@ -56,3 +68,8 @@ export type FromWorker =
   /** The worker can do nothing more. */
   | { type: "ended"; failure: Failure }
   | Report;
+
+/** Tells Node's main thread which lock to remove if it ends the worker, which then runs no more code. */
+export interface LockHeld {
+  lock: string | null;
+}

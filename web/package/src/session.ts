@@ -59,9 +59,17 @@ export class Session {
         throw errorOf({ code: "invalid_model", message });
       }
       this.description = loaded;
+      if (loaded.isStored) persistStorage();
     } catch (error) {
       connection.end(DISPOSED);
       throw error;
     }
   }
+}
+
+/** Asks the browser not to evict the model when its disk fills. Only a page may ask, not a worker. */
+function persistStorage(): void {
+  const { navigator } = globalThis as { navigator?: { storage?: Partial<StorageManager> } };
+  // Nothing waits for the answer, which may have to come from the user.
+  navigator?.storage?.persist?.().catch(() => undefined);
 }

@@ -2,35 +2,37 @@
 
 import { invalidOption } from "./errors.js";
 import { host } from "./host.js";
-import type { Settings, Source } from "./protocol.js";
+import type { Settings } from "./protocol.js";
 import type { LoadOptions } from "./types.js";
-
-const HUB_ID = /^([\w-][\w.-]*\/[\w-][\w.-]*)(?:@(.+))?$/;
 
 export function settingsOf(model: string | URL, options: LoadOptions): Settings {
   const { device = "auto", cache = "use", quant, strictWindow = false, vision = false } = options;
   if (typeof vision !== "boolean") throw invalidOption("vision is neither true nor false");
+  const { hub, token, patience } = options;
+  if (patience !== undefined && !(typeof patience === "number" && patience >= 0)) {
+    throw invalidOption("patience is not a number of seconds");
+  }
   return {
-    source: sourceOf(model, options),
+    name: String(model),
+    url: urlOf(model),
+    hub: resolve(hub ?? "https://huggingface.co").href.replace(/\/$/, ""),
+    token: token ?? undefined,
+    patience,
     device: oneOf("device", device, ["auto", "gpu", "cpu"]),
     cache: oneOf("cache", cache, ["use", "refresh", "off"]),
-    quant: quant && oneOf("quant", quant, ["f32", "q8", "q4"]),
-    strictWindow,
+    quant: quant ? oneOf("quant", quant, ["f32", "q8", "q4"]) : undefined,
+    strictWindow: Boolean(strictWindow as unknown),
     vision,
   };
 }
 
-function sourceOf(model: string | URL, options: LoadOptions): Source {
-  const hub = resolve(options.hub ?? "https://huggingface.co").href.replace(/\/$/, "");
-  if (model === "starter") return { kind: "starter", hub, token: options.token };
-  const [, id, revision] = (typeof model === "string" && HUB_ID.exec(model)) || [];
-  if (id && !id.endsWith("/manifest.json")) {
-    return { kind: "hub", hub, id, revision, token: options.token };
+/** The worker refuses a name that has none, unless it is `starter` or a Hub id. */
+function urlOf(model: string | URL): string | undefined {
+  try {
+    return resolve(model).href;
+  } catch {
+    return undefined;
   }
-  const url = resolve(model);
-  url.pathname = url.pathname.replace(/\/?$|\/manifest\.json$/, "/manifest.json");
-  url.hash = "";
-  return { kind: "folder", url: url.href };
 }
 
 export function resolve(address: string | URL): URL {

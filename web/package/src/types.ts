@@ -36,6 +36,8 @@ export interface ModelOptions extends Abortable {
    * fetches what has changed. `"off"` neither reads nor writes storage.
    */
   cache?: "use" | "refresh" | "off";
+  /** The seconds for which a download waits for a host that has stopped answering. By default 300. */
+  patience?: number;
 }
 
 export interface LoadOptions extends ModelOptions {
@@ -63,8 +65,10 @@ export interface Notice {
   /**
    * `uncached`: the model could not be stored. `repaired`: a damaged file was fetched again.
    * `unverified`: a known release was converted, and does not give its published answers.
+   * `waiting`: a download waits for a host that is busy or down. `outdated`: a model that an older
+   * release converted is used, because the Hub cannot be reached to convert it again.
    */
-  code: "uncached" | "repaired" | "unverified";
+  code: "uncached" | "repaired" | "unverified" | "waiting" | "outdated";
   message: string;
 }
 

@@ -2,14 +2,9 @@
 
 import type { ToWorker } from "./protocol.js";
 import { dispatcher } from "./worker/dispatch.js";
-import { openOpfs } from "./worker/opfs.js";
 
-const receive = dispatcher({
-  post(message) {
-    postMessage(message);
-  },
-  fetch: (url, init) => fetch(url, init),
-  openStorage: openOpfs,
+const receive = dispatcher((message) => {
+  postMessage(message);
 });
 
 onmessage = ({ data }: MessageEvent<ToWorker>) => {

@@ -46,7 +46,7 @@ pub struct Manifest {
     pub name: String,
     /// The decider checkpoint that was converted.
     pub checkpoint: Origin,
-    /// A hash of the checkpoint's head, adapter and calibration.
+    /// A hash of what decides the model's answers, from which its [`id`](Self::id) is made.
     #[serde(default)]
     pub checkpoint_sha256: Option<String>,
     /// The hash of its adapter's file, by which a known release is recognised.

@@ -84,6 +84,11 @@ pub trait Family {
         true
     }
 
+    /// Whether the engine implements a vision tower for this family.
+    fn can_have_tower(&self) -> bool {
+        false
+    }
+
     /// What a request with an image is told by a model that has no vision tower.
     fn why_text_only(&self) -> &'static str {
         "this model reads text only"

@@ -116,6 +116,10 @@ impl Family for Config {
         self.linear_attention[index]
     }
 
+    fn can_have_tower(&self) -> bool {
+        true
+    }
+
     fn why_text_only(&self) -> &'static str {
         "this model was converted without a vision tower, so it reads text only"
     }

@@ -4,10 +4,9 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use decider::Options;
 use decider_core::limits::{MAX_IMAGE_BYTES, MAX_REQUEST_BYTES};
 use decider_core::{Answer, Image, Json, Question, Request, Response};
-use decider_model::Options;
-use futures_lite::future::block_on;
 
 use super::ModelArgs;
 use crate::error::Error;
@@ -46,22 +45,22 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<(), Error> {
     let request = request(args)?;
     let mut options = Options::default();
-    options.strict_window = args.strict_window;
-    let mut engine = args.model.load(options)?;
-    let response = block_on(engine.system_one(&request))?;
+    options.engine.strict_window = args.strict_window;
+    let decider = args.model.start(options)?;
+    let response = decider.system_one_blocking(request)?;
     if let Some(cut) = &response.truncated {
         let parts = cut.state.then(|| "the end of the state".to_owned()).into_iter();
         let parts: Vec<_> = parts
             .chain(cut.questions.iter().map(|name| format!("the start of {}", printable(name))))
             .collect();
-        let window = engine.max_length();
+        let window = decider.description().max_length;
         terminal::notice(format!(
             "warning: cut to fit the window of {window} tokens: {}",
             parts.join(", ")
         ));
     }
     // Freeing a large vocabulary takes longer than leaving.
-    std::mem::forget(engine);
+    std::mem::forget(decider);
     if args.json { terminal::print_json(&response) } else { terminal::print(&table(&response)) }
 }
 

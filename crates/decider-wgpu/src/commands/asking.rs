@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use decider::{Decider, Options};
 use decider_eval::rows::{self, Encoding, InputOptions, Rows, StateSource, Template};
 use decider_eval::{Notice, QuestionFile};
-use decider_model::{Engine, Options};
 
 use super::ModelArgs;
 use crate::error::Error;
@@ -96,12 +96,13 @@ impl AskingArgs {
         Ok(file)
     }
 
-    pub fn load(&self, model: &ModelArgs) -> Result<Engine, Error> {
+    /// With `warm_up`, the first row is answered as fast as the others.
+    pub fn start(&self, model: &ModelArgs, warm_up: bool) -> Result<Decider, Error> {
         let mut options = Options::default();
-        options.strict_window = self.strict_window;
+        (options.warm_up, options.engine.strict_window) = (warm_up, self.strict_window);
         // A state seldom comes twice, and keeping each would cost memory and time.
-        options.runner.cache_bytes = 0;
-        model.load(options)
+        options.engine.runner.cache_bytes = 0;
+        model.start(options)
     }
 
     pub fn state(&self) -> StateSource {

@@ -83,7 +83,7 @@ fn answer(
     let columns = head.columns();
     let mut rows = args.shard.select(head.chain(rows));
 
-    let mut engine = args.asking.load(&args.model)?;
+    let decider = args.asking.start(&args.model, false)?;
     let is_csv = out
         .and_then(Path::extension)
         .is_some_and(|extension| extension.eq_ignore_ascii_case("csv"));
@@ -91,7 +91,7 @@ fn answer(
         (Some(OutFormat::Csv), _) | (None, true) => OutputFormat::Csv,
         (Some(OutFormat::Jsonl), _) | (None, false) => OutputFormat::Jsonl,
     };
-    let layout = Layout::new(format, engine.manifest().id(), questions, columns);
+    let layout = Layout::new(format, decider.description().id, questions, columns);
     let mut journal = match out {
         Some(out) => {
             let job = layout.job(args.shard, &state, args.asking.strict_window);
@@ -115,7 +115,7 @@ fn answer(
         Ok((row, request))
     });
     let mut cut = 0;
-    while let (answered, _) = batch::answer_some(&mut engine, &mut requests, usize::MAX)?
+    while let (answered, _) = batch::answer_some(&decider, &mut requests, usize::MAX)?
         && !answered.is_empty()
     {
         bar.inc(answered.len() as u64);

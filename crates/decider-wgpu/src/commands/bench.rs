@@ -5,7 +5,7 @@ use std::num::NonZeroUsize;
 use clap::ValueEnum;
 use decider_kernels::Accelerator;
 use decider_model::bench::{self, Benchmark, Measurement, Workload};
-use decider_model::{DeviceInfo, DeviceKind, Format, ModelConfig, Options};
+use decider_model::{DeviceInfo, DeviceKind, Format, ModelConfig};
 use futures_lite::future::block_on;
 use indicatif::DecimalBytes;
 use serde::Serialize;
@@ -61,9 +61,10 @@ pub fn run(args: &Args) -> Result<(), Error> {
             Report { model: "qwen3.5-2b (random weights)".to_owned(), quant, device, workloads }
         }
         None => {
-            let mut engine = args.model.load(Options::default())?;
+            let mut model = args.model.load()?;
+            let engine = model.engine();
             let device = engine.device().clone();
-            let workloads = measure(Benchmark::of_engine(&mut engine), &device, args)?;
+            let workloads = measure(Benchmark::of_engine(engine), &device, args)?;
             let quant = engine.manifest().quantization.format;
             Report { model: engine.name().to_owned(), quant, device, workloads }
         }

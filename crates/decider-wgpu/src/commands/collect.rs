@@ -65,14 +65,13 @@ fn ask(
     mut collector: Collector,
     pending: Vec<(Labelled, Request)>,
 ) -> Result<Collected, Error> {
-    let mut engine = args.asking.load(&args.model)?;
-    futures_lite::future::block_on(engine.warm_up())?;
+    let decider = args.asking.start(&args.model, true)?;
     let (count, mut times) = (pending.len(), Vec::new());
     let bar = terminal::row_bar(Some(count as u64), 0);
     let mut pending = pending.into_iter().map(|(labelled, request)| Ok((labelled, Ok(request))));
     while pending.len() > 0 {
         let most = if times.len() < Latency::TIMED_ROWS { 1 } else { usize::MAX };
-        let (answered, time) = batch::answer_some(&mut engine, &mut pending, most)?;
+        let (answered, time) = batch::answer_some(&decider, &mut pending, most)?;
         times.push(time);
         bar.inc(answered.len() as u64);
         for (labelled, outcome) in answered {
@@ -84,7 +83,7 @@ fn ask(
     }
     drop(bar);
 
-    let (mut collected, manifest) = (collector.finish()?, engine.manifest());
+    let (mut collected, manifest) = (collector.finish()?, decider.description().manifest);
     collected.model.id = Some(manifest.id());
     collected.model.name = Some(manifest.name.clone());
     collected.model.quant = Some(manifest.quantization.format.to_string());

@@ -4,16 +4,18 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use decider_convert::{CalibrationSet, MAX_CALIBRATION_TOKENS, StagedFolder};
+use decider::{CalibrationSet, Conversion, Loader, Location, StagedFolder};
+use decider_convert::MAX_CALIBRATION_TOKENS;
 use decider_core::{Json, Request};
 use decider_eval::rows;
 use decider_model::folder::{MANIFEST, Manifest, total_size};
+use futures_lite::future::block_on;
 use indicatif::DecimalBytes;
 
 use super::{Method, Quant};
 use crate::error::Error;
-use crate::models::{Conversion, Located};
-use crate::{models, terminal};
+use crate::progress::showing;
+use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -52,17 +54,18 @@ pub fn run(args: &Args) -> Result<(), Error> {
             ));
         }
         conversion.calibration = Some(CalibrationSet::Own(read_calibration(path)?));
-        conversion.insists = true;
+        conversion.must_calibrate = true;
     }
-    let Located::Checkpoint(source) = models::locate(&args.model)? else {
+    let loader = Loader::new(&args.model)?;
+    if matches!(loader.location, Location::Converted(_) | Location::Url(_)) {
         return Err(Error::Usage(format!(
             "{} is converted already; name the checkpoint that it came from",
             args.model
         )));
-    };
+    }
     let mut staged = StagedFolder::create(&args.out)?;
     check_destination(&args.out, args.force)?;
-    let manifest = source.convert(&conversion, &mut staged)?;
+    let manifest = showing(loader, |loader| block_on(loader.convert(conversion, &mut staged)))?;
     // Again, since a conversion takes minutes.
     check_destination(&args.out, args.force)?;
     staged.commit()?;

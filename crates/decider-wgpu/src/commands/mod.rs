@@ -13,18 +13,18 @@ pub mod serve;
 pub mod tune;
 pub mod verify;
 
-use std::path::{Path, PathBuf};
-
 use clap::ValueEnum;
-use decider_model::folder::{self, LocalFolder};
-use decider_model::{DeviceChoice, Engine, Error as EngineError, Format, LoadEvent, Options};
+use decider::{Decider, DeviceChoice, Format, Loader, Model, Options, STARTER};
+use decider_model::folder;
 use futures_lite::future::block_on;
 
 pub use asking::AskingArgs;
 
 use crate::error::Error;
-use crate::models::{cache, memory, prepare, starter};
+use crate::progress::showing;
 use crate::terminal;
+
+const STARTER_NOTICE: &str = "Using the small starter model, which is for trying things out. For serious use, name StrandsAgents/strands-decider-2B-qwen3.5-v1-2610.";
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Quant {
@@ -87,8 +87,8 @@ impl From<Device> for DeviceChoice {
 /// Which model to run, and where.
 #[derive(clap::Args, Clone)]
 pub struct ModelArgs {
-    /// A converted folder, a checkpoint folder, a Hub id (org/name[@revision]) or `starter`, the
-    /// default. All but the first are converted on first use and cached.
+    /// A converted folder, a checkpoint folder, a Hub id (org/name[@revision]), the URL of a
+    /// converted folder, or `starter`, the default. Checkpoints are converted on first use and cached.
     model: Option<String>,
     /// Where to run.
     #[arg(long, value_enum, default_value = "auto")]
@@ -107,55 +107,28 @@ impl ModelArgs {
     }
 
     pub fn name(&self) -> &str {
-        self.model.as_deref().unwrap_or(starter::NAME)
+        self.model.as_deref().unwrap_or(STARTER)
     }
 
-    pub fn load(&self, options: Options) -> Result<Engine, Error> {
-        self.load_prepared(&self.prepare()?, options)
+    /// The model behind its queue. The flags override `options`.
+    pub fn start(&self, options: Options) -> Result<Decider, Error> {
+        Ok(showing(self.loader(options)?, Loader::start_blocking)?)
     }
 
-    /// The folder to load, downloaded and converted if need be.
-    pub fn prepare(&self) -> Result<PathBuf, Error> {
+    /// The model on this thread, for a command that works on its engine.
+    pub fn load(&self) -> Result<Model, decider::Error> {
+        showing(self.loader(Options::default())?, |loader| block_on(loader.load()))
+    }
+
+    fn loader(&self, mut options: Options) -> Result<Loader, decider::Error> {
         if self.model.is_none() {
-            terminal::notice(starter::NOTICE);
+            terminal::notice(STARTER_NOTICE);
         }
-        self.folder()
-    }
-
-    fn folder(&self) -> Result<PathBuf, Error> {
-        prepare(
-            self.name(),
-            self.quant.map(Format::from),
-            self.method.map(Into::into),
-            self.device.into(),
-        )
-    }
-
-    pub fn load_prepared(&self, folder: &Path, mut options: Options) -> Result<Engine, Error> {
-        options.memory_bytes = Some(memory::machine()?);
-        match self.load_folder(folder, options.clone()) {
-            Err(error @ (EngineError::Damaged { .. } | EngineError::Unreadable { .. }))
-                if cache::discard(folder) =>
-            {
-                terminal::notice(format!("The cached model cannot be used: {error}"));
-                Ok(self.load_folder(&self.folder()?, options)?)
-            }
-            loaded => Ok(loaded?),
-        }
-    }
-
-    fn load_folder(&self, folder: &Path, options: Options) -> Result<Engine, EngineError> {
-        let bar = terminal::progress_bar("Loading", 1, true);
-        let mut report = |event| match event {
-            LoadEvent::Read { loaded, total } => {
-                bar.set_length(total);
-                bar.set_position(loaded);
-            }
-            LoadEvent::GpuRejected(error) => {
-                bar.suspend(|| terminal::notice(format!("Using the CPU: {error}")))
-            }
-            _ => {}
-        };
-        block_on(Engine::load(&LocalFolder::new(folder), self.device.into(), options, &mut report))
+        options.device = self.device.into();
+        (options.format, options.method) =
+            (self.quant.map(Into::into), self.method.map(Into::into));
+        let mut loader = Loader::new(self.name())?;
+        loader.options = options;
+        Ok(loader)
     }
 }

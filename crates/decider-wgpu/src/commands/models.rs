@@ -1,11 +1,14 @@
 //! `models list` and `models rm`.
 
-use decider_model::Format;
+use std::fs;
+
+use decider::{CachedModel, Format, Host, Method};
+use futures_lite::future::block_on;
 use indicatif::DecimalBytes;
+use serde::Serialize;
 
 use super::Quant;
 use crate::error::Error;
-use crate::models::cache::{self, Cached};
 use crate::terminal;
 
 #[derive(clap::Subcommand)]
@@ -36,8 +39,51 @@ pub struct Remove {
     downloads: bool,
 }
 
+/// A line of the list.
+#[derive(Serialize)]
+struct Cached {
+    name: String,
+    /// A Hub id, a checkpoint's folder, a URL or `starter`.
+    source: String,
+    revision: Option<String>,
+    /// `None` if the folder is damaged or unfinished.
+    quant: Option<Format>,
+    method: Option<Method>,
+    folder: String,
+    bytes: u64,
+    /// What its checkpoint and base take in the Hub cache.
+    download_bytes: u64,
+    #[serde(skip)]
+    own: CachedModel,
+}
+
+impl Cached {
+    fn new(own: CachedModel, host: &Host) -> Self {
+        let manifest = own.manifest.as_ref();
+        Self {
+            name: manifest.map_or(&own.key, |manifest| &manifest.name).clone(),
+            source: own.source.as_ref().unwrap_or(&own.key).clone(),
+            revision: manifest.and_then(|manifest| manifest.checkpoint.revision.clone()),
+            quant: manifest.map(|manifest| manifest.quantization.format),
+            method: manifest.map(|manifest| manifest.quantization.method),
+            folder: own.folder.clone(),
+            bytes: own.bytes,
+            download_bytes: host.download_bytes(&own),
+            own,
+        }
+    }
+
+    fn is_called(&self, name: &str) -> bool {
+        let named = fs::canonicalize(name).ok();
+        let same = |path: &String| named.is_some() && fs::canonicalize(path).ok() == named;
+        name == self.name || name == self.source || same(&self.folder) || same(&self.source)
+    }
+}
+
 pub fn run(command: &Command) -> Result<(), Error> {
-    let cached = cache::list()?;
+    let host = Host::native()?;
+    let cached = block_on(host.cached())?.into_iter();
+    let cached: Vec<_> = cached.map(|model| Cached::new(model, &host)).collect();
     match command {
         Command::List { json: true } => terminal::print_json(&cached),
         Command::List { .. } if cached.is_empty() => {
@@ -59,21 +105,24 @@ pub fn run(command: &Command) -> Result<(), Error> {
                 cached.iter().map(row),
             ))
         }
-        Command::Rm(args) => remove(cached, args),
+        Command::Rm(args) => remove(&host, cached, args),
     }
 }
 
-fn remove(mut cached: Vec<Cached>, args: &Remove) -> Result<(), Error> {
+fn remove(host: &Host, mut cached: Vec<Cached>, args: &Remove) -> Result<(), Error> {
     cached.retain(|model| {
         args.model.as_ref().is_none_or(|name| model.is_called(name))
-            && args.quant.is_none_or(|quant| model.quant == Some(quant.into()))
+            && args.quant.is_none_or(|quant| model.own.format == Some(quant.into()))
     });
     if let (Some(name), []) = (&args.model, cached.as_slice()) {
         return Err(Error::Usage(format!("{name:?} is not in the cache; see `models list`")));
     }
     for model in &cached {
-        model.remove(args.downloads)?;
-        terminal::print(&terminal::printable(&model.folder.display().to_string()))?;
+        if args.downloads {
+            host.remove_downloads(&model.own)?;
+        }
+        block_on(host.remove_cached(Some(&model.own.key)))?;
+        terminal::print(&terminal::printable(&model.folder))?;
     }
     Ok(())
 }

@@ -5,8 +5,7 @@ use std::num::NonZeroUsize;
 
 use axum::http::Uri;
 use clap::builder::NonEmptyStringValueParser;
-use decider_model::{Engine, Options};
-use futures_lite::future::block_on;
+use decider::{Options, Vision};
 
 use super::ModelArgs;
 use crate::error::Error;
@@ -78,13 +77,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
         );
     }
 
-    let folder = args.model.prepare()?;
-    let mut load = || -> Result<Engine, Error> {
-        let mut engine = args.model.load_prepared(&folder, options(args))?;
-        block_on(engine.warm_up())?;
-        Ok(engine)
-    };
-    let engine = load()?;
+    let decider = args.model.start(options(args))?;
     let settings = Settings {
         checkpoint: args.model.name().to_owned(),
         caches: !args.no_prefix_cache,
@@ -96,20 +89,22 @@ pub fn run(args: &Args) -> Result<(), Error> {
             api_key: args.api_key.clone(),
         },
     };
-    server::run(listen()?, engine, &mut load, settings)
+    server::run(listen()?, decider, settings)
 }
 
 fn options(args: &Args) -> Options {
     let mut options = Options::default();
-    options.model_name = args.model_name.clone();
-    options.strict_window = args.strict_window;
-    options.vision = args.vision;
-    options.max_batch = args.max_batch;
+    options.warm_up = true;
+    options.vision = if args.vision { Vision::Required } else { Vision::OnDemand };
+    let engine = &mut options.engine;
+    engine.model_name = args.model_name.clone();
+    engine.strict_window = args.strict_window;
+    engine.max_batch = args.max_batch;
     if let Some(tokens) = args.max_batch_tokens {
-        options.runner.pass_tokens = options.runner.pass_tokens.min(tokens);
+        engine.runner.pass_tokens = engine.runner.pass_tokens.min(tokens);
     }
     if args.no_prefix_cache {
-        options.runner.cache_bytes = 0;
+        engine.runner.cache_bytes = 0;
     }
     options
 }

@@ -1,8 +1,6 @@
 //! `verify`.
 
-use decider_model::Options;
-use decider_model::folder::LocalFolder;
-use decider_model::verify::Report;
+use decider::Report;
 use futures_lite::future::block_on;
 
 use super::ModelArgs;
@@ -19,14 +17,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    let folder = args.model.prepare()?;
-    let report = match args.model.load_folder(&folder, Options::default()) {
-        Ok(mut engine) => {
-            let notice = format!("Verifying {} on {}", engine.name(), engine.device().name);
-            terminal::notice(terminal::printable(&notice));
-            block_on(engine.verify(&LocalFolder::new(&folder), async || true))?
+    let report = match args.model.load() {
+        Ok(mut model) => {
+            let own = model.description();
+            terminal::notice(terminal::printable(&format!(
+                "Verifying {} on {}",
+                own.name, own.device.name
+            )));
+            block_on(model.verify(async || true))?
         }
-        Err(error) => Report::of_failure(&error).ok_or(error)?,
+        Err(decider::Error::Engine(error)) => Report::of_failure(&error).ok_or(error)?,
+        Err(error) => return Err(error.into()),
     };
     if args.json {
         terminal::print_json(&report)?;

@@ -51,6 +51,9 @@ pub struct Content {
 /// A share of [`MAX_BYTES_IN_FLIGHT`].
 pub struct Held(OwnedSemaphorePermit);
 
+/// A picture has a token for each square of 32 pixels.
+const PIXELS_PER_TOKEN: usize = 32 * 32;
+
 impl Held {
     fn grow_to(&mut self, bytes: usize) -> Result<(), Refusal> {
         if bytes > MAX_REQUEST_BYTES {
@@ -64,6 +67,13 @@ impl Held {
         let values = json.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
         // The largest are taken one at a time, and leave room for ordinary ones.
         self.add((values * VALUE_BYTES).min(MAX_BYTES_IN_FLIGHT - 2 * MAX_REQUEST_BYTES))
+    }
+
+    /// A request's pictures wait in the queue decoded, at three bytes a pixel.
+    pub fn add_prompt(&mut self, prepared: &decider::Prepared) -> Result<(), Refusal> {
+        let images = prepared.prompt().groups.iter().take(1).flat_map(|group| &group.images);
+        let pixels = images.map(|image| image.picture.tokens() as usize * PIXELS_PER_TOKEN);
+        self.add(3 * pixels.sum::<usize>() + size_of::<u32>() * prepared.tokens())
     }
 
     fn add(&mut self, bytes: usize) -> Result<(), Refusal> {

@@ -88,9 +88,9 @@ pub(super) async fn guard(
     let origin = request
         .headers()
         .get(header::ORIGIN)
-        .filter(|origin| shared.access.allows_origin(origin))
+        .filter(|origin| shared.settings.access.allows_origin(origin))
         .cloned();
-    let mut response = match shared.access.check(&request) {
+    let mut response = match shared.settings.access.check(&request) {
         Err(refusal) => {
             body::discard(request.into_body());
             refusal.into_response()

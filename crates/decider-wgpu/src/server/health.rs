@@ -1,6 +1,6 @@
 //! What the server says about its model.
 
-use decider_model::{DeviceInfo, DeviceKind, Engine, Format};
+use decider::{Decider, DeviceInfo, DeviceKind, Format};
 use serde::Serialize;
 use serde_json::{Value, json};
 
@@ -34,28 +34,25 @@ pub struct Health {
 }
 
 impl Health {
-    pub fn new(engine: &Engine, settings: &Settings) -> Self {
-        let manifest = engine.manifest();
+    pub fn new(decider: &Decider, settings: &Settings) -> Self {
+        let model = decider.description();
+        let manifest = model.manifest;
         Self {
-            status: Status::Ok,
-            model: engine.name().to_owned(),
+            status: if decider.status().is_reloading { Status::Reloading } else { Status::Ok },
+            model: model.name,
             checkpoint: settings.checkpoint.clone(),
             base_model: manifest.base.repository.clone(),
             num_slots: manifest.num_slots,
-            max_length: engine.max_length(),
+            max_length: model.max_length,
             temperature: manifest.calibration.temperature,
-            device: engine.device().kind,
+            device: model.device.kind,
             prefix_cache: settings.caches,
-            vision: engine.sees(),
+            vision: model.takes_images,
             quant: manifest.quantization.format,
-            model_id: manifest.id(),
-            device_info: engine.device().clone(),
+            model_id: model.id,
+            device_info: model.device,
             release_date: manifest.release_date(),
         }
-    }
-
-    pub fn recover(&mut self, device: &DeviceInfo) {
-        (self.status, self.device, self.device_info) = (Status::Ok, device.kind, device.clone());
     }
 
     /// The body of `GET /v1/models`.

@@ -10,7 +10,7 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
 use crate::terminal;
@@ -30,7 +30,7 @@ pub async fn serve(
     listener: std::net::TcpListener,
     router: Router,
     greeting: &str,
-    mut worker_gone: oneshot::Receiver<()>,
+    model_stopped: impl Future,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
@@ -56,7 +56,7 @@ pub async fn serve(
     let patience = tokio::select! {
         () = accept => Duration::ZERO,
         () = signals.next() => DRAIN,
-        _ = &mut worker_gone => LAST_REPLIES,
+        _ = model_stopped => LAST_REPLIES,
     };
     drop(listener);
     tokio::select! {

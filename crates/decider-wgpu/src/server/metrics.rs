@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use axum::http::StatusCode;
+use decider::{Response, Status};
 use prometheus::core::Collector;
 use prometheus::{
     HistogramOpts, HistogramVec, IntCounter, IntCounterVec, IntGauge, Opts, Registry, TextEncoder,
@@ -14,14 +15,14 @@ pub struct Metrics {
     registry: Registry,
     requests: IntCounterVec,
     durations: HistogramVec,
-    pub in_flight: IntGauge,
-    pub tokens_requested: IntCounter,
-    pub tokens_computed: IntCounter,
-    pub passes: IntCounter,
-    pub truncated: IntCounter,
-    pub abandoned: IntCounter,
+    in_flight: IntGauge,
+    tokens_requested: IntCounter,
+    tokens_computed: IntCounter,
+    passes: IntCounter,
+    truncated: IntCounter,
+    abandoned: IntCounter,
     pub repeated: IntCounter,
-    pub reloads: IntCounter,
+    reloads: IntCounter,
 }
 
 impl Metrics {
@@ -75,7 +76,46 @@ impl Metrics {
         self.durations.with_label_values(&[route]).observe(time.as_secs_f64());
     }
 
-    pub fn text(&self) -> String {
+    /// Counts a request as in flight until the result is dropped.
+    pub fn begin(&self) -> InFlight<'_> {
+        self.in_flight.inc();
+        InFlight { metrics: self, is_finished: false }
+    }
+
+    /// The model's queue keeps its own counts, which `status` brings here.
+    pub fn text(&self, status: Status) -> String {
+        let totals = [
+            (&self.tokens_computed, status.tokens),
+            (&self.passes, status.passes),
+            (&self.reloads, status.reloads),
+        ];
+        for (counter, total) in totals {
+            counter.inc_by(total.saturating_sub(counter.get()));
+        }
         TextEncoder::new().encode_to_string(&self.registry.gather()).unwrap_or_default()
+    }
+}
+
+/// A request that waits for the model or runs. If it is dropped unfinished, its client has left.
+pub struct InFlight<'a> {
+    metrics: &'a Metrics,
+    is_finished: bool,
+}
+
+impl InFlight<'_> {
+    /// A request that failed has no `responses`.
+    pub fn finish(mut self, responses: &[Response]) {
+        self.is_finished = true;
+        for response in responses {
+            self.metrics.tokens_requested.inc_by(response.usage.input_tokens as u64);
+            self.metrics.truncated.inc_by(response.truncated.is_some().into());
+        }
+    }
+}
+
+impl Drop for InFlight<'_> {
+    fn drop(&mut self) {
+        self.metrics.abandoned.inc_by((!self.is_finished).into());
+        self.metrics.in_flight.dec();
     }
 }

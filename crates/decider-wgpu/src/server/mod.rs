@@ -1,4 +1,4 @@
-//! The HTTP server. One thread speaks HTTP; the thread that loaded the model runs it.
+//! The HTTP server. One thread speaks HTTP; the library runs the model on another.
 
 mod body;
 mod guard;
@@ -8,20 +8,17 @@ mod metrics;
 mod recent;
 mod refusal;
 mod routes;
-mod worker;
 
 use std::net::TcpListener;
-use std::sync::{Arc, Mutex, mpsc};
-use std::{io, thread};
+use std::sync::{Arc, Mutex};
 
-use decider_model::Engine;
-use tokio::sync::{Semaphore, oneshot, watch};
+use decider::Decider;
+use futures_lite::future;
+use tokio::sync::Semaphore;
 
 pub use guard::Access;
-use health::Health;
 use metrics::Metrics;
 use recent::Recent;
-use worker::{Ticket, Worker};
 
 use crate::error::Error;
 
@@ -37,52 +34,33 @@ pub struct Settings {
 
 /// What the routes share.
 struct Shared {
-    access: Access,
-    tickets: mpsc::Sender<Ticket>,
+    settings: Settings,
+    decider: Decider,
     places: Arc<Semaphore>,
     body_bytes: Arc<Semaphore>,
     recent: Option<Mutex<Recent>>,
-    health: watch::Receiver<Health>,
-    metrics: Arc<Metrics>,
+    metrics: Metrics,
 }
 
-/// Serves until a signal, finishing what was accepted, or until `reload` cannot replace a lost device.
-pub fn run(
-    listener: TcpListener,
-    engine: Engine,
-    reload: &mut dyn FnMut() -> Result<Engine, Error>,
-    settings: Settings,
-) -> Result<(), Error> {
-    let (tickets, waiting) = mpsc::channel();
-    let (health, health_seen) = watch::channel(Health::new(&engine, &settings));
-    let metrics = Arc::new(Metrics::new());
-    let greeting = format!("{} ({})", engine.name(), engine.device().name);
-    let shared = Shared {
-        access: settings.access,
-        tickets,
+/// Serves until a signal, finishing what was accepted, or until a lost device cannot be replaced.
+pub fn run(listener: TcpListener, decider: Decider, settings: Settings) -> Result<(), Error> {
+    let model = decider.description();
+    let greeting = format!("{} ({})", model.name, model.device.name);
+    let router = routes::router(Arc::new(Shared {
+        decider: decider.clone(),
         places: Arc::new(Semaphore::new(settings.max_queue)),
         body_bytes: Arc::new(Semaphore::new(body::MAX_BYTES_IN_FLIGHT)),
         recent: settings.caches.then(Mutex::default),
-        health: health_seen,
-        metrics: Arc::clone(&metrics),
-    };
-    let (worker_alive, worker_gone) = oneshot::channel();
-    let http = thread::spawn(move || {
-        // The blocking threads decode bodies, each with a body's worth of memory.
-        let runtime = tokio::runtime::Builder::new_current_thread()
-            .enable_all()
-            .max_blocking_threads(2)
-            .build()?;
-        runtime.block_on(listener::serve(
-            listener,
-            routes::router(Arc::new(shared)),
-            &greeting,
-            worker_gone,
-        ))
-    });
-    let worked = Worker { engine, reload, health: &health, metrics: &metrics }.run(waiting);
-    let _ = worker_alive.send(());
-    let served = http.join().unwrap_or_else(|_| Err(io::Error::other("its thread panicked")));
-    worked?;
-    served.map_err(Error::io("the server failed"))
+        metrics: Metrics::new(),
+        settings,
+    }));
+    // The blocking threads decode bodies and images, each with a body's worth of memory.
+    let runtime =
+        tokio::runtime::Builder::new_current_thread().enable_all().max_blocking_threads(2).build();
+    let serve = listener::serve(listener, router, &greeting, decider.stopped());
+    let served = runtime.and_then(|runtime| runtime.block_on(serve));
+    match future::block_on(future::poll_once(decider.stopped())) {
+        Some(cause) => Err(cause.into()),
+        None => served.map_err(Error::io("the server failed")),
+    }
 }

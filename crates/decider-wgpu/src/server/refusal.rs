@@ -3,8 +3,7 @@
 use axum::Json;
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use decider_core::RequestError;
-use decider_model::Error;
+use decider::{EngineError, Error, RequestError};
 use serde_json::{Value, json};
 
 pub struct Refusal {
@@ -61,8 +60,15 @@ impl From<RequestError> for Refusal {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::Request(error) => return error.into(),
-            Error::Device(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Engine(EngineError::Request(error)) => return error.into(),
+            Error::Stopped(_) => {
+                return Self::new(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    "stopping",
+                    "the server is stopping",
+                );
+            }
+            Error::Engine(EngineError::Device(_)) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error.code(), error.to_string())

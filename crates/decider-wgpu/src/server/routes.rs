@@ -11,13 +11,12 @@ use axum::{Json, Router, middleware};
 use decider_core::{ManyStates, Request, RequestError, Response};
 use serde::Serialize;
 use serde_json::json;
-use tokio::sync::oneshot;
+use tokio::sync::OwnedSemaphorePermit;
 
 use super::body::{Content, Held, Upload};
-use super::health::Status;
+use super::health::{Health, Status};
 use super::recent::{self, Recent};
 use super::refusal::Refusal;
-use super::worker::{Outcome, Ticket};
 use super::{Shared, guard};
 
 type Context = State<Arc<Shared>>;
@@ -41,7 +40,7 @@ pub fn router(shared: Arc<Shared>) -> Router {
         .route("/", get(Json(about)))
         .route("/v1/systemone", post(system_one))
         .route("/v1/systemone/batch", post(many_states))
-        .route("/v1/models", get(async |shared: Context| Json(shared.health.borrow().models())))
+        .route("/v1/models", get(models))
         .route("/health", get(health))
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(openapi))
@@ -64,12 +63,18 @@ async fn system_one(
     let started = Instant::now();
     let read =
         |body: &Content| Ok((Request::from_parts(&body.json, &body.parts)?, recent::key(body)));
-    let ((request, key), held) = receive(&shared, request, read).await?;
+    let ((request, key), mut held) = receive(&shared, request, read).await?;
     if let Some(response) = recent(&shared).and_then(|mut recent| recent.get(&key)) {
         shared.metrics.repeated.inc();
         return Ok(timed(response, started));
     }
-    let response = ask(&shared, request.into(), held).await?.map_err(|(_, error)| error)?.remove(0);
+    let (_place, decider) = (take_place(&shared)?, shared.decider.clone());
+    let prepared = off_thread(move || Ok(decider.prepare(request)?)).await?;
+    held.add_prompt(&prepared)?;
+    // Dropping this future, as happens when the client leaves, tells the queue to drop the work.
+    let (in_flight, response) = (shared.metrics.begin(), shared.decider.answer(prepared).await);
+    in_flight.finish(response.as_ref().map_or(&[], std::slice::from_ref));
+    let response = response?;
     if let Some(mut recent) = recent(&shared) {
         recent.put(key, &response);
     }
@@ -82,18 +87,25 @@ async fn many_states(
 ) -> Result<Json<Timed<Many>>, Refusal> {
     let started = Instant::now();
     let read = |body: &Content| ManyStates::from_parts(&body.json, &body.parts);
-    let (states, held) = receive(&shared, request, read).await?;
-    let outcome = ask(&shared, states, held).await?;
-    let responses = outcome.map_err(|(index, error)| Refusal::from(error).about_state(index))?;
+    let (states, _held) = receive(&shared, request, read).await?;
+    let (_place, in_flight) = (take_place(&shared)?, shared.metrics.begin());
+    let responses = shared.decider.system_one_many(states).await;
+    in_flight.finish(responses.as_deref().unwrap_or_default());
+    let responses =
+        responses.map_err(|failure| Refusal::from(failure.error).about_state(failure.index))?;
     Ok(timed(Many { responses }, started))
+}
+
+async fn models(State(shared): Context) -> impl IntoResponse {
+    Json(Health::new(&shared.decider, &shared.settings).models())
 }
 
 /// A load balancer needs no key for the status, and gets nothing else without one.
 async fn health(State(shared): Context, headers: HeaderMap) -> impl IntoResponse {
-    let health = shared.health.borrow().clone();
+    let health = Health::new(&shared.decider, &shared.settings);
     let status =
         if health.status == Status::Ok { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
-    let body = if shared.access.knows(&headers) {
+    let body = if shared.settings.access.knows(&headers) {
         json!(health)
     } else {
         json!({ "status": health.status })
@@ -102,7 +114,10 @@ async fn health(State(shared): Context, headers: HeaderMap) -> impl IntoResponse
 }
 
 async fn metrics(State(shared): Context) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)], shared.metrics.text())
+    (
+        [(header::CONTENT_TYPE, prometheus::TEXT_FORMAT)],
+        shared.metrics.text(shared.decider.status()),
+    )
 }
 
 async fn receive<T: Send + 'static>(
@@ -111,26 +126,25 @@ async fn receive<T: Send + 'static>(
     read: fn(&Content) -> Result<T, RequestError>,
 ) -> Result<(T, Held), Refusal> {
     let upload = Upload::receive(request, &shared.body_bytes).await?;
-    let parsed = tokio::task::spawn_blocking(move || {
+    off_thread(move || {
         let (content, held) = upload.decode()?;
         Ok((read(&content)?, held))
-    });
+    })
+    .await
+}
+
+/// Runs `work` where it holds up neither the connections nor the model.
+async fn off_thread<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
+) -> Result<T, Refusal> {
     // Only a decoder's panic, on a body that it cannot make sense of, ends up here.
     let undecodable =
         |_| Refusal::new(StatusCode::BAD_REQUEST, "unreadable_body", "the body cannot be decoded");
-    parsed.await.map_err(undecodable)?
+    tokio::task::spawn_blocking(work).await.map_err(undecodable)?
 }
 
-/// Dropping this future, as happens when the client leaves, tells the worker to drop the work.
-async fn ask(shared: &Shared, states: ManyStates, held: Held) -> Result<Outcome, Refusal> {
-    let place =
-        Arc::clone(&shared.places).try_acquire_owned().map_err(|_| Refusal::queue_full())?;
-    let (reply, answered) = oneshot::channel();
-    let ticket = Ticket::new(states, reply, &shared.metrics, Box::new((place, held)));
-    let stopping =
-        || Refusal::new(StatusCode::SERVICE_UNAVAILABLE, "stopping", "the server is stopping");
-    shared.tickets.send(ticket).map_err(|_| stopping())?;
-    answered.await.map_err(|_| stopping())
+fn take_place(shared: &Shared) -> Result<OwnedSemaphorePermit, Refusal> {
+    Arc::clone(&shared.places).try_acquire_owned().map_err(|_| Refusal::queue_full())
 }
 
 fn recent(shared: &Shared) -> Option<MutexGuard<'_, Recent>> {

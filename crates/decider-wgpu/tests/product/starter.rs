@@ -69,7 +69,10 @@ fn a_known_release_passes_and_one_planted_fault_fails() {
     assert_eq!(verify(&sandbox, "out", "cpu"), (Some(1), json!([true, true, null, false])));
 
     // The adapter's scale, off by 4 %.
-    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("starter"), &sandbox.path("faulty"));
+    copy(
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join("../decider/starter"),
+        &sandbox.path("faulty"),
+    );
     sandbox.edit_json("faulty/lora/adapter_config.json", |config| {
         config["lora_alpha"] = json!(config["lora_alpha"].as_f64().unwrap() * 1.04);
     });

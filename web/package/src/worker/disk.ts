@@ -1,30 +1,36 @@
 /** Storage in Node: a folder beside the native binary's cache. */
 
-import { closeSync, constants, fstatSync, openSync, promises as fs, readSync } from "node:fs";
+import {
+  closeSync,
+  constants,
+  fstatSync,
+  openSync,
+  promises as fs,
+  readSync,
+  rmSync,
+} from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
 import { parentPort } from "node:worker_threads";
-import { sleep, type OpenFile, type Storage } from "./platform.js";
+import type { Disk, OpenFile } from "../../wasm/decider_wasm.js";
+import type { LockHeld } from "../protocol.js";
 
 /** A lock's holder touches it this often; one left for three times as long is taken over. */
 const HEARTBEAT_MS = 5000;
 
-/** Tells the parent which lock to remove if it ends this worker, which then runs no `finally`. */
-export interface LockHeld {
-  lock: string | null;
-}
-
-export async function openDisk(): Promise<Storage> {
+export async function openDisk(): Promise<Disk> {
   const [chosen, caches] = [process.env.DECIDER_WGPU_CACHE, process.env.XDG_CACHE_HOME].map(
-    (path) => (path === "" ? undefined : path),
+    (path) => (path === "" ? undefined : path?.replace(/^~(?=$|[/\\])/, homedir())),
   );
   const root = join(chosen ?? join(caches ?? join(homedir(), ".cache"), "decider-wgpu"), "node");
   await fs.mkdir(root, { recursive: true });
 
   return {
+    locate: (folder) => join(root, folder),
+
     folders: async () => (await fs.readdir(root)).filter((name) => !name.endsWith(".lock")),
 
-    async files(folder) {
+    async sizes(folder) {
       const sizes = new Map<string, number>();
       for (const name of (await fs.readdir(join(root, folder)).catch(unlessMissing)) ?? []) {
         const found = await fs.stat(join(root, folder, name)).catch(unlessMissing);
@@ -33,12 +39,11 @@ export async function openDisk(): Promise<Storage> {
       return sizes;
     },
 
-    read: async (folder, file) =>
-      (await fs.readFile(join(root, folder, file)).catch(unlessMissing)) ?? new Uint8Array(),
+    read: (folder, file) => fs.readFile(join(root, folder, file)),
 
-    open: (folder, file) => Promise.resolve(join(root, folder, file)).then(openFile),
+    open: (folder, file) => openFile(join(root, folder, file)),
 
-    async write(folder, file, bytes, offset) {
+    async write(folder, file, offset, bytes) {
       await fs.mkdir(join(root, folder), { recursive: true });
       const handle = await fs.open(
         join(root, folder, file),
@@ -56,25 +61,7 @@ export async function openDisk(): Promise<Storage> {
     remove: (folder, file = "") =>
       fs.rm(join(root, folder, file), { recursive: true, force: true }),
 
-    async lock(folder, work, onWait) {
-      const path = join(root, `${folder}.lock`);
-      for (let tries = 0; !(await acquire(path)); tries++) {
-        if (!tries) onWait?.();
-        await sleep(200);
-      }
-      parentPort?.postMessage({ lock: path } satisfies LockHeld);
-      const heartbeat = setInterval(
-        () => void fs.utimes(path, new Date(), new Date()).catch(() => undefined),
-        HEARTBEAT_MS,
-      );
-      try {
-        return await work();
-      } finally {
-        clearInterval(heartbeat);
-        parentPort?.postMessage({ lock: null } satisfies LockHeld);
-        await fs.rm(path, { recursive: true, force: true });
-      }
-    },
+    tryLock: (folder) => tryLock(join(root, `${folder}.lock`)),
 
     async freeBytes() {
       const { bavail, bsize } = await fs.statfs(root);
@@ -86,9 +73,8 @@ export async function openDisk(): Promise<Storage> {
 /** It stays readable if it is deleted, and is closed at the latest when the worker ends. */
 export function openFile(path: string | URL): OpenFile {
   const descriptor = openSync(path, "r");
-  const { size, mtimeMs } = fstatSync(descriptor);
+  const { mtimeMs } = fstatSync(descriptor);
   return {
-    size,
     read(offset, length) {
       const bytes = new Uint8Array(length);
       const count = readSync(descriptor, bytes, 0, length, offset);
@@ -102,18 +88,27 @@ export function openFile(path: string | URL): OpenFile {
 }
 
 /** Two holders at once would only waste a download: every file is checked against its hash. */
-async function acquire(path: string): Promise<boolean> {
+async function tryLock(path: string): Promise<(() => void) | undefined> {
   try {
     await fs.mkdir(path);
-    return true;
   } catch (error) {
-    // Where no lock can be made nothing can be written either, and the writes will say so.
-    if ((error as NodeJS.ErrnoException).code !== "EEXIST") return true;
+    if ((error as NodeJS.ErrnoException).code !== "EEXIST") throw error;
     const held = await fs.stat(path).catch(unlessMissing);
-    if (held && Date.now() - held.mtimeMs > 3 * HEARTBEAT_MS)
+    if (held && Date.now() - held.mtimeMs > 3 * HEARTBEAT_MS) {
       await fs.rm(path, { recursive: true, force: true });
-    return false;
+    }
+    return undefined;
   }
+  parentPort?.postMessage({ lock: path } satisfies LockHeld);
+  const heartbeat = setInterval(
+    () => void fs.utimes(path, new Date(), new Date()).catch(() => undefined),
+    HEARTBEAT_MS,
+  );
+  return () => {
+    clearInterval(heartbeat);
+    parentPort?.postMessage({ lock: null } satisfies LockHeld);
+    rmSync(path, { recursive: true, force: true });
+  };
 }
 
 function unlessMissing(error: unknown): undefined {

@@ -1,77 +1,88 @@
-/** The worker's side of the protocol. */
+/** The worker's side of the protocol. The work itself is the Rust library's. */
 
-import instantiate, { Bench } from "../../wasm/decider_wasm.js";
+import * as starter from "../../starter/index.js";
+import instantiate, * as wasm from "../../wasm/decider_wasm.js";
 import { toFailure, type Failure } from "../errors.js";
-import type { Call, ToWorker } from "../protocol.js";
+import type { Call, FromWorker, Results, ToWorker } from "../protocol.js";
 import { watchAdapters } from "./adapter.js";
-import { deleteCached, listCached } from "./catalog.js";
-import { offered } from "./fit.js";
-import { Loader } from "./loader.js";
-import type { Model } from "./model.js";
-import type { Platform } from "./platform.js";
-import { Queue, type Outcome } from "./queue.js";
+
+/** How each call is answered. This is where the package's types are checked against Rust's. */
+type Handlers = {
+  [Type in Call["type"]]: (
+    call: Call & { type: Type },
+    stop: Promise<void>,
+  ) => Results[Type] | Promise<Results[Type]>;
+};
 
 /** Returns the handler of the worker's messages. */
-export function dispatcher(platform: Platform): (message: ToWorker) => void {
+export function dispatcher(
+  post: (message: FromWorker) => void,
+  node?: wasm.NodePlatform,
+): (message: ToWorker) => void {
+  const platform: wasm.Platform = { post, node, starter: { id: starter.id, files: starterFiles() } };
+  /** By the id of each call that is running, what stops it. */
+  const stoppers = new Map<number, () => void>();
   let started: Promise<unknown> | undefined;
-  let loaded: { model: Model; queue: Queue } | undefined;
-  let bench: Bench | undefined;
+  let model: wasm.Model | undefined;
+  let bench: wasm.Bench | undefined;
 
   watchAdapters((reason) => {
     const failure: Failure = { code: "device_failed", message: `the device was lost: ${reason}` };
-    if (loaded?.model.description.device.kind === "gpu") platform.post({ type: "ended", failure });
+    if (model?.description().device.kind === "gpu") post({ type: "ended", failure });
   });
 
-  function settle(id: number, outcome: Outcome): void {
-    if ("json" in outcome) platform.post({ type: "result", id, ...outcome });
-    else if (["device_failed", "worker_failed"].includes(outcome.failure.code))
-      platform.post({ type: "ended", ...outcome });
-    else platform.post({ type: "failure", id, ...outcome });
-  }
+  const handlers: Handlers = {
+    load: async ({ settings }) => (model = await wasm.load(platform, settings)).description(),
+    inspect: ({ settings }) => wasm.inspect(platform, settings),
+    listCached: () => wasm.listCached(platform),
+    deleteCached: ({ key }) => wasm.deleteCached(platform, key),
+    systemOne: ({ body, parts, priority }, stop) =>
+      present(model).systemOne(body, parts, priority, stop),
+    countTokens: ({ body, parts }) => present(model).countTokens(body, parts),
+    verify: (_, stop) => present(model).verify(stop),
+    startBench: async ({ settings, shape }) =>
+      (bench = await wasm.startBench(platform, settings, shape)).plan(),
+    measure: ({ workload, runs }) => present(bench).measure(workload, runs),
+  };
 
-  async function perform(call: Call): Promise<unknown> {
-    const module = new URL("../../wasm/decider_wasm_bg.wasm", import.meta.url);
-    await (started ??= instantiate({ module_or_path: platform.fetch(module.href) }));
-    switch (call.type) {
-      case "load": {
-        const model = await (await Loader.open(platform, call.settings)).load();
-        loaded = { model, queue: new Queue(model, settle) };
-        return model.description;
-      }
-      case "inspect":
-        return (await Loader.open({ ...platform, post: () => undefined }, call.settings)).inspect();
-      case "listCached":
-        return listCached(platform);
-      case "deleteCached":
-        return deleteCached(platform, call.key);
-      case "benchLoaded":
-        bench = loaded && Bench.ofEngine(loaded.model.engine);
-        return JSON.parse(bench?.describe() ?? "");
-      case "benchShape":
-        bench = await Bench.ofShape(call.quant, offered(call.device));
-        return JSON.parse(bench.describe());
-      case "measure":
-        return JSON.parse((await bench?.measure(call.workload, call.runs)) ?? "");
-      default:
-        throw new Error("no model is loaded");
+  async function perform({ id, ...call }: Call & { id: number }): Promise<void> {
+    const stop = new Promise<void>((resolve) => stoppers.set(id, resolve));
+    try {
+      const module = new URL("../../wasm/decider_wasm_bg.wasm", import.meta.url);
+      await (started ??= instantiate({ module_or_path: fetch(module) }));
+      const result = await handlers[call.type](call as never, stop);
+      // A response is JSON text already.
+      post({ type: "result", id, json: typeof result === "string" ? result : JSON.stringify(result) });
+    } catch (error) {
+      const failure = toFailure(error);
+      const isFinal = (error as Partial<wasm.Failure>).isFinal ?? true;
+      post(isFinal ? { type: "ended", failure } : { type: "failure", id, failure });
+    } finally {
+      // Rust frees its listener on the promise only when that settles.
+      stoppers.get(id)?.();
+      stoppers.delete(id);
     }
   }
 
   return (message) => {
-    if (message.type === "cancel") loaded?.queue.cancel(message.id);
-    else if (loaded && "body" in message) loaded.queue.add(message);
-    else if (loaded && message.type === "verify") {
-      const { model, queue } = loaded;
-      queue.add({ type: "alone", id: message.id, priority: 0, work: model.verify.bind(model) });
-    } else {
-      void perform(message)
-        .then(
-          (result) => ({ json: JSON.stringify(result) }),
-          (error: unknown) => ({ failure: toFailure(error) }),
-        )
-        .then((outcome) => {
-          settle(message.id, outcome);
-        });
-    }
+    if (message.type === "cancel") stoppers.get(message.id)?.();
+    else void perform(message);
   };
+}
+
+function starterFiles(): wasm.StarterFile[] {
+  return [
+    ...Object.entries(starter.texts).map(([name, text]) => ({ name, text })),
+    ...Object.entries(starter.assets).map(([name, { url, size, sha256 }]) => ({
+      name,
+      url: url.href,
+      size,
+      sha256,
+    })),
+  ];
+}
+
+function present<T>(loaded: T | undefined): T {
+  if (!loaded) throw new Error("no model is loaded");
+  return loaded;
 }

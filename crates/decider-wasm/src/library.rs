@@ -1,0 +1,104 @@
+//! The calls that need no loaded model.
+
+use std::time::Duration;
+
+use decider::{CacheMode, DeviceChoice, EngineError, Format, Loader, Location, Method, Vision};
+use decider_kernels::Accelerator;
+use decider_model::{ModelConfig, bench};
+use tsify::Ts;
+use wasm_bindgen::prelude::*;
+
+use crate::bench::{Bench, Subject};
+use crate::failure::Failure;
+use crate::host::{self, Platform};
+use crate::model::Model;
+use crate::values::{Cache, CachedModel, Inspection, Report, Settings};
+
+/// Fetches, converts and stores the model as need be, and starts its queue.
+#[wasm_bindgen]
+pub async fn load(platform: Platform, settings: Ts<Settings>) -> Result<Model, Failure> {
+    let loader = reporting(loader(&platform, settings.to_rust()?).await?, platform);
+    let (decider, work) = loader.load().await?.into_queue();
+    wasm_bindgen_futures::spawn_local(work);
+    Ok(Model(decider))
+}
+
+/// What [`load`] would take.
+#[wasm_bindgen]
+pub async fn inspect(
+    platform: Platform,
+    settings: Ts<Settings>,
+) -> Result<Ts<Inspection>, Failure> {
+    let inspection = loader(&platform, settings.to_rust()?).await?.inspect().await?;
+    Ok(Ts::from_rust(&inspection.into())?)
+}
+
+/// The models in storage.
+#[wasm_bindgen(js_name = listCached)]
+pub async fn list_cached(platform: Platform) -> Result<Vec<Ts<CachedModel>>, Failure> {
+    let models = host::open(&platform, true).await?.cached().await?.into_iter();
+    Ok(models.map(|model| Ts::from_rust(&model.into())).collect::<Result<_, _>>()?)
+}
+
+/// Deletes the model with this key, or all. Returns how many there were.
+#[wasm_bindgen(js_name = deleteCached)]
+pub async fn delete_cached(platform: Platform, key: Option<String>) -> Result<usize, Failure> {
+    Ok(host::open(&platform, true).await?.remove_cached(key.as_deref()).await?)
+}
+
+/// Loads a model to be measured, or with `shape` makes random weights of the 2B model's sizes.
+#[wasm_bindgen(js_name = startBench)]
+pub async fn start_bench(
+    platform: Platform,
+    settings: Ts<Settings>,
+    shape: bool,
+) -> Result<Bench, Failure> {
+    let loader = reporting(loader(&platform, settings.to_rust()?).await?, platform);
+    if !shape {
+        return Ok(Bench(Subject::Model(Box::new(loader.load().await?))));
+    }
+    let format = loader.options.format.unwrap_or(Format::Q8);
+    let device: DeviceChoice = loader.host.offered(loader.options.device)?;
+    let accelerator = Accelerator::open(device).await.map_err(EngineError::from)?;
+    let runner = bench::synthetic(&ModelConfig::qwen3_5_2b(), format, accelerator).await?;
+    Ok(Bench(Subject::Shape(Box::new(runner), format)))
+}
+
+async fn loader(platform: &Platform, settings: Settings) -> Result<Loader, Failure> {
+    let location = Location::named(&settings.name).or(settings.url.as_deref().map(Location::url));
+    let unusable = || decider::Error::InvalidOption(format!("{:?} is not a URL", settings.name));
+    let location = location.ok_or_else(unusable)?;
+    let is_folder = matches!(location, Location::Url(_));
+    let mut host = host::open(platform, settings.cache != Cache::Off).await?;
+    (host.hub, host.token) = (settings.hub, settings.token.filter(|token| !token.is_empty()));
+    if let Some(seconds) = settings.patience {
+        host.patience = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
+    }
+
+    let mut loader = Loader::on(host, location);
+    let options = &mut loader.options;
+    (options.device, options.format) = (settings.device, settings.quant);
+    options.engine.strict_window = settings.strict_window;
+    // Calibration and evidence would each read the base model again, and here it is not kept.
+    (options.method, options.evidence) = ((!is_folder).then_some(Method::Nearest), false);
+    options.cache = match settings.cache {
+        Cache::Use => CacheMode::Use,
+        Cache::Refresh => CacheMode::Refresh,
+        Cache::Off => CacheMode::Off,
+    };
+    // A checkpoint's tower would be a download that most pages never use.
+    options.vision = match (settings.vision, is_folder) {
+        (true, _) => Vision::Required,
+        (false, true) => Vision::OnDemand,
+        (false, false) => Vision::Off,
+    };
+    Ok(loader)
+}
+
+fn reporting(loader: Loader, platform: Platform) -> Loader {
+    loader.on_event(move |event| {
+        if let Some(Ok(report)) = Report::of(event).as_ref().map(Ts::from_rust) {
+            platform.post(report);
+        }
+    })
+}

@@ -1,0 +1,67 @@
+//! Which folder of the cache a model has. These names are stored, so they never change.
+
+use decider_model::Format;
+use decider_model::folder::{MANIFEST, sha256};
+
+use crate::location::{STARTER, revision_of};
+use crate::{Conversion, Error, Host, Layout, Location};
+
+/// The digits of a hash in a folder's name, in each layout.
+const HASHED_DIGITS: usize = 24;
+const NAMED_DIGITS: usize = 12;
+/// Ends the name of a model folder that was downloaded. The others end in their format.
+const DOWNLOADED: &str = "url";
+
+/// The folder's name, and the model as lists show it. The tower is no part of either, so that a
+/// model that gains one keeps its other records. In model folders, `location` names a commit.
+pub(crate) fn folder_of(
+    host: &Host,
+    layout: Layout,
+    location: &Location,
+    conversion: Option<&Conversion>,
+) -> Result<(String, String), Error> {
+    let (source, revision) = match location {
+        Location::Starter => (STARTER.to_owned(), None),
+        Location::Hub { id, revision } => (id.clone(), Some(revision_of(id, revision.as_deref())?)),
+        Location::Url(url) => (url.replacen(&format!("/{MANIFEST}"), "/", 1), None),
+        #[cfg(not(target_arch = "wasm32"))]
+        Location::Converted(path) | Location::Checkpoint(path) => {
+            (path.display().to_string(), None)
+        }
+    };
+    let format = conversion.map_or(DOWNLOADED, |conversion| conversion.format.name());
+    let is_calibrated = conversion.is_some_and(|conversion| conversion.calibration.is_some());
+    let variant = if is_calibrated { " calibrated" } else { "" };
+    let hash = |identity: String| sha256((identity + variant).as_bytes());
+
+    if layout == Layout::ModelFolders {
+        let hash = hash(format!("{source}@{}", revision.unwrap_or_default()));
+        let name = if conversion.is_some() { last_part(&source) } else { "download" };
+        return Ok((format!("{name}-{}-{format}", &hash[..NAMED_DIGITS]), source));
+    }
+    let (source, identity) = match location {
+        Location::Url(_) => (source, String::new()),
+        Location::Starter => (source, format!("{} {} {format}", host.hub, host.starter.stamp())),
+        Location::Hub { revision: Some(named), .. } => {
+            (format!("{source}@{named}"), format!("{} {named} {format}", host.hub))
+        }
+        _ => (source, format!("{} {} {format}", host.hub, revision.unwrap_or_default())),
+    };
+    Ok((hash(format!("{source} {identity}"))[..HASHED_DIGITS].to_owned(), source))
+}
+
+fn last_part(source: &str) -> &str {
+    source.rsplit(['/', std::path::MAIN_SEPARATOR]).next().unwrap_or_default()
+}
+
+/// Whether the cache made `folder`. A cache of model folders may have been pointed at a place that
+/// holds other things.
+pub(super) fn is_ours(layout: Layout, folder: &str) -> bool {
+    let mut parts = folder.rsplit('-');
+    let is_kind = |last: &str| last == DOWNLOADED || Format::ALL.iter().any(|it| it.name() == last);
+    let is_hash = |hash: &str| {
+        hash.len() == NAMED_DIGITS && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
+    };
+    layout == Layout::Hashed
+        || parts.next().is_some_and(is_kind) && parts.next().is_some_and(is_hash)
+}

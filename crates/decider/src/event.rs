@@ -1,0 +1,80 @@
+//! What the library reports on its way. It prints nothing itself.
+
+use std::sync::Arc;
+
+/// Something that a user may want to be shown.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// A phase of loading has advanced.
+    Progress {
+        /// What is being done.
+        phase: Phase,
+        /// How much of it is done.
+        done: u64,
+        /// How much there is.
+        total: u64,
+    },
+    /// Something happened that did not fail the call.
+    Notice {
+        /// What kind of thing.
+        kind: NoticeKind,
+        /// A sentence for people.
+        message: String,
+    },
+}
+
+/// A phase of loading.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Phase {
+    /// Another process or tab is fetching or converting this model. Nothing is counted.
+    Wait,
+    /// The file of this name is downloaded into the Hub cache. Counted in bytes.
+    Fetch(String),
+    /// Sample requests guide the rounding to four bits. Counted in operations.
+    Calibrate,
+    /// The checkpoint is read and converted. Counted in its bytes.
+    Convert,
+    /// The model's answers are recorded, for `verify`. Counted in layers.
+    Record,
+    /// A converted model's files come from the network. It shares its count of bytes with `Load`.
+    Download,
+    /// A converted model's files come from storage.
+    Load,
+}
+
+/// What a notice is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum NoticeKind {
+    /// Long work begins, or has ended with a figure that is worth knowing.
+    Info,
+    /// A host asked for a pause or is not answering, and the download waits for it.
+    Waiting,
+    /// The model could not be stored, and will be fetched again next time.
+    Uncached,
+    /// A damaged file is fetched or converted again.
+    Repaired,
+    /// A stored model is used although there may be a newer one, because the Hub cannot be reached.
+    Outdated,
+    /// A known release does not give its published answers.
+    Unverified,
+    /// The GPU was rejected, or has failed and is being replaced.
+    Device,
+}
+
+/// Where events go. By default, nowhere.
+#[derive(Clone, Default)]
+pub(crate) struct Events(pub Option<Arc<dyn Fn(Event) + Send + Sync>>);
+
+impl Events {
+    pub fn progress(&self, phase: Phase, done: u64, total: u64) {
+        self.0.as_ref().inspect(|listener| listener(Event::Progress { phase, done, total }));
+    }
+
+    pub fn notice(&self, kind: NoticeKind, message: impl ToString) {
+        let message = message.to_string();
+        self.0.as_ref().inspect(|listener| listener(Event::Notice { kind, message }));
+    }
+}

@@ -1,0 +1,216 @@
+//! What differs from one platform to another.
+
+mod fetch;
+mod store;
+
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use decider_convert::hub::ENDPOINT;
+use decider_model::folder::{RangeReader, sha256};
+
+pub use fetch::{Fetch, FetchError, HttpReply, HttpRequest};
+pub use store::{Layout, Store};
+
+use crate::{Error, Memory};
+
+/// The future of a platform's operation. It need not be `Send`: a model stays on one thread.
+pub type Pending<'a, T> = Pin<Box<dyn Future<Output = T> + 'a>>;
+
+/// Time, and the work that a platform may do better than Rust can.
+pub trait Runtime: Send + Sync {
+    /// Ends after `time`.
+    fn sleep(&self, time: Duration) -> Pending<'static, ()>;
+
+    /// Lets other work run, where it shares the model's thread. The CPU kernels never wait, so in a
+    /// worker nothing else would hear a new request or an abort.
+    fn yield_now(&self) -> Pending<'static, ()> {
+        Box::pin(std::future::ready(()))
+    }
+
+    /// The SHA-256 of `bytes`, in lower-case hexadecimal.
+    fn sha256<'a>(&'a self, bytes: &'a [u8]) -> Pending<'a, String> {
+        Box::pin(async { sha256(bytes) })
+    }
+
+    /// Keeps a file that storage did not take. wasm's own memory is too small for that.
+    fn hold(&self, bytes: Bytes) -> Arc<dyn RangeReader> {
+        Arc::new(bytes)
+    }
+}
+
+/// A platform, and its settings. `Host::native` describes this machine.
+#[derive(Clone)]
+#[non_exhaustive]
+pub struct Host {
+    /// The network.
+    pub fetch: Arc<dyn Fetch>,
+    /// The cache of converted models, or why there is none.
+    pub store: Result<Arc<dyn Store>, String>,
+    /// Time and hashing.
+    pub runtime: Arc<dyn Runtime>,
+    /// The memory that a model may take.
+    pub memory: Memory,
+    /// Whether a GPU may be looked for. Without WebGPU, wgpu panics in wasm.
+    pub has_gpu_api: bool,
+    /// The address of the Hugging Face Hub, or of a mirror.
+    pub hub: String,
+    /// For private models. It is sent to the Hub's own origin alone.
+    pub token: Option<String>,
+    /// Whether the Hub must be asked nothing.
+    pub offline: bool,
+    /// The folder of the Hub cache that Python's tools share. Whole files are downloaded into it.
+    /// Without one, the weights are converted from ranges as they arrive, and are not kept.
+    #[cfg(not(target_arch = "wasm32"))]
+    pub hub_cache: Option<std::path::PathBuf>,
+    /// How long a download waits for a host that has answered before and has stopped.
+    pub patience: Duration,
+    /// A transfer that is silent for this long is dropped and resumed.
+    pub stall: Duration,
+    /// The starter's checkpoint.
+    pub starter: Starter,
+    /// How messages name the settings.
+    pub cures: Cures,
+}
+
+impl Host {
+    /// A host with no storage, no limit on memory and the public Hub. Natively it has the starter.
+    pub fn new(fetch: Arc<dyn Fetch>, runtime: Arc<dyn Runtime>) -> Self {
+        Self {
+            fetch,
+            store: Err("there is no storage".to_owned()),
+            runtime,
+            memory: Memory::default(),
+            has_gpu_api: true,
+            hub: ENDPOINT.to_owned(),
+            token: None,
+            offline: false,
+            #[cfg(not(target_arch = "wasm32"))]
+            hub_cache: None,
+            patience: Duration::from_secs(300),
+            stall: Duration::from_secs(30),
+            starter: Starter::built_in(),
+            cures: Cures::default(),
+        }
+    }
+
+    /// Takes the memory and the time limits from an environment, which `variable` reads:
+    /// `DECIDER_WGPU_MEMORY`, `DECIDER_WGPU_PATIENCE` and `HF_HUB_DOWNLOAD_TIMEOUT`.
+    pub fn read_variables(
+        &mut self,
+        variable: impl Fn(&str) -> Option<String>,
+    ) -> Result<(), Error> {
+        let number = |name: &str, unit: &str, least: f64| {
+            let parse = |text: String| {
+                let number = text.trim().parse().ok().filter(|it| (least..1e9).contains(it));
+                let reason = || format!("{name} must be a number of {unit}, not {text:?}");
+                number.ok_or_else(|| Error::InvalidOption(reason()))
+            };
+            variable(name).filter(|text| !text.is_empty()).map(parse).transpose()
+        };
+        let memory = number("DECIDER_WGPU_MEMORY", "gigabytes", 1e-9)?;
+        self.memory.machine = memory.map(|it| (it * 1e9) as u64).or(self.memory.machine);
+        let patience = number("DECIDER_WGPU_PATIENCE", "seconds", 0.0)?;
+        self.patience = patience.map_or(self.patience, Duration::from_secs_f64);
+        // Another program's variable is no reason to refuse.
+        let stall = number("HF_HUB_DOWNLOAD_TIMEOUT", "seconds", 1.0).ok().flatten();
+        self.stall = stall.map_or(self.stall, Duration::from_secs_f64);
+        Ok(())
+    }
+}
+
+/// The starter's checkpoint, which comes with the product. Its base model comes from the Hub.
+#[derive(Debug, Clone, Default)]
+pub struct Starter {
+    /// Each file, by its name in the checkpoint.
+    pub files: Vec<(String, StarterFile)>,
+    /// Differs between releases whose starters differ. By default, the hashes of the files.
+    pub stamp: Option<String>,
+}
+
+/// A file of the starter.
+#[derive(Debug, Clone)]
+pub enum StarterFile {
+    /// It is part of the program.
+    Bytes(Bytes),
+    /// It is fetched when it is needed, so that other models do not pay for it.
+    Asset {
+        /// Its address.
+        url: String,
+        /// Its length in bytes.
+        size: u64,
+        /// Its SHA-256, in lower-case hexadecimal.
+        sha256: String,
+    },
+}
+
+impl Starter {
+    #[cfg(not(target_arch = "wasm32"))]
+    fn built_in() -> Self {
+        macro_rules! embedded {
+            ($($file:literal),*) => {
+                [$(($file, include_bytes!(concat!("../../starter/", $file)))),*]
+            };
+        }
+        static FILES: [(&str, &[u8]); 4] = embedded!(
+            "strands_decider_config.json",
+            "head.safetensors",
+            "lora/adapter_config.json",
+            "lora/adapter_model.safetensors"
+        );
+        let file = |&(name, bytes): &(&str, &'static [u8])| {
+            (name.to_owned(), StarterFile::Bytes(Bytes::from_static(bytes)))
+        };
+        Self { files: FILES.iter().map(file).collect(), stamp: None }
+    }
+
+    #[cfg(target_arch = "wasm32")]
+    fn built_in() -> Self {
+        Self::default()
+    }
+
+    pub(crate) fn file(&self, name: &str) -> Option<&StarterFile> {
+        self.files.iter().find(|(own, _)| own == name).map(|(_, file)| file)
+    }
+
+    pub(crate) fn stamp(&self) -> String {
+        let hash = |(_, file): &(_, StarterFile)| match file {
+            StarterFile::Bytes(bytes) => sha256(bytes),
+            StarterFile::Asset { sha256, .. } => sha256.clone(),
+        };
+        self.stamp.clone().unwrap_or_else(|| self.files.iter().map(hash).collect())
+    }
+}
+
+/// What a message tells the user to do. Each platform names its own settings.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct Cures {
+    /// To get access to a private model.
+    pub token: &'static str,
+    /// When a host cannot be reached.
+    pub network: &'static str,
+    /// When the Hub's address may be wrong.
+    pub hub: &'static str,
+    /// When the cache cannot be written.
+    pub storage: &'static str,
+    /// When the model is too large for memory.
+    pub memory: &'static str,
+    /// When an image is sent to a model that was loaded without its tower.
+    pub vision: &'static str,
+}
+
+impl Default for Cures {
+    fn default() -> Self {
+        Self {
+            token: "give a token",
+            network: "check the network",
+            hub: "check the Hub's address",
+            storage: "free some storage",
+            memory: "use a smaller model or quantization",
+            vision: "load it with its vision tower",
+        }
+    }
+}

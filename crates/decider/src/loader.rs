@@ -1,0 +1,263 @@
+//! From a model's name to a loaded model.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use decider_model::folder::total_size;
+use decider_model::{DeviceInfo, Format};
+
+use crate::budget::{self, Footprint};
+use crate::event::Events;
+use crate::folder::Folder;
+use crate::net::Net;
+use crate::supply::{Listing, Supply, require_tower};
+use crate::{Error, Event, Host, Location, Model, NoticeKind, Options, Vision};
+
+/// Which model to load, how, and on what platform.
+///
+/// ```no_run
+/// use decider::{DeviceChoice, Event, Format, Loader};
+///
+/// let mut loader = Loader::new("StrandsAgents/strands-decider-2B-qwen3.5-v1-2610")?;
+/// loader.options.device = DeviceChoice::Gpu;
+/// loader.options.format = Some(Format::Q4);
+/// let decider = loader.on_event(|event: Event| eprintln!("{event:?}")).start_blocking()?;
+/// # Ok::<(), decider::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Loader {
+    /// Where the model is.
+    pub location: Location,
+    /// How it is converted and run.
+    pub options: Options,
+    /// The platform and its settings.
+    pub host: Host,
+    pub(crate) events: Events,
+}
+
+/// What loading a model would take.
+#[derive(Debug, Clone, PartialEq)]
+#[non_exhaustive]
+pub struct Inspection {
+    /// The model's name.
+    pub name: String,
+    /// Its precision.
+    pub format: Format,
+    /// Its size, with the tower's if that is required. Before a conversion, an estimate.
+    pub bytes: u64,
+    /// How much of that is stored already.
+    pub cached_bytes: u64,
+    /// What is still to be fetched, or read from a checkpoint on this machine.
+    pub download_bytes: u64,
+    /// Whether it loads with no download and no conversion.
+    pub is_cached: bool,
+    /// Whether storage has room for the rest, as far as it tells.
+    pub fits_storage: bool,
+    /// The device that would be tried first.
+    pub device: Option<DeviceInfo>,
+    /// Why it cannot run, if it cannot.
+    pub obstacle: Option<Error>,
+}
+
+impl Loader {
+    /// For the model at `location`, with the default options.
+    pub fn on(host: Host, location: Location) -> Self {
+        Self { location, options: Options::default(), host, events: Events::default() }
+    }
+
+    /// Sends progress and notices to `listener`, which is called on the thread that does the work.
+    #[must_use]
+    pub fn on_event(self, listener: impl Fn(Event) + Send + Sync + 'static) -> Self {
+        Self { events: Events(Some(Arc::new(listener))), ..self }
+    }
+
+    pub(crate) fn net(&self) -> Rc<Net> {
+        Rc::new(Net::new(self.host.clone(), self.events.clone()))
+    }
+
+    /// Fetches, converts, stores and repairs as need be, and loads the model on this thread. The
+    /// future computes for long stretches. Dropping it keeps what was fetched for the next try.
+    pub async fn load(&self) -> Result<Model, Error> {
+        #[cfg(not(target_arch = "wasm32"))]
+        if let Location::Converted(path) = &self.location {
+            let folder = decider_model::folder::LocalFolder::new(path);
+            let manifest = crate::native::manifest_of(&folder).await?;
+            return Model::load(self, Folder::Local(folder), &manifest).await;
+        }
+        let supply = Rc::new(Supply::open(&self.net(), &self.location, &self.options).await?);
+        let (shelf, converts) = (&supply.shelf, supply.url().is_none());
+        let is_outdated = || converts && shelf.entry.borrow().is_outdated();
+
+        // A stored conversion is only read, so it needs no lock, and its cache may be read-only.
+        let mut lock = None;
+        let is_ready = match supply.stored() {
+            Some(stored) => converts && !is_outdated() && shelf.is_settled(&stored.text).await,
+            None => false,
+        };
+        if !is_ready {
+            lock = shelf.lock().await;
+        }
+        let mut may_settle = lock.is_some();
+        if supply.stored().is_some() && is_outdated() {
+            supply.net.is_hurried.set(true);
+            match self.load_new(&supply).await {
+                Err(error) if error.code() == "model_unreadable" => {
+                    let message = format!("using a model that an older release converted: {error}");
+                    self.events.notice(NoticeKind::Outdated, message);
+                }
+                loaded => return loaded,
+            }
+            // The next load goes on with what this one has converted.
+            may_settle = false;
+            supply.net.is_hurried.set(false);
+        }
+        if let Some(stored) = supply.stored() {
+            match Model::load(self, Folder::Cached(Rc::clone(&supply)), &stored.manifest).await {
+                Ok(model) if may_settle => return supply.settle(&stored).await.map(|()| model),
+                // A converted record is damaged, or the server has another model by now.
+                Err(error) if error.is_damage() && converts => self.events.notice(
+                    NoticeKind::Repaired,
+                    format!(
+                        "the model in {} is damaged, and is being converted again",
+                        shelf.locate()
+                    ),
+                ),
+                Err(error) if error.is_damage() => {
+                    return self.load_changed(&supply, stored, error).await;
+                }
+                loaded => return loaded,
+            }
+        }
+        if is_ready {
+            lock = shelf.lock().await;
+        }
+        let model = self.load_new(&supply).await;
+        drop(lock);
+        model
+    }
+
+    async fn load_new(&self, supply: &Rc<Supply>) -> Result<Model, Error> {
+        let Some(url) = supply.url() else {
+            let listing = supply.convert().await?;
+            let mut model =
+                Model::load(self, Folder::Cached(Rc::clone(supply)), &listing.manifest).await?;
+            model.check_conversion().await?;
+            return supply.settle(&listing).await.map(|()| model);
+        };
+        self.download(supply, &supply.fetch_manifest(url).await?).await
+    }
+
+    /// After a stored download has failed with `error`, tries the model that is at its address now.
+    async fn load_changed(
+        &self,
+        supply: &Rc<Supply>,
+        stored: Listing,
+        error: Error,
+    ) -> Result<Model, Error> {
+        supply.net.is_hurried.set(true);
+        match supply.fetch_manifest(supply.url().unwrap_or_default()).await {
+            Ok(listing) if listing.manifest != stored.manifest => {
+                self.download(supply, &listing).await
+            }
+            _ => Err(error),
+        }
+    }
+
+    async fn download(&self, supply: &Rc<Supply>, listing: &Listing) -> Result<Model, Error> {
+        let (manifest, shelf) = (&listing.manifest, &supply.shelf);
+        self.check_options(manifest)?;
+        let missing =
+            total_size(manifest.text_files()) - shelf.sizes().await.of(manifest.text_files());
+        shelf.require_room(missing).await?;
+        // So that a list can name a download that is cut short.
+        shelf
+            .update(|entry| entry.quant = entry.quant.or(Some(manifest.quantization.format)))
+            .await?;
+        let model = Model::load(self, Folder::Cached(Rc::clone(supply)), manifest).await?;
+        supply.settle(listing).await.map(|()| model)
+    }
+
+    /// Refuses a converted model that is not what the options ask for.
+    pub(crate) fn check_options(
+        &self,
+        manifest: &decider_model::folder::Manifest,
+    ) -> Result<(), Error> {
+        let (Options { format, method, .. }, own) = (&self.options, manifest.quantization);
+        if format.is_some_and(|it| it != own.format) || method.is_some_and(|it| it != own.method) {
+            return Err(Error::InvalidOption(format!(
+                "{} was converted to {}, {}; for anything else, name its checkpoint",
+                manifest.name, own.format, own.method
+            )));
+        }
+        require_tower(&manifest.name, manifest.config.vision.is_some(), &self.options)
+    }
+
+    /// What [`load`](Self::load) would take, and whether the model can run. It fetches no weights.
+    pub async fn inspect(&self) -> Result<Inspection, Error> {
+        let with_tower = self.options.vision == Vision::Required;
+        #[cfg(not(target_arch = "wasm32"))]
+        if let Location::Converted(path) = &self.location {
+            let folder = decider_model::folder::LocalFolder::new(path);
+            let manifest = crate::native::manifest_of(&folder).await?;
+            let footprint = Footprint::of(&manifest, with_tower);
+            let found = self.inspection(&footprint, self.check_options(&manifest), true).await;
+            return Ok(Inspection { cached_bytes: footprint.bytes, is_cached: true, ..found });
+        }
+        let supply = Supply::open(&self.net(), &self.location, &self.options).await?;
+        let (stored, sizes) = (supply.stored(), supply.shelf.sizes().await);
+        let was_loaded = stored.is_some();
+        let listing = match (stored, supply.url()) {
+            (None, Some(url)) => Some(supply.fetch_manifest(url).await?),
+            (stored, _) => stored,
+        };
+        let listed = listing.map(|Listing { manifest, .. }| {
+            let tower = manifest.vision_records.iter().filter(|_| with_tower);
+            let (footprint, cached) = (
+                Footprint::of(&manifest, with_tower),
+                sizes.of(manifest.text_files().chain(tower)),
+            );
+            (footprint.bytes - cached, footprint, self.check_options(&manifest), cached)
+        });
+        let (download_bytes, footprint, suits, cached_bytes) = match listed {
+            Some(listed @ (missing, ..)) if missing == 0 || supply.url().is_some() => listed,
+            _ => {
+                let plan = supply.plan().await?;
+                let footprint = plan.footprint(with_tower);
+                let cached = supply.converted_bytes().await.min(footprint.bytes);
+                let share_left = 1.0 - cached as f64 / footprint.bytes as f64;
+                let base_bytes = (plan.base_bytes() as f64 * share_left).round() as u64;
+                let suits = require_tower(&footprint.name, plan.has_tower(), &self.options);
+                (plan.checkpoint_bytes + base_bytes, footprint, suits, cached)
+            }
+        };
+        Ok(Inspection {
+            cached_bytes,
+            download_bytes,
+            is_cached: was_loaded && download_bytes == 0,
+            fits_storage: supply.shelf.has_room(footprint.bytes - cached_bytes).await,
+            ..self.inspection(&footprint, suits, supply.is_on_disk()).await
+        })
+    }
+
+    /// What does not depend on how much of the model is stored.
+    async fn inspection(
+        &self,
+        footprint: &Footprint,
+        suits: Result<(), Error>,
+        is_stored: bool,
+    ) -> Inspection {
+        let devices = budget::devices(&self.host, self.options.device).await;
+        let fits = devices.clone().and_then(|all| footprint.require(&self.host, &all, is_stored));
+        Inspection {
+            name: footprint.name.clone(),
+            format: footprint.format,
+            bytes: footprint.bytes,
+            cached_bytes: 0,
+            download_bytes: 0,
+            is_cached: false,
+            fits_storage: true,
+            device: devices.ok().and_then(|devices| devices.into_iter().next()),
+            obstacle: suits.and(fits).err(),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! What a cached model has left in the Hub cache.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+
+use decider_convert::hub::is_id;
+use decider_core::Dialect;
+
+use super::hub_cache::folder_of;
+use crate::{CachedModel, Error, Host};
+
+impl Host {
+    /// What the checkpoint and the base model of `model` take in the Hub cache.
+    pub fn download_bytes(&self, model: &CachedModel) -> u64 {
+        self.downloads(model).iter().map(|folder| usage(folder)).sum()
+    }
+
+    /// Deletes them. Python's tools share that cache, and will fetch them again.
+    pub fn remove_downloads(&self, model: &CachedModel) -> Result<(), Error> {
+        self.downloads(model).iter().try_for_each(|folder| match fs::remove_dir_all(folder) {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                Err(Error::Storage(format!("cannot delete {}: {error}", folder.display())))
+            }
+            _ => Ok(()),
+        })
+    }
+
+    fn downloads(&self, model: &CachedModel) -> Vec<PathBuf> {
+        let (Some(cache), Some(manifest)) = (&self.hub_cache, &model.manifest) else {
+            return Vec::new();
+        };
+        // A version 2 checkpoint holds its own torso, so its base was never downloaded for it.
+        let base = Some(&manifest.base).filter(|_| manifest.config.dialect == Dialect::Pointer);
+        // A model that came converted from a URL names sources that were never downloaded either.
+        let was_converted = model.source.as_ref().is_some_and(|source| !source.contains("://"));
+        let origins = base.into_iter().chain([&manifest.checkpoint]).filter(|_| was_converted);
+        let on_hub =
+            origins.filter(|origin| origin.revision.is_some() && is_id(&origin.repository));
+        on_hub.map(|origin| folder_of(cache, &origin.repository)).collect()
+    }
+}
+
+/// The bytes of the files under `path`. Links are not followed.
+fn usage(path: &Path) -> u64 {
+    match fs::symlink_metadata(path) {
+        Ok(found) if found.is_dir() => {
+            let entries = fs::read_dir(path).into_iter().flatten().flatten();
+            entries.map(|entry| usage(&entry.path())).sum()
+        }
+        Ok(found) if found.is_file() => found.len(),
+        _ => 0,
+    }
+}

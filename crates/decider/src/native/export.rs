@@ -1,0 +1,59 @@
+//! Converting a checkpoint into a folder of the caller's, outside the cache.
+
+use std::rc::Rc;
+
+use decider_convert::StagedFolder;
+use decider_model::folder::{LocalFolder, Manifest};
+
+use super::disk::free_bytes;
+use crate::cache::{Shelf, no_room};
+use crate::conversion::Plan;
+use crate::folder::Folder;
+use crate::{Conversion, DeviceChoice, Error, Loader, Model, NoticeKind, Options};
+
+impl Loader {
+    /// Writes the model's files to `folder`, which the caller then [commits](StagedFolder::commit).
+    /// The folder may be for another machine, so it need not fit this one's memory.
+    pub async fn convert(
+        &self,
+        conversion: Conversion,
+        folder: &mut StagedFolder,
+    ) -> Result<Manifest, Error> {
+        let nowhere =
+            Rc::new(Shelf::new(&self.host, &self.events, None, String::new(), String::new()));
+        let plan = Plan::new(&self.net(), &nowhere, &self.location, conversion, true).await?;
+        let (needed, destination) = (plan.stored_bytes(), folder.destination());
+        if let Some(free) = free_bytes(destination).filter(|&free| free < needed) {
+            return Err(no_room(
+                destination.display(),
+                needed,
+                free,
+                "free some, or use another folder",
+            )
+            .into());
+        }
+        let manifest = plan.run(folder).await?;
+        if plan.conversion.evidence && manifest.goldens.is_some() {
+            // A GPU that fails must not cost the conversion, so the CPU may always take over.
+            let device = if self.options.device == DeviceChoice::Cpu {
+                DeviceChoice::Cpu
+            } else {
+                DeviceChoice::Auto
+            };
+            let loader = Self { options: Options { device, ..Options::default() }, ..self.clone() };
+            match Model::load(&loader, Folder::Local(LocalFolder::new(folder.partial())), &manifest)
+                .await
+            {
+                Ok(mut model) => model.check_conversion().await?,
+                Err(Error::TooLarge(reason)) => {
+                    self.events.notice(
+                        NoticeKind::Info,
+                        format!("Its goldens were not replayed, since {reason}"),
+                    );
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(manifest)
+    }
+}

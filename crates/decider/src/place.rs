@@ -1,0 +1,160 @@
+//! The files of a checkpoint or of a base model, wherever they are.
+
+use std::rc::Rc;
+
+use decider_convert::{ByteRange, ConvertError, Repository};
+
+use crate::cache::{Shelf, Shelved};
+use crate::conversion::Meter;
+use crate::hub::{Remote, Streamed};
+use crate::location::{STARTER, revision_of};
+#[cfg(not(target_arch = "wasm32"))]
+use crate::native::Snapshot;
+use crate::net::{Expected, Net};
+use crate::{Error, StarterFile};
+
+/// One of these tells that a repository is a checkpoint, and of which version.
+pub(crate) const CHECKPOINT_PROBES: [&str; 3] =
+    ["strands_decider_config.json", "hobson_config.json", "config.json"];
+
+/// What the places of one conversion share.
+#[derive(Clone)]
+pub(crate) struct Surroundings {
+    pub net: Rc<Net>,
+    pub shelf: Rc<Shelf>,
+    pub meter: Rc<Meter>,
+}
+
+pub(crate) enum Place {
+    Starter(Surroundings),
+    Streamed(Box<Streamed>),
+    #[cfg(not(target_arch = "wasm32"))]
+    Snapshot(Snapshot),
+    #[cfg(not(target_arch = "wasm32"))]
+    Folder(decider_convert::LocalRepository),
+}
+
+/// The repository `id` at its commit: the Hub's word, or else the last one that the Hub cache heard.
+pub(crate) async fn resolve(
+    net: &Rc<Net>,
+    id: &str,
+    revision: Option<&str>,
+    probes: &[&str],
+) -> Result<Remote, Error> {
+    let revision = revision_of(id, revision)?.to_owned();
+    let remote = Remote { net: Rc::clone(net), id: id.to_owned(), revision };
+    #[cfg(not(target_arch = "wasm32"))]
+    if let Some(cache) = &net.host.hub_cache {
+        return Ok(Snapshot::resolve(cache, remote, probes).await?);
+    }
+    Ok(remote.resolved(probes).await?)
+}
+
+impl Place {
+    pub fn on_hub(remote: Remote, around: &Surroundings) -> Self {
+        #[cfg(not(target_arch = "wasm32"))]
+        if let Some(cache) = &around.net.host.hub_cache {
+            return Self::Snapshot(Snapshot::new(cache, remote));
+        }
+        let Surroundings { shelf, meter, .. } = around.clone();
+        Self::Streamed(Box::new(Streamed::new(remote, shelf, meter)))
+    }
+
+    /// Present if it is on the Hub.
+    pub fn remote(&self) -> Option<&Remote> {
+        match self {
+            Self::Streamed(streamed) => Some(&streamed.remote),
+            #[cfg(not(target_arch = "wasm32"))]
+            Self::Snapshot(snapshot) => Some(&snapshot.remote),
+            _ => None,
+        }
+    }
+
+    pub fn commit(&self) -> Option<String> {
+        self.remote()?.commit().map(str::to_owned)
+    }
+
+    /// The bytes of `files` that a conversion fetches itself. The Hub cache counts its own.
+    pub async fn size(&self, files: &[&str]) -> Result<u64, ConvertError> {
+        match self {
+            Self::Streamed(streamed) => streamed.size(files).await,
+            Self::Starter(around) => {
+                let size = |file: &&str| match around.net.host.starter.file(file) {
+                    Some(StarterFile::Asset { size, .. }) => *size,
+                    _ => 0,
+                };
+                Ok(files.iter().map(size).sum())
+            }
+            #[cfg(not(target_arch = "wasm32"))]
+            _ => Ok(0),
+        }
+    }
+
+    /// Fetches `files` together, where they would otherwise be fetched in turn.
+    pub async fn prefetch(&self, files: &[&str]) {
+        if let Self::Streamed(streamed) = self {
+            streamed.prefetch(files).await;
+        }
+    }
+}
+
+impl Repository for Place {
+    fn location(&self) -> String {
+        match self {
+            #[cfg(not(target_arch = "wasm32"))]
+            Self::Folder(folder) => folder.location(),
+            _ => self.remote().map_or(STARTER, |remote| &remote.id).to_owned(),
+        }
+    }
+
+    async fn read(&self, file: &str) -> Result<Option<Vec<u8>>, ConvertError> {
+        match self {
+            Self::Starter(around) => read_starter(around, file).await,
+            Self::Streamed(streamed) => streamed.read(file).await,
+            #[cfg(not(target_arch = "wasm32"))]
+            Self::Snapshot(snapshot) => snapshot.read(file).await,
+            #[cfg(not(target_arch = "wasm32"))]
+            Self::Folder(folder) => folder.read(file).await,
+        }
+    }
+
+    async fn read_range(
+        &self,
+        file: &str,
+        offset: u64,
+        length: usize,
+    ) -> Result<Vec<u8>, ConvertError> {
+        match self {
+            Self::Starter(_) => Err(ConvertError::io(file, "the starter's files are read whole")),
+            Self::Streamed(streamed) => streamed.read_range(file, offset, length).await,
+            #[cfg(not(target_arch = "wasm32"))]
+            Self::Snapshot(snapshot) => snapshot.read_range(file, offset, length).await,
+            #[cfg(not(target_arch = "wasm32"))]
+            Self::Folder(folder) => folder.read_range(file, offset, length).await,
+        }
+    }
+
+    fn expect(&self, reads: &[ByteRange]) {
+        if let Self::Streamed(streamed) = self {
+            streamed.expect(reads);
+        }
+    }
+}
+
+async fn read_starter(around: &Surroundings, file: &str) -> Result<Option<Vec<u8>>, ConvertError> {
+    let Surroundings { net, shelf, meter } = around;
+    let (url, size, hash) = match net.host.starter.file(file) {
+        None => return Ok(None),
+        Some(StarterFile::Bytes(bytes)) => return Ok(Some(bytes.to_vec())),
+        Some(StarterFile::Asset { url, size, sha256 }) => (url, Some(*size), Some(sha256.clone())),
+    };
+    // Its hash is known, so whatever an earlier try left can be checked.
+    let (name, on_bytes) = (Shelf::input_name(url), |added, _| meter.add(added));
+    let kept = shelf.read_raw(&name).await.unwrap_or_default();
+    meter.add(kept.len());
+    let mut shelved = Shelved::new(shelf, Some(&name), kept.into(), &on_bytes);
+    match net.download(url, None, (file, &Expected { size, hash }), &mut shelved).await {
+        Ok(()) => Ok(Some(shelved.bytes)),
+        Err(error) => Err(ConvertError::io(url, net.explain(&error))),
+    }
+}

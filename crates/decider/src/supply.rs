@@ -1,0 +1,213 @@
+//! A model's way through the cache: which stored model is current, and how a new one is got.
+
+use std::cell::Cell;
+use std::rc::Rc;
+
+use decider_convert::{ConvertError, Sink};
+use decider_model::Error as EngineError;
+use decider_model::folder::{FileEntry, MANIFEST, Manifest, Method, sha256};
+
+use crate::budget::Footprint;
+use crate::cache::{Files, Shelf, folder_of, uncached};
+use crate::conversion::Plan;
+use crate::net::{Extent, Net, NetError, Wanted};
+use crate::place::{CHECKPOINT_PROBES, resolve};
+use crate::{CacheMode, Error, Layout, Location, NoticeKind, Options, Vision, budget};
+
+/// A model that is converted into the cache, or downloaded into it.
+pub(crate) struct Supply {
+    pub net: Rc<Net>,
+    pub shelf: Rc<Shelf>,
+    pub options: Options,
+    /// In model folders, it names a commit.
+    pub location: Location,
+    /// The state of a checkpoint that can change under its folder's name.
+    stamp: Option<String>,
+}
+
+/// A manifest, with its text as it was written.
+pub(crate) struct Listing {
+    pub manifest: Manifest,
+    pub text: String,
+}
+
+impl Supply {
+    pub async fn open(
+        net: &Rc<Net>,
+        location: &Location,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let (host, mut location) = (&net.host, location.clone());
+        let is_local = matches!(&location, Location::Url(url) if url.starts_with("file:"));
+        let store = match &host.store {
+            _ if is_local || options.cache == CacheMode::Off => None,
+            store => {
+                store.clone().inspect_err(|why| uncached(&net.events, why, host.cures.storage)).ok()
+            }
+        };
+        let layout = store.as_ref().map_or(Layout::Hashed, |store| store.layout());
+        if let (Location::Hub { id, revision }, Layout::ModelFolders) = (&mut location, layout) {
+            *revision =
+                Some(resolve(net, id, revision.as_deref(), &CHECKPOINT_PROBES).await?.revision);
+        }
+        let stamp = match &location {
+            Location::Starter if layout == Layout::ModelFolders => Some(host.starter.stamp()),
+            #[cfg(not(target_arch = "wasm32"))]
+            Location::Checkpoint(path) => Some(crate::native::stamp(path).await?),
+            _ => None,
+        };
+        let converts = !matches!(location, Location::Url(_));
+        let conversion = converts.then(|| options.conversion()).transpose()?;
+        let (folder, source) = folder_of(host, layout, &location, conversion.as_ref())?;
+        let shelf = Rc::new(Shelf::new(host, &net.events, store, folder, source));
+        shelf.refresh().await;
+        Ok(Self { net: Rc::clone(net), shelf, options: options.clone(), location, stamp })
+    }
+
+    /// The manifest's URL, if the model is converted already.
+    pub fn url(&self) -> Option<&str> {
+        if let Location::Url(url) = &self.location { Some(url) } else { None }
+    }
+
+    /// Whether the model's files lie on a disk, so that a table can be left there.
+    pub fn is_on_disk(&self) -> bool {
+        self.shelf.is_writable() || self.url().is_some_and(|url| url.starts_with("file:"))
+    }
+
+    /// `total` bytes of the model's files. `loaded` is its manifest, if the load is over.
+    pub fn files<'a>(&'a self, total: u64, loaded: Option<&'a Manifest>) -> Files<'a> {
+        let (net, shelf, url) = (&*self.net, &*self.shelf, self.url());
+        Files { net, shelf, url, loaded, total, done: Cell::new(0) }
+    }
+
+    /// The model as it last loaded, unless the caller wants it afresh or its checkpoint has changed,
+    /// or it lacks a tower or a calibration that is required.
+    pub fn stored(&self) -> Option<Listing> {
+        let (entry, options) = (self.shelf.entry.borrow(), &self.options);
+        let (manifest, text) = entry.manifest()?;
+        let lacks_tower = options.vision == Vision::Required && manifest.config.vision.is_none();
+        // A model that cannot be calibrated is stored under the same name, for those who allow that.
+        let lacks_calibration = options.method == Some(Method::Calibrated)
+            && manifest.quantization.method != Method::Calibrated;
+        let is_current = options.cache == CacheMode::Use && entry.stamp == self.stamp;
+        (is_current && !lacks_tower && !lacks_calibration)
+            .then(|| Listing { manifest, text: text.to_owned() })
+    }
+
+    pub async fn settle(&self, listing: &Listing) -> Result<(), Error> {
+        Ok(self.shelf.settle((&listing.manifest, &listing.text), self.stamp.clone()).await?)
+    }
+
+    /// The manifest at `url`.
+    pub async fn fetch_manifest(&self, url: &str) -> Result<Listing, Error> {
+        let (wanted, mut bytes) =
+            (Wanted { url, token: None, extent: Extent::Claimed(None) }, vec![]);
+        let fetched = self.net.transfer(&wanted, &mut bytes).await;
+        fetched.map_err(|error| match (self.net.explain(&error), error) {
+            (reason, NetError::WebPage) => EngineError::InvalidModel(format!("{url}: {reason}")),
+            (reason, _) => EngineError::Unreadable { file: url.to_owned(), reason },
+        })?;
+        Ok(Listing {
+            manifest: Manifest::parse(&bytes)?,
+            text: String::from_utf8_lossy(&bytes).into(),
+        })
+    }
+
+    pub async fn plan(&self) -> Result<Plan, Error> {
+        let needs_tower = self.options.vision == Vision::Required;
+        Plan::new(&self.net, &self.shelf, &self.location, self.options.conversion()?, needs_tower)
+            .await
+    }
+
+    /// Converts the checkpoint onto the shelf, whose lock the caller holds. Records from a
+    /// conversion that was cut short are used again.
+    pub async fn convert(&self) -> Result<Listing, Error> {
+        let (plan, shelf, host) = (self.plan().await?, &self.shelf, &self.net.host);
+        let with_tower = self.options.vision == Vision::Required;
+        require_tower(plan.origin.name(), plan.has_tower(), &self.options)?;
+        let devices = budget::devices(host, self.options.device).await?;
+        let fits = |footprint: &Footprint| footprint.require(host, &devices, shelf.is_writable());
+        // What storage does not take stays in memory until the load ends, the tower too.
+        let check = || fits(&plan.footprint(with_tower || !shelf.is_writable()));
+        check()?;
+
+        // Without commits, nothing says that the earlier records came from the same weights. And
+        // calibration on another processor chooses other scales, which must not be mixed.
+        let checkpoint = match (&self.stamp, &self.location) {
+            (Some(stamp), _) => Some(sha256(stamp.as_bytes())),
+            (None, Location::Starter) => Some(crate::STARTER.to_owned()),
+            (None, _) => plan.origin.revision.clone(),
+        };
+        let inputs = checkpoint.zip(plan.base_commit());
+        let can_resume = inputs.is_some() && plan.conversion.calibration.is_none();
+        let (checkpoint, base) = inputs.unwrap_or_default();
+        let format = plan.conversion.format;
+        shelf
+            .entry
+            .borrow_mut()
+            .begin(&format!("{checkpoint} {}", base.unwrap_or_default()), can_resume);
+        shelf
+            .require_room(plan.stored_bytes().saturating_sub(self.converted_bytes().await))
+            .await?;
+        shelf.update(|entry| entry.quant = Some(format)).await?;
+        check()?;
+        let (name, folder) = (plan.origin.name(), shelf.locate());
+        self.net.events.notice(
+            NoticeKind::Info,
+            format!("Converting {name} to {format}, once, into {folder}"),
+        );
+
+        let mut records = Records { shelf, check: &check, text: String::new() };
+        match plan.run(&mut records).await {
+            Ok(manifest) => Ok(Listing { manifest, text: records.text }),
+            Err(error) => {
+                if !matches!(error, ConvertError::Io { .. }) {
+                    shelf.drop_inputs().await;
+                }
+                check().and(Err(error.into()))
+            }
+        }
+    }
+
+    /// The bytes of the records that the latest conversion has finished.
+    pub async fn converted_bytes(&self) -> u64 {
+        let attempt = self.shelf.entry.borrow().conversion.clone().unwrap_or_default();
+        let files: Vec<_> =
+            attempt.files.keys().filter_map(|name| self.shelf.finished(name)).collect();
+        self.shelf.sizes().await.of(files.iter().filter(|file| file.file.contains('.')))
+    }
+}
+
+/// Refuses a model without a tower, if `options` require one.
+pub(crate) fn require_tower(name: &str, has_tower: bool, options: &Options) -> Result<(), Error> {
+    if has_tower || options.vision != Vision::Required {
+        return Ok(());
+    }
+    Err(Error::InvalidOption(format!(
+        "{name} has no vision tower that can be used, and reads text only; load it without vision"
+    )))
+}
+
+/// Puts a conversion's files on the shelf. The manifest stays here until the model has loaded.
+struct Records<'a> {
+    shelf: &'a Shelf,
+    /// Fails once storage is full, if the rest would not fit in memory.
+    check: &'a dyn Fn() -> Result<(), Error>,
+    text: String,
+}
+
+impl Sink for Records<'_> {
+    async fn write(&mut self, file: &str, bytes: &[u8]) -> Result<(), ConvertError> {
+        if file == MANIFEST {
+            self.text = String::from_utf8_lossy(bytes).into_owned();
+            return Ok(());
+        }
+        self.shelf.keep(file, bytes).await?;
+        (self.check)().map_err(|error| ConvertError::io(file, error))
+    }
+
+    async fn kept(&mut self, file: &str) -> Option<FileEntry> {
+        let entry = self.shelf.finished(file)?;
+        self.shelf.read(&entry).await.map(|_| entry)
+    }
+}

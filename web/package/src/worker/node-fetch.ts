@@ -1,0 +1,72 @@
+/** What Node's `fetch` lacks: `file:` URLs, and the proxies that the environment names. */
+
+import { readFile, stat } from "node:fs/promises";
+import type { Dispatcher } from "undici";
+import { proxyFor } from "../../wasm/decider_wasm.js";
+import { messageOf } from "../errors.js";
+
+const MAX_REDIRECTS = 10;
+
+export function withFilesAndProxies(direct: typeof fetch): typeof fetch {
+  /** By the proxy's address. Each keeps its connections open. */
+  const agents = new Map<string, Dispatcher>();
+
+  async function once(url: string, init: RequestInit): Promise<Response> {
+    const proxy = proxyFor(url, process.env);
+    if (!proxy) return direct(url, init);
+    if (!/^https?:/i.test(proxy)) {
+      throw new Error("only an HTTP proxy can be used in Node; name one in https_proxy");
+    }
+    const undici = await import("undici").catch(() => {
+      throw new Error("a proxy needs the package undici; run `npm install undici`");
+    });
+    const dispatcher = agents.get(proxy) ?? new undici.ProxyAgent(proxy);
+    agents.set(proxy, dispatcher);
+    return (await undici.fetch(url, { ...init, dispatcher } as never)) as unknown as Response;
+  }
+
+  /** Redirects are followed here, since each host may have another proxy. */
+  async function follow(request: Request): Promise<Response> {
+    const { method, signal } = request;
+    const headers = Object.fromEntries(request.headers);
+    for (let url = new URL(request.url), hops = 0; hops < MAX_REDIRECTS; hops++) {
+      const reply = await once(url.href, { method, signal, headers, redirect: "manual" });
+      const location = reply.status >= 300 && reply.status < 400 && reply.headers.get("location");
+      // The Hub's own reply has a large file's size and hash, and its storage has not.
+      if (!location || (method === "HEAD" && reply.headers.has("x-linked-size"))) {
+        // undici's `Response` is not the global class, which the library tests for.
+        const own = new Response(reply.body, { status: reply.status, headers: [...reply.headers] });
+        return Object.defineProperty(own, "url", { value: url.href });
+      }
+      await reply.body?.cancel();
+      const next = new URL(location, url);
+      if (next.protocol !== "https:" && next.protocol !== url.protocol) {
+        throw new Error(`a redirect leads to ${next.protocol}, which is not encrypted`);
+      }
+      if (next.origin !== url.origin) delete headers.authorization;
+      url = next;
+    }
+    throw new Error("too many redirects");
+  }
+
+  return async (input, init) => {
+    const request = new Request(input, init);
+    if (request.url.startsWith("file:")) return fetchFile(new URL(request.url));
+    // The request is kept in use, or a garbage collection would cut its signal off from its source.
+    return Object.assign(await follow(request).catch(withCause), { request });
+  };
+}
+
+async function fetchFile(url: URL): Promise<Response> {
+  const found = await stat(url).catch(() => undefined);
+  if (!found?.isFile()) return new Response(null, { status: 404 });
+  const type = url.pathname.endsWith(".wasm") ? "application/wasm" : "application/octet-stream";
+  const headers = { "content-length": String(found.size), "content-type": type };
+  return new Response(await readFile(url), { headers });
+}
+
+/** Node says only "fetch failed", and keeps the reason in `cause`. */
+function withCause(error: unknown): never {
+  const { cause } = error as Error;
+  throw cause ? new Error(`${messageOf(error)} (${messageOf(cause)})`) : error;
+}
