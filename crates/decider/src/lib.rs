@@ -90,3 +90,8 @@ pub use native::{DiskStore, HttpClient, NativeRuntime};
 pub use options::{CacheMode, Conversion, Options, Vision};
 pub use proxy::proxy_for;
 pub use queue::{Decider, StateError, Status, TURN_TOKENS};
+
+/// Runs the programs of the manual's page.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/library.md")]
+struct Manual;
