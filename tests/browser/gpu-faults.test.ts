@@ -94,7 +94,7 @@ test("a device that is lost while idle costs no call", async () => {
 
 test("a failed allocation fails the load, and says how much was needed", async () => {
   const reading = `const get = fetch;
-    self.fetch = (url, init) => ((self.starved ||= url.includes("weights")), get(url, init));`;
+    self.fetch = (request) => ((self.starved ||= request.url?.includes("weights")), get(request));`;
   site.tamper(
     reading +
       patch("GPUDevice", "createBuffer", ([buffer]) => self.starved && (buffer.size = 2 ** 40)),

@@ -102,9 +102,9 @@ test("50 calls at once get their own answers", async () => {
 });
 
 test("many states share passes, and each gets the answer that it gets alone", async () => {
-  site.tamper(`import { Engine } from "../wasm/decider_wasm.js";
-    const answer = Engine.prototype.answer;
-    Engine.prototype.answer = function (host) { self.jobs = (self.jobs ?? 0) + 1; return answer.call(this, host); };`);
+  site.tamper(`import { Model } from "../wasm/decider_wasm.js";
+    const describe = Model.prototype.description;
+    Model.prototype.description = function () { return describe.call((self.model = this)); };`);
   const page = await loaded();
   const { state, questions } = JSON.parse(named("plain/noul").body);
   const states = Array.from({ length: 80 }, (_, index) => (index === 70 ? state : `post ${index}`));
@@ -112,7 +112,9 @@ test("many states share passes, and each gets the answer that it gets alone", as
     states,
     questions,
   });
-  expect(await page.workers()[0].evaluate(() => self.jobs)).toBeLessThan(states.length / 2);
+  const passes = await page.workers()[0].evaluate(() => self.model.passes());
+  expect(passes).toBeGreaterThan(0);
+  expect(passes).toBeLessThan(states.length / 2);
   await replay([named("plain/noul")], TOLERANCE.f32, () => responses[70]);
   const alone = await ask(page, { state: states[3], questions });
   expect(errors(responses[3].answers, alone.answers)[0]).toBeLessThanOrEqual(0.001);

@@ -9,13 +9,13 @@ use crate::hub_imitation::*;
 use crate::sandbox::{CODES, QWEN, Sandbox, copy};
 
 #[track_caller]
-fn assert_answers(sandbox: &Sandbox, model: &str) {
+pub fn assert_answers(sandbox: &Sandbox, model: &str) {
     static LOCAL: std::sync::LazyLock<Value> =
         std::sync::LazyLock::new(|| Sandbox::new().ask(QWEN).json());
     assert_eq!(sandbox.ask(model).json()["answers"], LOCAL["answers"]);
 }
 
-fn cached(sandbox: &Sandbox, id: &str, path: &str) -> PathBuf {
+pub fn cached(sandbox: &Sandbox, id: &str, path: &str) -> PathBuf {
     sandbox.path(&format!("hf/hub/models--{}/{path}", id.replace('/', "--")))
 }
 
@@ -57,7 +57,8 @@ fn cuts_and_busy_replies_are_survived() {
 
 #[test]
 fn the_next_run_continues_a_download_that_failed() {
-    let (sandbox, hub) = sandbox_with_hub(Mode::Failing);
+    let (mut sandbox, hub) = sandbox_with_hub(Mode::Failing);
+    sandbox.variables.push(("DECIDER_WGPU_PATIENCE", "1".to_owned()));
     sandbox.ask(RELEASE).failed(1, &["HTTP 500", "kept for the next run"]);
     *hub.lock().unwrap() = Hub::default();
     assert_answers(&sandbox, RELEASE);
@@ -157,7 +158,7 @@ fn a_proxy_is_used_unless_the_host_is_exempt() {
     for (exempt, tunnelled) in [("", true), ("127.0.0.1", false)] {
         let (mut sandbox, hub) = sandbox_with_hub(Mode::Sound);
         sandbox.variables.extend([
-            ("HTTPS_PROXY", sandbox.variables[0].1.clone()),
+            ("HTTP_PROXY", sandbox.variables[0].1.clone()),
             ("NO_PROXY", exempt.to_owned()),
         ]);
         assert_answers(&sandbox, RELEASE);

@@ -4,6 +4,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::{Arc, Mutex};
 
@@ -17,6 +18,8 @@ pub const RELEASE: &str = "StrandsAgents/strands-decider-2B-qwen3.5-v1-2610";
 pub const RELEASE_COMMIT: &str = "216d1ccb46a9e9b036eb9187b248db98480f77d4";
 pub const BASE: &str = "Qwen/Qwen3.5-2B-Base";
 pub const BASE_COMMIT: &str = "b1485b2fa6dfa1287294f269f5fb618e03d52d7c";
+pub const ADAPTER: &str = "adapter_model.safetensors";
+pub const PAGE: &str = "<!DOCTYPE html>\n<html><body>Sign in to this network</body></html>\n";
 pub const WEIGHTS: &str = "model.safetensors-00001-of-00001.safetensors";
 
 #[derive(Clone, Copy, PartialEq, Default)]
@@ -39,9 +42,29 @@ pub enum Mode {
     Huge,
 }
 
+/// What happens to one request, in place of a sound reply.
+pub enum Fault {
+    /// This status, with these lines of headers.
+    Status(u16, String),
+    /// [`PAGE`] with status 200, as from a network that wants its user to sign in.
+    WebPage,
+    /// The connection is closed without a reply.
+    HangUp,
+    /// The connection stays open, and nothing is ever sent.
+    Silence,
+    /// The body stops after this many bytes.
+    Cut(usize),
+}
+
+/// Given each request's head in lower case, it says what goes wrong, if anything does.
+pub type Script = Box<dyn FnMut(&str) -> Option<Fault> + Send>;
+
 #[derive(Default)]
 pub struct Hub {
     pub mode: Mode,
+    pub script: Option<Script>,
+    /// The connections that [`Fault::Silence`] keeps open.
+    held: Vec<TcpStream>,
     /// Each request's head, in lower case.
     pub requests: Vec<String>,
 }
@@ -60,7 +83,7 @@ pub fn sandbox_with_hub(mode: Mode) -> (Sandbox, Arc<Mutex<Hub>>) {
     let [site, storage] = [0, 1].map(|_| TcpListener::bind("127.0.0.1:0").unwrap());
     let storage_url = format!("http://{}/storage", storage.local_addr().unwrap());
     sandbox.variables = vec![("HF_ENDPOINT", format!("http://{}", site.local_addr().unwrap()))];
-    let hub = Arc::new(Mutex::new(Hub { mode, requests: Vec::new() }));
+    let hub = Arc::new(Mutex::new(Hub { mode, ..Hub::default() }));
     for listener in [site, storage] {
         let (hub, root, storage_url) = (Arc::clone(&hub), sandbox.path("hub"), storage_url.clone());
         std::thread::spawn(move || {
@@ -125,6 +148,12 @@ fn respond(mut stream: TcpStream, root: &Path, storage: &str, hub: &Mutex<Hub>) 
     let Some(path) = head.split(' ').nth(1) else { return };
     let mut hub = hub.lock().unwrap();
     hub.requests.push(head.to_lowercase());
+    let fault = hub.script.as_mut().and_then(|script| script(&head.to_lowercase()));
+    match fault {
+        Some(Fault::HangUp) => return,
+        Some(Fault::Silence) => return hub.held.push(stream),
+        _ => {}
+    }
     let redirected = path.strip_prefix("/storage").or(path.strip_prefix("/api/resolve-cache"));
     let (id, rest) = redirected.unwrap_or(path)[1..].split_once("/resolve/").unwrap();
     let (revision, file) = rest.split_once('/').unwrap();
@@ -135,6 +164,15 @@ fn respond(mut stream: TcpStream, root: &Path, storage: &str, hub: &Mutex<Hub>) 
             "HTTP/1.1 {status} -\r\n{headers}content-length: {length}\r\nconnection: close\r\n\r\n"
         );
         let _ = stream.write_all(if head.starts_with("HEAD") { &[] } else { body });
+    };
+    let kept = match fault {
+        Some(Fault::Status(status, headers)) => return send(status, headers, 0, b""),
+        Some(Fault::WebPage) => {
+            let headers = "content-type: text/html; charset=utf-8\r\n".to_owned();
+            return send(200, headers, PAGE.len(), PAGE.as_bytes());
+        }
+        Some(Fault::Cut(bytes)) => bytes,
+        _ => usize::MAX,
     };
 
     let missing = |code: &str| format!("x-error-code: {code}NotFound\r\n");
@@ -167,21 +205,25 @@ fn respond(mut stream: TcpStream, root: &Path, storage: &str, hub: &Mutex<Hub>) 
         return send(307, format!("{facts}location: /api/resolve-cache{path}\r\n"), 0, b"");
     }
 
-    let range = head
-        .lines()
-        .find_map(|line| line.strip_prefix("range: bytes=")?.strip_suffix('-')?.parse().ok());
-    let from = range.filter(|_| hub.mode != Mode::CuttingWithoutRanges);
+    let range = range_of(&head, body.len()).filter(|_| hub.mode != Mode::CuttingWithoutRanges);
     if matches!(hub.mode, Mode::Corrupting(end) if file.ends_with(end)) {
         *body.last_mut().unwrap() ^= 1;
     }
-    let body = &body[from.unwrap_or(0)..];
+    let mut headers = format!("{facts}etag: W/\"{git_hash}\"\r\n");
+    if let Some(Range { start, end }) = range {
+        headers += &format!("content-range: bytes {start}-{}/{}\r\n", end - 1, body.len());
+    }
+    let status = if range.is_some() { 206 } else { 200 };
+    let body = &body[range.unwrap_or(0..body.len())];
     let is_cut = hub.mode == Mode::Cutting
         || (matches!(hub.mode, Mode::CuttingWithoutRanges | Mode::Failing) && transfers == 1);
-    let sent = if is_cut { &body[..body.len().min(100_000)] } else { body };
-    send(
-        if from.is_some() { 206 } else { 200 },
-        format!("{facts}etag: W/\"{git_hash}\"\r\n"),
-        body.len(),
-        sent,
-    );
+    let sent = body.len().min(if is_cut { 100_000 } else { kept });
+    send(status, headers, body.len(), &body[..sent]);
+}
+
+/// The bytes that a request asks for, of a file that has `length`.
+fn range_of(head: &str, length: usize) -> Option<Range<usize>> {
+    let range = head.lines().find_map(|line| line.strip_prefix("range: bytes="))?;
+    let (first, last) = range.split_once('-')?;
+    Some(first.parse().ok()?..last.parse().map_or(length, |last: usize| length.min(last + 1)))
 }

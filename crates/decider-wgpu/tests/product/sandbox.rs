@@ -77,7 +77,9 @@ impl Sandbox {
         command.env("DECIDER_WGPU_CACHE", self.path("cache")).env_remove("DECIDER_WGPU_API_KEY");
         if self.confined {
             for (name, _) in std::env::vars().filter(|(name, _)| {
-                name.starts_with("HF_") || name.to_lowercase().ends_with("_proxy")
+                name.starts_with("HF_")
+                    || name.starts_with("HUGGINGFACE_")
+                    || name.to_lowercase().ends_with("_proxy")
             }) {
                 command.env_remove(name);
             }
