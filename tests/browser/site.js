@@ -5,6 +5,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { createServer } from "node:http";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { chromium } from "playwright-core";
 import sirv from "sirv";
 
@@ -31,7 +32,7 @@ export async function serve(models, folders = {}, { cors } = {}) {
   const served = Object.fromEntries(
     Object.entries(roots).map(([top, root]) => [top, sirv(root, { dev: true })]),
   );
-  /** By path: a body to send instead, or a handler `(request, response, next)`. */
+  /** By path, or `*` for all others: a body to send instead, or a handler `(request, response, next)`. */
   const overrides = new Map();
   /** Every request, as `{ method, url, headers }`. */
   const requests = [];
@@ -54,7 +55,7 @@ export async function serve(models, folders = {}, { cors } = {}) {
       if (handler) handler(request, response);
       else response.writeHead(404).end();
     };
-    const override = url === "/" ? BLANK : overrides.get(url);
+    const override = url === "/" ? BLANK : (overrides.get(url) ?? overrides.get("*"));
     if (typeof override === "function") override(request, response, next);
     else if (override === undefined) next();
     else {
@@ -70,6 +71,14 @@ export async function serve(models, folders = {}, { cors } = {}) {
     reset() {
       overrides.clear();
       requests.length = 0;
+    },
+    /** Cuts every connection, and refuses new ones for a while. */
+    async goDown(milliseconds) {
+      const { port } = server.address();
+      server.close();
+      server.closeAllConnections();
+      await sleep(milliseconds);
+      await new Promise((resolve) => server.listen(port, "127.0.0.1", resolve));
     },
     close() {
       server.close();
