@@ -88,7 +88,10 @@ test("a table that fits only in storage is too large when storage is full", asyn
     await setQuota(page, bytes);
     return load(page, "gemma-q8", CPU);
   };
-  expect(await loadWithQuota(1)).toMatchObject({ code: "model_too_large" });
+  // With the first quota storage cannot be opened, and with the second it fills at the tokenizer.
+  for (const bytes of [1, 5000]) {
+    expect(await loadWithQuota(bytes), `${bytes}`).toMatchObject({ code: "model_too_large" });
+  }
   expect(requested(/\.bpk$/)).toEqual([]);
   expect(await loadWithQuota(1e11)).toMatchObject({ code: "model_damaged" });
 });
