@@ -1,7 +1,7 @@
 /** Images in every form that the package takes, and a tower that is fetched only for them. */
 
 import { afterAll, beforeAll, beforeEach, expect, inject, test, vi } from "vitest";
-import { named, pictured, replay, TOLERANCE, under } from "./recorded.ts";
+import { errors, named, pictured, replay, TOLERANCE, under } from "./recorded.ts";
 import { ask, call, damage, load, manifestOf, openSite } from "./site.js";
 
 const [TEXT, SQUARE] = ["text/no-image", "png/square"].map((name) => named(name, "vision"));
@@ -79,6 +79,37 @@ test.each([
   await replay([recorded], TOLERANCE[name.startsWith("jpeg") ? "jpeg" : "f32"], () =>
     page.evaluate(inPage, [kind, request, files.map((file) => [...file])]),
   );
+});
+
+test("pixels cross as they are, and translucent ones answer as their PNG does", async () => {
+  const page = await loaded();
+  const { state, questions } = JSON.parse(SQUARE.body);
+  const inPage = async (request) => {
+    const canvas = new OffscreenCanvas(70, 50);
+    const context = canvas.getContext("2d");
+    const bytes = Uint8ClampedArray.from({ length: 4 * 70 * 50 }, (_, at) => (at * at) % 251);
+    context.putImageData(new ImageData(bytes, 70, 50), 0, 0);
+    const images = [await canvas.convertToBlob(), canvas, context.getImageData(0, 0, 70, 50)];
+
+    const sent = [];
+    const { postMessage } = Worker.prototype;
+    Worker.prototype.postMessage = function (message) {
+      const part = message.parts?.get("0");
+      if (part) sent.push(part.rgba ? [part.width, part.height, part.rgba.length] : "file");
+      postMessage.call(this, message);
+    };
+    const ask = (image) => window.decider.systemOne({ ...request, images: [image] });
+    const answers = [];
+    for (const image of images) answers.push((await ask(image)).answers);
+    const { message } = await ask(new OffscreenCanvas(4097, 4096)).catch((error) => error);
+    return { sent, answers, message };
+  };
+  const { sent, answers, message } = await page.evaluate(inPage, { state, questions });
+  expect(sent).toEqual(["file", [70, 50, 14_000], [70, 50, 14_000]]);
+  for (const found of answers.slice(1)) {
+    expect(Math.max(...errors(found, answers[0]))).toBeLessThanOrEqual(TOLERANCE.f32.max);
+  }
+  expect(message).toBe("images.0: it has 4097 × 4096 pixels, and 1 to 16777216 are accepted");
 });
 
 test("what is no image is a RequestError that names it, and fetches no tower", async () => {

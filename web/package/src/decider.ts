@@ -83,7 +83,7 @@ export class Decider {
    * Answers every question about the state. Calls may overlap, and then share their passes.
    * JSON text is passed on as it is, which keeps spellings that JavaScript loses, such as `1.0`.
    */
-  systemOne<const Asked extends Questions = Questions>(
+  async systemOne<const Asked extends Questions = Questions>(
     request: SystemOneRequest<Asked> | string,
     options: types.CallOptions = {},
   ): Promise<SystemOneResponse<Asked>> {
@@ -120,7 +120,7 @@ export class Decider {
   }
 
   /** How many tokens a request takes and whether it would be cut, without running the model. */
-  countTokens(
+  async countTokens(
     request: SystemOneRequest | string,
     { signal }: types.Abortable = {},
   ): Promise<types.TokenCount> {
@@ -141,7 +141,7 @@ export class Decider {
   }
 
   async #answer<Asked extends Questions>(
-    form: Form | Promise<Form>,
+    form: Form,
     options: types.CallOptions,
   ): Promise<SystemOneResponse<Asked>> {
     const started = performance.now();
@@ -151,14 +151,13 @@ export class Decider {
 
   async #ask<Result extends Named>(
     type: Asking["type"],
-    form: Form | Promise<Form>,
+    { body, images, renamed }: Form,
     { signal, priority = 0 }: types.CallOptions,
   ): Promise<Result> {
-    const { body, files, renamed } = await form;
     if (typeof priority !== "number" || Number.isNaN(priority)) {
       throw invalidOption("priority is not a number");
     }
-    const parts = await readParts(files);
+    const parts = await readParts(images);
     const call = this.#session.call<Result>({ type, body, parts, priority }, signal);
     return renamed?.size ? underOwnNames(renamed, call) : call;
   }

@@ -51,7 +51,7 @@ async function read(request: Request): Promise<Form> {
   const sent = await request.blob();
   const body = encoding === "identity" ? sent : await host.decompress(sent, encoding);
   const files = new Map<string, Blob>();
-  if (!/^multipart\//i.test(type)) return { body: await body.text(), files };
+  if (!/^multipart\//i.test(type)) return { body: await body.text(), images: files };
 
   const form = await new Response(body, { headers: { "content-type": type } }).formData();
   for (const [name, part] of form) {
@@ -64,7 +64,7 @@ async function read(request: Request): Promise<Form> {
   const json = files.get("request");
   if (!json) throw new Error("it has no part named `request`");
   files.delete("request");
-  return { body: await json.text(), files };
+  return { body: await json.text(), images: files };
 }
 
 function refusalOf(error: unknown): Response {

@@ -1,69 +1,90 @@
-/** From the `images` of a request to the files that travel beside its JSON. */
+/** From the `images` of a request to the files and pixels that travel beside its JSON. */
 
 import { errorOf, invalidField, messageOf } from "./errors.js";
-import { encodePng } from "./png.js";
-import type { Parts } from "./protocol.js";
+import type { Parts, Pixels } from "./protocol.js";
 import { kindOf, serialize } from "./serialize.js";
 import type { Renamed } from "./surrogates.js";
 
 /** More than the engine takes in one request. It keeps a huge file from being read at all. */
-const MAX_PARTS_BYTES = 65 << 20;
+const MAX_FILES_BYTES = 65 << 20;
+/** The engine's limit for one image. It keeps a huge canvas from being copied at all. */
+const MAX_PIXELS = 4096 * 4096;
 
-/** A request as its JSON, and the files that this names. */
+/** A request as its JSON, and the images that this names. */
 export interface Form {
   body: string;
-  files: Map<string, Blob>;
+  images: Map<string, Blob | Pixels>;
   renamed?: Renamed;
 }
 
-/** Everything is copied before the first wait, so the caller may draw its next frame at once. */
-export async function formOf(request: object | string): Promise<Form> {
-  if (typeof request === "string") return { body: request, files: new Map() };
+/** Everything is copied at once, so the caller may go on to draw its next frame. */
+export function formOf(request: object | string): Form {
+  if (typeof request === "string") return { body: request, images: new Map() };
   const { images } = Object(request) as { images?: unknown };
-  if (!Array.isArray(images)) return { ...serialize(request), files: new Map() };
+  if (!Array.isArray(images)) return { ...serialize(request), images: new Map() };
 
-  const isFile = (image: unknown) => !["String", "Object"].includes(kindOf(image));
-  const listed = images.map((image: unknown, at) => (isFile(image) ? { part: `${at}` } : image));
-  const json = serialize({ ...request, images: listed });
-  const named = [...images.entries()].flatMap(([at, image]: [number, unknown]) =>
-    isFile(image) ? [fileOf(image).then((file) => [`${at}`, file] as const, refuse(`${at}`))] : [],
-  );
-  return { ...json, files: new Map(await Promise.all(named)) };
+  const copies: Form["images"] = new Map();
+  const listed = images.map((image: unknown, at) => {
+    if (["String", "Object"].includes(kindOf(image))) return image;
+    try {
+      copies.set(`${at}`, copyOf(image));
+    } catch (cause) {
+      refuse(`${at}`, cause);
+    }
+    return { part: `${at}` };
+  });
+  return { ...serialize({ ...request, images: listed }), images: copies };
 }
 
-export async function readParts(files: Form["files"]): Promise<Parts> {
-  const bytes = [...files.values()].reduce((sum, { size }) => sum + size, 0);
-  if (bytes > MAX_PARTS_BYTES) {
+export async function readParts(images: Form["images"]): Promise<Parts> {
+  const sizes = [...images.values()].map((image) => ("rgba" in image ? 0 : image.size));
+  const bytes = sizes.reduce((sum, size) => sum + size, 0);
+  if (bytes > MAX_FILES_BYTES) {
     const message = `the images have ${bytes} bytes, which is more than a request may hold`;
     throw errorOf({ code: "request_too_large", message });
   }
   const parts: Parts = new Map();
-  for (const [name, file] of files) {
-    parts.set(name, new Uint8Array(await file.arrayBuffer().catch(refuse(name))));
+  for (const [name, image] of images) {
+    try {
+      parts.set(name, "rgba" in image ? image : new Uint8Array(await image.arrayBuffer()));
+    } catch (cause) {
+      refuse(name, cause);
+    }
   }
   return parts;
 }
 
 /** A file stays as it is, since a browser would not decode it as the reference does. */
-async function fileOf(image: unknown): Promise<Blob> {
+function copyOf(image: unknown): Blob | Pixels {
   const kind = kindOf(image);
   if (kind === "Blob" || kind === "File") return image as Blob;
   if (kind === "ArrayBuffer") return new Blob([image as ArrayBuffer]);
   if (kind === "Uint8Array") return new Blob([new Uint8Array(image as Uint8Array)]);
-  if (kind === "ImageData") return encodePng(image as ImageData);
-  if (!["ImageBitmap", "HTMLCanvasElement", "OffscreenCanvas"].includes(kind)) {
+  if (!["ImageData", "ImageBitmap", "HTMLCanvasElement", "OffscreenCanvas"].includes(kind)) {
     throw new TypeError(`expected a file, base64 or pixels, found ${kind}`);
   }
-  const { width, height } = image as ImageBitmap;
+  const { width, height } = image as ImageData | ImageBitmap;
   if (!width || !height) throw new TypeError("it has no pixels");
-  // A copy, which is in sRGB whatever the original's colour space.
-  const canvas = new OffscreenCanvas(width, height);
-  canvas.getContext("2d")?.drawImage(image as ImageBitmap, 0, 0);
-  return canvas.convertToBlob({ type: "image/png" });
+  if (width * height > MAX_PIXELS) {
+    throw new RangeError(`it has ${width} × ${height} pixels, and 1 to ${MAX_PIXELS} are accepted`);
+  }
+  // `ImageData` does not pass through a canvas, which would round its translucent pixels.
+  const { data, colorSpace } =
+    kind === "ImageData" ? (image as ImageData) : drawnInSrgb(image as ImageBitmap);
+  if (colorSpace === "display-p3" || data.byteLength !== 4 * width * height) {
+    throw new TypeError("expected ImageData in 8-bit sRGB");
+  }
+  return { width, height, rgba: new Uint8Array(data) };
 }
 
-function refuse(index: string): (cause: unknown) => never {
-  return (cause) => {
-    throw invalidField(["images", index], messageOf(cause), { cause });
-  };
+function drawnInSrgb(image: ImageBitmap): ImageData {
+  const { width, height } = image;
+  const context = new OffscreenCanvas(width, height).getContext("2d");
+  if (!context) throw new Error("there is no canvas to read its pixels with");
+  context.drawImage(image, 0, 0);
+  return context.getImageData(0, 0, width, height);
+}
+
+function refuse(index: string, cause: unknown): never {
+  throw invalidField(["images", index], messageOf(cause), { cause });
 }

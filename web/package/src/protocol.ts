@@ -26,8 +26,15 @@ export interface Description {
   isStored: boolean;
 }
 
-/** Image files, by the names that a request's JSON gives them. */
-export type Parts = Map<string, Uint8Array>;
+/** Rows of sRGB pixels from the top, four bytes to a pixel, with colours that are not premultiplied. */
+export interface Pixels {
+  width: number;
+  height: number;
+  rgba: Uint8Array;
+}
+
+/** Image files and pixels, by the names that a request's JSON gives them. */
+export type Parts = Map<string, Uint8Array | Pixels>;
 
 export interface Asking {
   type: "systemOne" | "countTokens";
