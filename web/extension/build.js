@@ -13,12 +13,22 @@ const TARGETS = {
   firefox: { folder: "dist-firefox", pages: PAGES },
 };
 
+/** Stores refuse code that could come from elsewhere, and the package can start its worker from a CDN. */
+const ownWorkerOnly = {
+  name: "own-worker-only",
+  load: (id) =>
+    id.endsWith("/dist/worker-from.js")
+      ? 'export function workerFrom() { throw new Error("only the bundled worker may run"); }'
+      : null,
+};
+
 function bundle(outDir, input, format, first) {
   return build({
     root,
     configFile: false,
     logLevel: "warn",
     publicDir: first && "public",
+    plugins: [ownWorkerOnly],
     worker: { format: "es" },
     build: {
       outDir,

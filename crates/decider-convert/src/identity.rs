@@ -11,7 +11,12 @@ use serde_json::json;
 use crate::hub::default_revision;
 
 /// The full hashes of the starter at `f32`, `q8` and `q4`, and calibrated.
-const STARTER: [&str; 4] = ["F32", "Q8", "Q4", "CAL"];
+const STARTER: [&str; 4] = [
+    "717e44f3191e3ceb4216a52f92c3558e558c813926dcb45385cf58ebef15970d",
+    "d81384e14fa0e85e478be74d72d8fcbe29710d96dd1cfe14e6b5142b74b0aab5",
+    "ceb4294332e32dd63d707a8f1aafdcc24c3ef527c1f572d548e00ade4df49fa5",
+    "d5bdfff16a3a6bda1cffac5903af6490205c01a36b099c93e612cd3b437d598e",
+];
 
 /// Extends `manifest.checkpoint_sha256`, which is the checkpoint's own hash.
 pub(crate) fn complete(manifest: &mut Manifest) {

@@ -67,7 +67,8 @@ export interface Results {
 
 export type ToWorker = (Call | { type: "cancel" }) & { id: number };
 
-export type Report = { type: "progress"; progress: types.Progress } | { type: "notice"; notice: types.Notice };
+export type Report =
+  { type: "progress"; progress: types.Progress } | { type: "notice"; notice: types.Notice };
 
 export type FromWorker =
   | { type: "result"; id: number; json: string }

@@ -1,6 +1,7 @@
 /** Starting the worker from a page: beside the package, on another origin, or where the user says. */
 
 import type { FromWorker, ToWorker } from "./protocol.js";
+import { workerFrom } from "./worker-from.js";
 
 const CURE =
   "if a bundler left the worker out, as esbuild does, serve a copy of the package's folder and " +
@@ -102,17 +103,8 @@ function isForeign({ protocol, origin }: URL): boolean {
   return /^https?:$/.test(protocol) && origin !== globalThis.origin;
 }
 
-/** A worker's script must be of the page's origin. A blob is, and it may import from any other. */
 function workerAt(script: URL): Worker {
-  if (!isForeign(script)) return new Worker(script, { type: "module" });
-  const source = `import ${JSON.stringify(script.href)};`;
-  const blob = URL.createObjectURL(new Blob([source], { type: "text/javascript" }));
-  const worker = new Worker(blob, { type: "module" });
-  const release = () => {
-    URL.revokeObjectURL(blob);
-  };
-  for (const event of ["message", "error"]) worker.addEventListener(event, release, { once: true });
-  return worker;
+  return workerFrom(script, isForeign(script));
 }
 
 function unloadable(workerUrl: URL | undefined): string {

@@ -231,7 +231,7 @@ impl Store for Opfs {
                 .await
                 .map(drop)
         };
-        Box::pin(async { or_empty(patiently(remove).await) })
+        Box::pin(async move { or_empty(patiently(remove).await) })
     }
 
     fn lock<'a>(

@@ -79,7 +79,10 @@ fn the_starter_keeps_its_id_and_a_changed_starter_does_not() {
     sandbox.variables.clear();
     assert_eq!(id_of(&sandbox, "starter"), STARTER);
 
-    copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../decider/starter"), &sandbox.path("copy/starter"));
+    copy(
+        &Path::new(env!("CARGO_MANIFEST_DIR")).join("../decider/starter"),
+        &sandbox.path("copy/starter"),
+    );
     sandbox.edit_json("copy/starter/lora/adapter_config.json", |config| {
         config["lora_alpha"] = json!(6);
     });

@@ -32,6 +32,7 @@ pub struct Decider {
     priority: f64,
     /// Closes when the worker has ended.
     ended: Receiver<()>,
+    #[cfg_attr(target_arch = "wasm32", expect(dead_code, reason = "it acts by being dropped"))]
     pub(crate) lifeline: Arc<Lifeline>,
 }
 

@@ -19,7 +19,11 @@ export function dispatcher(
   post: (message: FromWorker) => void,
   node?: wasm.NodePlatform,
 ): (message: ToWorker) => void {
-  const platform: wasm.Platform = { post, node, starter: { id: starter.id, files: starterFiles() } };
+  const platform: wasm.Platform = {
+    post,
+    node,
+    starter: { id: starter.id, files: starterFiles() },
+  };
   /** By the id of each call that is running, what stops it. */
   const stoppers = new Map<number, () => void>();
   let started: Promise<unknown> | undefined;
@@ -52,7 +56,11 @@ export function dispatcher(
       await (started ??= instantiate({ module_or_path: fetch(module) }));
       const result = await handlers[call.type](call as never, stop);
       // A response is JSON text already.
-      post({ type: "result", id, json: typeof result === "string" ? result : JSON.stringify(result) });
+      post({
+        type: "result",
+        id,
+        json: typeof result === "string" ? result : JSON.stringify(result),
+      });
     } catch (error) {
       const failure = toFailure(error);
       const isFinal = (error as Partial<wasm.Failure>).isFinal ?? true;
