@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use decider_core::plan::Mask;
 use decider_core::{
     Dialect, Prompt, PromptGroup, Prompter, QuestionTokens, Request, RequestError, Response, Window,
 };
@@ -287,8 +288,8 @@ fn fitting_window(
             "a layer's keys need {bytes} bytes at the full window, and the limit is {limit}"
         )));
     }
-    let room = match config.dialect {
-        Dialect::Pointer => usize::MAX,
+    let room = match config.torso().mask() {
+        Mask::Causal => usize::MAX,
         _ => capacity::window_in_memory(manifest, accelerator.info(), options),
     };
     if room == 0 {

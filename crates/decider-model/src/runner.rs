@@ -214,6 +214,11 @@ impl Work<'_> {
         Ok(())
     }
 
+    /// The runner's counters, with the steps so far.
+    pub fn counters(&self) -> Counters {
+        self.runner.counters
+    }
+
     /// Whether no step is left.
     pub fn is_done(&self) -> bool {
         self.flight.is_none() && self.schedule.is_done()

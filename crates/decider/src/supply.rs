@@ -174,7 +174,7 @@ impl Supply {
         let attempt = self.shelf.entry.borrow().conversion.clone().unwrap_or_default();
         let files: Vec<_> =
             attempt.files.keys().filter_map(|name| self.shelf.finished(name)).collect();
-        self.shelf.sizes().await.of(files.iter().filter(|file| file.file.contains('.')))
+        self.shelf.sizes().await.of(&files)
     }
 }
 

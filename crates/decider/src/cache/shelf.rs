@@ -229,14 +229,10 @@ impl Shelf {
                 self.spilled.borrow_mut().insert(hashed.sha256.clone(), held);
             }
         }
-        self.note(name.to_owned(), hashed).await
-    }
-
-    async fn note(&self, name: String, hashed: Hashed) -> Result<(), ConvertError> {
-        self.update(|entry| {
-            drop(entry.conversion.get_or_insert_default().files.insert(name, hashed))
-        })
-        .await
+        let note = |entry: &mut Entry| {
+            entry.conversion.get_or_insert_default().files.insert(name.to_owned(), hashed);
+        };
+        self.update(note).await
     }
 
     /// The file `name` of the conversion in progress, if it was finished. It may be damaged since.
@@ -255,16 +251,16 @@ impl Shelf {
     /// if that is as it was when it was checked.
     pub async fn read_input(&self, name: &str, size: Option<u64>) -> Vec<u8> {
         let bytes = self.read_raw(name).await.unwrap_or_default();
-        let is_usable = match self.finished(name) {
-            Some(file) => self.is_intact(&bytes, &file).await,
+        let is_usable = match self.read_raw(&format!("{name}.sha256")).await {
+            Some(hash) => hash == self.runtime.sha256(&bytes).await,
             None => Some(bytes.len() as u64) < size,
         };
         if is_usable { bytes.into() } else { Vec::new() }
     }
 
-    pub async fn finish_input(&self, name: String, bytes: &[u8]) -> Result<(), ConvertError> {
-        self.note(name, Hashed { size: bytes.len(), sha256: self.runtime.sha256(bytes).await })
-            .await
+    /// The hash has a file of its own, because several inputs may finish at once.
+    pub async fn finish_input(&self, name: &str, bytes: &[u8]) -> Result<(), ConvertError> {
+        self.write(&format!("{name}.sha256"), 0, self.runtime.sha256(bytes).await.as_bytes()).await
     }
 
     /// Removes the checkpoint's files, when one of them may be the reason that it was refused.
@@ -295,9 +291,6 @@ impl Shelf {
         let mut settled = self.entry.borrow().clone();
         settled.set_manifest(text.to_owned(), stamp);
         settled.quant = Some(manifest.quantization.format);
-        if let Some(attempt) = &mut settled.conversion {
-            attempt.files.retain(|name, _| !name.starts_with(INPUT));
-        }
         if settled != *self.entry.borrow() {
             self.update(|entry| *entry = settled).await?;
         }

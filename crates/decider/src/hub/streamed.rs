@@ -86,7 +86,7 @@ impl Streamed {
             downloaded.map_err(|error| self.remote.failure(file, &error))?;
             bytes = shelved.bytes;
         }
-        if let Some(name) = name {
+        if let Some(name) = &name {
             self.shelf.finish_input(name, &bytes).await?;
         }
         Ok(Some(bytes))

@@ -133,15 +133,9 @@ impl Worker {
     async fn run_turn(&mut self, turn: &mut Turn) -> Result<(), Error> {
         let mut has_tried = false;
         let error = loop {
-            let before = self.model.engine().runner().counters();
             // wgpu meets some uses of a lost device with a panic.
             let attempt = AssertUnwindSafe(self.compute(turn)).catch_unwind().await;
             let panicked = || Err(DeviceError::Failed("its runtime panicked".to_owned()).into());
-            let work = self.model.engine().runner().counters().since(before);
-            self.shared.update_status(|status| {
-                (status.tokens, status.passes) =
-                    (status.tokens + work.tokens, status.passes + work.passes);
-            });
             let error = match attempt.unwrap_or_else(|_| panicked()) {
                 Ok(logits) => {
                     let mut logits = logits.into_iter();
@@ -183,7 +177,17 @@ impl Worker {
         // A state that the cache cannot keep is read again in every turn. So a turn lasts at least
         // twice as long as that took, and being set aside never costs more than the call itself.
         let (began, mut preamble) = (Instant::now(), Duration::ZERO);
-        while work.step_for(SLICE).await? && !work.is_done() {
+        while !work.is_done() {
+            let before = work.counters();
+            work.step_for(SLICE).await?;
+            let done = work.counters().since(before);
+            self.shared.update_status(|status| {
+                status.tokens += done.tokens;
+                status.passes += done.passes;
+            });
+            if work.is_done() {
+                break;
+            }
             self.runtime.yield_now().await;
             self.line.admit();
             if turn.iter().all(|(ticket, _)| ticket.reply.is_closed()) {

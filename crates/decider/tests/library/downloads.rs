@@ -129,7 +129,8 @@ fn an_older_converters_model_is_remade_when_the_hub_allows_and_used_until_then()
 
     world.plot(|_, _| Some(Fault::Hang));
     world.assert_answers();
-    assert_eq!((world.state().now, world.notices(NoticeKind::Outdated).len()), (seconds(3), 1));
+    assert_eq!(world.state().now, seconds(3));
+    assert_eq!(world.notices(NoticeKind::Outdated).len(), 1);
     // A conversion that fails half way must not pass for a finished one.
     world.plot(|request, _| request.url.ends_with(WEIGHTS).then_some(Fault::Status(403, &[])));
     world.assert_answers();
@@ -144,7 +145,8 @@ fn when_storage_is_full_the_model_is_held_in_memory_and_nothing_is_left() {
     let world = World::default();
     world.state().quota = Some(60_000);
     world.assert_answers();
-    assert_eq!((world.notices(NoticeKind::Uncached).len(), world.state().files.len()), (1, 0));
+    assert_eq!(world.notices(NoticeKind::Uncached).len(), 1);
+    assert!(world.state().files.is_empty());
 }
 
 #[test]

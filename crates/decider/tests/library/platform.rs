@@ -17,7 +17,7 @@ use futures_lite::{StreamExt, stream};
 use crate::{assert_close, fixture, recorded};
 
 const COMMIT: &str = "0123456789abcdef0123456789abcdef01234567";
-pub const WEIGHTS: &str = "model.safetensors";
+pub const WEIGHTS: &str = "/model.safetensors";
 pub const ADAPTER: &str = "adapter_model.safetensors";
 
 /// What the Hub does instead of answering a request.

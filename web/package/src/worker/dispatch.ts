@@ -54,7 +54,8 @@ export function dispatcher(
     try {
       const module = new URL("../../wasm/decider_wasm_bg.wasm", import.meta.url);
       await (started ??= instantiate({ module_or_path: fetch(module) }));
-      const result = await handlers[call.type](call as never, stop);
+      const handle = handlers[call.type] as (call: Call, stop: Promise<void>) => unknown;
+      const result = await handle(call, stop);
       // A response is JSON text already.
       post({
         type: "result",
