@@ -4,7 +4,7 @@ use burn::tensor::{Device, Tensor};
 
 use crate::context::{Context, Mode};
 use crate::driver::{self, Gpu};
-use crate::{Activity, DeviceError, DeviceInfo, KernelTime, activity};
+use crate::{Activity, DeviceError, DeviceInfo, KernelTime, Variant, activity};
 
 /// Which device the user asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, serde::Deserialize)]
@@ -59,17 +59,53 @@ impl Accelerator {
             DeviceChoice::Gpu => Some(Gpu::open(tensor_bytes).await?),
             DeviceChoice::Cpu => None,
         };
-        let on_gpu = |(gpu, device, info): (_, _, DeviceInfo)| Self {
-            context: Context::on_gpu(gpu, info.shader_f16),
-            device,
-            info,
+        let on_gpu = |(gpu, device, info)| {
+            Self { context: Context::on_gpu(gpu), device, info }.using(Variant::DEFAULT)
         };
         Ok(opened.map_or_else(Self::cpu, on_gpu))
     }
 
-    /// The same device with matrix tiles in f32, as on an adapter without `shader-f16`.
+    /// The same device with matrix tiles in f32, whichever variant it has or is given later.
     pub fn without_f16(mut self) -> Self {
-        self.context.half_tiles = false;
+        self.context.needs_f32 = true;
+        let variant = self.context.variant;
+        self.using(variant)
+    }
+
+    /// The variants of the matrix product that this GPU can run, the most promising first. The CPU
+    /// has none.
+    pub fn variants(&self) -> Vec<Variant> {
+        self.gpu().map(Gpu::variants).unwrap_or_default()
+    }
+
+    /// The same GPU, computing matrix products by `variant`, which must be one of its
+    /// [`variants`](Self::variants). Where that cannot serve, as for f32 weights or after
+    /// [`without_f16`](Self::without_f16), the nearest variant that can is used.
+    pub fn with_variant(self, variant: Variant) -> Result<Self, DeviceError> {
+        if !self.variants().contains(&variant) {
+            let name = &self.info.name;
+            return Err(DeviceError::Unavailable(format!(
+                "{name} cannot run the variant {variant}"
+            )));
+        }
+        Ok(self.using(variant))
+    }
+
+    fn using(mut self, variant: Variant) -> Self {
+        self.context.variant =
+            if self.context.needs_f32 { variant.with_f32_tiles() } else { variant };
+        self.info.variant = self.gpu().map(|_| self.context.variant);
+        self
+    }
+
+    /// Tells a GPU, and every clone of it, how fast its matrix products were measured to be. That
+    /// sizes its submissions. A rate that is not a positive number is ignored.
+    pub fn with_rate(self, flops_per_second: f64) -> Self {
+        if let Some(gpu) =
+            self.gpu().filter(|_| flops_per_second.is_normal() && flops_per_second > 0.0)
+        {
+            gpu.set_rate(flops_per_second);
+        }
         self
     }
 

@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use web_time::Instant;
 
+use crate::Variant;
 use crate::activity::Samples;
 use crate::driver::Gpu;
 
@@ -18,8 +19,9 @@ pub(crate) enum Mode {
 
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Context {
-    /// Whether tiles of quantized products may be f16.
-    pub half_tiles: bool,
+    pub variant: Variant,
+    /// Whether tiles stay in f32 whichever variant is asked for.
+    pub needs_f32: bool,
     pub mode: Mode,
     /// `None` on the CPU.
     pub gpu: Option<Arc<Gpu>>,
@@ -28,8 +30,8 @@ pub(crate) struct Context {
 }
 
 impl Context {
-    pub fn on_gpu(gpu: Arc<Gpu>, half_tiles: bool) -> Self {
-        Self { half_tiles, gpu: Some(gpu), ..Self::default() }
+    pub fn on_gpu(gpu: Arc<Gpu>) -> Self {
+        Self { gpu: Some(gpu), ..Self::default() }
     }
 
     /// Runs the operation `name`.

@@ -2,6 +2,8 @@
 
 use serde::Serialize;
 
+use crate::Variant;
+
 /// Which kernels run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -22,6 +24,12 @@ pub struct DeviceInfo {
     pub name: String,
     /// The graphics API, or the CPU's instruction set.
     pub backend: String,
+    /// The name and version of a GPU's driver. It is empty on the CPU, and where a browser
+    /// withholds it.
+    pub driver: String,
+    /// How an open GPU computes matrix products. It is `None` on the CPU, and for an adapter that
+    /// is only listed.
+    pub variant: Option<Variant>,
     /// Whether the GPU is emulated on the processor.
     pub software: bool,
     /// Whether the GPU's shaders have 16-bit floats.
@@ -45,6 +53,8 @@ impl DeviceInfo {
             kind: DeviceKind::Cpu,
             name: format!("CPU, {threads} thread{}", if threads == 1 { "" } else { "s" }),
             backend: decider_simd::InstructionSet::detect().name().to_owned(),
+            driver: String::new(),
+            variant: None,
             software: false,
             shader_f16: false,
             memory_bytes: None,

@@ -27,6 +27,7 @@ mod plain;
 mod pointwise;
 #[cfg(feature = "gpu")]
 mod shader;
+mod variant;
 mod weights;
 
 pub use accelerator::{Accelerator, DeviceChoice};
@@ -39,6 +40,7 @@ pub use layout::{Layout, Rotary, Rotation, Rows};
 pub use ops::Ops;
 pub use plain::Plain;
 pub use pointwise::{Activation, Operand, Pointwise};
+pub use variant::{UnknownVariant, Variant};
 pub use weights::{
     AttentionCore, AttentionShape, BranchNorm, DeltaNetCore, DeltaNetShape, Experts, LayerNorm,
     Matrix, MatrixPart, RmsNorm, parameter,

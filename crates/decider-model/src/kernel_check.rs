@@ -21,7 +21,7 @@ pub(crate) async fn check_tower(
     config: &VisionConfig,
     formats: &BTreeSet<Format>,
 ) -> Result<(), Error> {
-    check_products(ops, ops, formats).await?;
+    check_product(ops, formats).await?;
     if ops.info().kind != DeviceKind::Gpu {
         return Ok(());
     }
@@ -37,6 +37,14 @@ pub(crate) async fn check_tower(
     };
     compare(&encode(ops).await?, &encode(&Accelerator::cpu()).await?, Format::F32)
         .map_err(failure(ops, "a miniature of the vision tower"))
+}
+
+/// Checks the matrix product of `accelerator`, in its present variant, for weights in `formats`.
+pub(crate) async fn check_product(
+    accelerator: &Accelerator,
+    formats: &BTreeSet<Format>,
+) -> Result<(), Error> {
+    check_products(accelerator, &accelerator.clone().batched(), formats).await
 }
 
 pub(crate) async fn check_products(

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use burn::tensor::{Device, Tensor, TensorData};
 
 use crate::activity::Samples;
-use crate::{Activity, DeviceError, DeviceInfo};
+use crate::{Activity, DeviceError, DeviceInfo, Variant};
 
 pub(crate) enum Tables {}
 
@@ -39,6 +39,14 @@ impl Gpu {
     }
 
     pub fn submit(&self) {
+        match *self {}
+    }
+
+    pub fn variants(&self) -> Vec<Variant> {
+        match *self {}
+    }
+
+    pub fn set_rate(&self, _: f64) {
         match *self {}
     }
 

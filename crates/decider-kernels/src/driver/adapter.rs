@@ -19,6 +19,8 @@ pub(super) fn describe(adapter: &wgpu::Adapter) -> DeviceInfo {
         // Browsers may withhold the name.
         name: if info.name.is_empty() { "WebGPU adapter".to_owned() } else { info.name },
         backend: info.backend.to_string(),
+        driver: format!("{} {}", info.driver, info.driver_info).trim().to_owned(),
+        variant: None,
         software: info.device_type == wgpu::DeviceType::Cpu,
         shader_f16: adapter.features().contains(wgpu::Features::SHADER_F16),
         memory_bytes: own_memory(adapter)

@@ -22,7 +22,7 @@ use read::Read;
 pub(crate) use recorder::{MAX_BUFFERS, Recorder};
 
 use crate::activity::Samples;
-use crate::{Activity, DeviceError, DeviceInfo};
+use crate::{Activity, DeviceError, DeviceInfo, Variant};
 
 /// A pass as buffers on the GPU. `shader/wgsl/common.wgsl` names the sections and fields.
 pub(crate) struct Tables {
@@ -141,6 +141,15 @@ impl Gpu {
     /// Hands the GPU all that has been recorded.
     pub fn submit(&self) {
         self.recorder().submit();
+    }
+
+    pub fn variants(&self) -> Vec<Variant> {
+        Variant::all()
+    }
+
+    pub fn set_rate(&self, flops_per_second: f64) {
+        // A workgroup of a large product does about 3 MFLOP, and a submission may take 100 ms.
+        self.recorder().submission = (flops_per_second * 0.1 / 3e6) as u64;
     }
 
     pub fn destroy(&self) {

@@ -42,6 +42,8 @@ struct Dispatch {
 
 pub(crate) struct Recorder {
     pub activity: Activity,
+    /// The most workgroups in one submission.
+    pub submission: u64,
     client: Client,
     device: wgpu::Device,
     queue: wgpu::Queue,
@@ -72,6 +74,7 @@ impl Recorder {
         });
         Self {
             activity: Activity::default(),
+            submission: SUBMISSION,
             client: client.clone(),
             device,
             queue,
@@ -180,7 +183,7 @@ impl Recorder {
         let (mut slots, mut workgroups) = (0.., 0);
         let same_submission = |_: &Dispatch, next: &Dispatch| {
             workgroups += next.groups.iter().map(|&count| u64::from(count)).product::<u64>();
-            let fits = workgroups <= SUBMISSION;
+            let fits = workgroups <= self.submission;
             workgroups *= u64::from(fits);
             fits
         };

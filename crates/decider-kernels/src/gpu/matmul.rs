@@ -74,8 +74,9 @@ fn launch(
     routed: bool,
     on: &Context,
 ) -> Launch {
-    let (format, half) = (part.format, on.half_tiles && part.format != Format::F32);
-    Launch::new(Shader::Matmul { format, rows_per_thread, half, routed }, x).words(&part.words)
+    let format = part.format;
+    let variant = if format == Format::F32 { on.variant.with_f32_tiles() } else { on.variant };
+    Launch::new(Shader::Matmul { format, rows_per_thread, variant, routed }, x).words(&part.words)
 }
 
 /// The uniforms of a product that no router takes part in.

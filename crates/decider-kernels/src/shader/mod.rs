@@ -7,7 +7,8 @@
 
 pub(crate) mod params;
 
-use crate::Format;
+use crate::variant::Method;
+use crate::{Format, Variant};
 
 /// Everything that is fixed when a pipeline is compiled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -24,7 +25,7 @@ pub(crate) enum Shader {
     Matmul {
         format: Format,
         rows_per_thread: usize,
-        half: bool,
+        variant: Variant,
         routed: bool,
     },
     Pointwise,
@@ -87,15 +88,16 @@ impl Shader {
             Self::CopyRows { reads_only } => {
                 (include_str!("wgsl/copy_rows.wgsl"), vec![("READS", flag(reads_only))])
             }
-            Self::Matmul { format, rows_per_thread, half, routed } => (
+            Self::Matmul { format, rows_per_thread, variant, routed } => (
                 include_str!("wgsl/matmul.wgsl"),
                 vec![
                     ("F32", flag(format == Format::F32)),
                     ("Q8", flag(format == Format::Q8)),
                     ("Q4", flag(format == Format::Q4)),
                     ("ROWS", rows_per_thread),
-                    ("HALF", flag(half)),
-                    ("FULL", flag(!half)),
+                    ("HALF", flag(variant.half)),
+                    ("FULL", flag(!variant.half)),
+                    ("UNROLL", if variant.method == Method::Unrolled { 4 } else { 1 }),
                     ("ROUTED", flag(routed)),
                     ("DENSE", flag(!routed)),
                 ],

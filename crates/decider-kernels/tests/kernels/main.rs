@@ -153,6 +153,7 @@ fn both(budget: f32) -> [(Accelerator, f32); 2] {
 fn multipliers(format: Format, sums: f32) -> [(Accelerator, f32); 3] {
     let [cpu, half] =
         if format == Format::F32 { [F32_BUDGET; 2] } else { [ROUNDED_BUDGET, F16_BUDGET] };
-    [(Accelerator::cpu(), cpu), (GPU.clone(), half), (GPU.clone().without_f16(), F32_BUDGET)]
+    let half_tiles = GPU.clone().with_variant("unrolled-f16".parse().unwrap()).unwrap();
+    [(Accelerator::cpu(), cpu), (half_tiles, half), (GPU.clone().without_f16(), F32_BUDGET)]
         .map(|(device, budget)| (device, sums * budget))
 }

@@ -161,16 +161,18 @@ fn main(
         }
         workgroupBarrier();
 
-        //@for q 4
+        for (var turn = 0u; turn < 4u; turn += $UNROLLu) {
+        //@for q UNROLL
         {
+            let q = turn + $qu;
             //@for n 4
-            let row$n = take($qu * 64u + 16u * $nu + (tx ^ ($qu * 2u)));
+            let row$n = take(q * 64u + 16u * $nu + (tx ^ (q * 2u)));
             //@end
             //@for h 2
             let columns$h = transpose(mat4x4(row0[$h], row1[$h], row2[$h], row3[$h]));
             //@end
             //@for r ROWS
-            let x$r = take(X_TILE + $qu * HEIGHT + 16u * $ru + (ty ^ ($qu * 2u)));
+            let x$r = take(X_TILE + q * HEIGHT + 16u * $ru + (ty ^ (q * 2u)));
             //@for h 2
             let four$r_$h = x$r[$h];
             //@for c 4
@@ -180,6 +182,7 @@ fn main(
             //@end
         }
         //@end
+        }
         workgroupBarrier();
     }
 
