@@ -94,12 +94,14 @@ impl Accelerator {
     fn using(mut self, variant: Variant) -> Self {
         self.context.variant =
             if self.context.needs_f32 { variant.with_f32_tiles() } else { variant };
+        self.context.overflow = Default::default();
         self.info.variant = self.gpu().map(|_| self.context.variant);
         self
     }
 
     /// Tells a GPU, and every clone of it, how fast its matrix products were measured to be. That
-    /// sizes its submissions. A rate that is not a positive number is ignored.
+    /// sizes its submissions. A rate that is not a positive number is ignored. Without one a low
+    /// rate is assumed. Either way the rate then follows the times that the GPU takes.
     pub fn with_rate(self, flops_per_second: f64) -> Self {
         if let Some(gpu) =
             self.gpu().filter(|_| flops_per_second.is_normal() && flops_per_second > 0.0)
@@ -107,6 +109,18 @@ impl Accelerator {
             gpu.set_rate(flops_per_second);
         }
         self
+    }
+
+    /// Stands in for a driver that miscompiles, so that tests can prove the self-check: every
+    /// shader that this GPU compiles from now on has `to` in the place of `from`.
+    ///
+    /// # Safety
+    /// The shaders must still end every loop and keep every index within its array.
+    #[doc(hidden)]
+    pub unsafe fn miscompile(&self, from: &str, to: &str) {
+        if let Some(gpu) = self.gpu() {
+            gpu.edit_shaders(from, to);
+        }
     }
 
     /// The same device, holding its GPU operations back until [`compute`](Self::compute) or
@@ -175,12 +189,15 @@ impl Accelerator {
 
     /// Issues `work` and waits for it. Returns the values of the tensor that it gives, if any, and
     /// fails if the device reported any error. Dropping the future leaves the device usable.
+    ///
+    /// In a variant with f16 tiles it fails with [`DeviceError::Overflow`] if a value has been too
+    /// large for them since the last call, on this accelerator or on a clone in the same variant.
     pub async fn compute(
         &self,
         work: impl FnOnce() -> Option<Tensor<2>> + Send,
     ) -> Result<Vec<f32>, DeviceError> {
         let data = match self.gpu() {
-            Some(gpu) => gpu.compute(work).await?,
+            Some(gpu) => gpu.compute(work, &self.context.overflow).await?,
             None => on_cpu(work).map(Tensor::into_data),
         };
         let Some(data) = data else { return Ok(Vec::new()) };

@@ -10,9 +10,17 @@ pub struct Activity {
     pub dispatches: u64,
     /// Shaders compiled.
     pub shaders: u64,
-    /// Times that the host waited for the GPU.
+    /// Times that the host waited for the end of a piece of work.
     pub waits: u64,
-    /// Time from the start of each piece of work until all of it was submitted.
+    /// Submissions, each sized to take about 30 ms or to hold a single dispatch.
+    pub submissions: u64,
+    /// Times that the host waited in the middle of a piece of work. A GPU is given a batch of at
+    /// most four submissions at once.
+    pub pauses: u64,
+    /// The longest time that a batch of more than one dispatch took, and so a bound on each of its
+    /// submissions. Work that is the first to use a shader is left out.
+    pub longest_batch: Duration,
+    /// Time spent recording and submitting work, as against waiting for it.
     pub host_time: Duration,
 }
 

@@ -6,7 +6,7 @@ use web_time::Instant;
 
 use crate::Variant;
 use crate::activity::Samples;
-use crate::driver::Gpu;
+use crate::driver::{Gpu, OverflowFlag};
 
 /// When a GPU gets an operation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -22,6 +22,8 @@ pub(crate) struct Context {
     pub variant: Variant,
     /// Whether tiles stay in f32 whichever variant is asked for.
     pub needs_f32: bool,
+    /// What the products of `variant` raise when a value is too large for their tiles.
+    pub overflow: Arc<OverflowFlag>,
     pub mode: Mode,
     /// `None` on the CPU.
     pub gpu: Option<Arc<Gpu>>,

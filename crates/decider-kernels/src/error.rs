@@ -10,6 +10,10 @@ pub enum DeviceError {
     /// The device reported an error, or was lost. Nothing that it computes can be trusted again.
     #[error("the device failed: {0}")]
     Failed(String),
+    /// A value was too large for the f16 tiles of a matrix product, so the results are wrong. The
+    /// device is sound, and [`without_f16`](crate::Accelerator::without_f16) computes them rightly.
+    #[error("a value is too large for the f16 tiles of a matrix product")]
+    Overflow,
 }
 
 impl DeviceError {
@@ -18,6 +22,7 @@ impl DeviceError {
         match self {
             Self::Unavailable(_) => "no_gpu",
             Self::Failed(_) => "device_failed",
+            Self::Overflow => "non_finite",
         }
     }
 }

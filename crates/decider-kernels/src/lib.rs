@@ -40,6 +40,9 @@ pub use layout::{Layout, Rotary, Rotation, Rows};
 pub use ops::Ops;
 pub use plain::Plain;
 pub use pointwise::{Activation, Operand, Pointwise};
+#[cfg(feature = "gpu")]
+#[doc(hidden)]
+pub use shader::catalogue::shader_sources;
 pub use variant::{UnknownVariant, Variant};
 pub use weights::{
     AttentionCore, AttentionShape, BranchNorm, DeltaNetCore, DeltaNetShape, Experts, LayerNorm,

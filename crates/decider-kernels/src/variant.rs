@@ -20,6 +20,10 @@ pub(crate) enum Method {
     Rolled,
     /// The same with the loop written out.
     Unrolled,
+    /// Each thread sums 8 × 8 outputs, or 4 × 8 from f32 tiles, and so reads the tiles less often.
+    Wide,
+    /// Subgroups multiply squares of this side on the GPU's matrix units.
+    Cooperative(usize),
 }
 
 /// A name that no [`Variant`] has.
@@ -28,9 +32,13 @@ pub(crate) enum Method {
 pub struct UnknownVariant(String);
 
 /// Every variant with its name, the most promising first.
-const NAMED: [(&str, Variant); 4] = [
+const NAMED: [(&str, Variant); 8] = [
+    ("cooperative-16", Variant { method: Method::Cooperative(16), half: true }),
+    ("cooperative-8", Variant { method: Method::Cooperative(8), half: true }),
+    ("wide-f16", Variant { method: Method::Wide, half: true }),
     ("rolled-f16", Variant { method: Method::Rolled, half: true }),
     ("unrolled-f16", Variant { method: Method::Unrolled, half: true }),
+    ("wide-f32", Variant { method: Method::Wide, half: false }),
     ("unrolled-f32", Variant { method: Method::Unrolled, half: false }),
     ("rolled-f32", Variant::CAUTIOUS),
 ];
@@ -40,7 +48,8 @@ fn names() -> String {
 }
 
 impl Variant {
-    /// The variant that asks the least of a driver: a rolled loop over f32 tiles.
+    /// The variant that asks the least of a driver: a rolled loop over f32 tiles. It alone
+    /// keeps its bounds checks natively.
     pub const CAUTIOUS: Self = Self { method: Method::Rolled, half: false };
 
     /// The variant that a GPU has when it is opened.
@@ -57,7 +66,8 @@ impl Variant {
     pub fn shader_hash() -> String {
         // FNV-1a, since the standard library's hash may change from one compiler to the next.
         let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
-        let template = include_str!("shader/wgsl/matmul.wgsl");
+        let template =
+            concat!(include_str!("shader/wgsl/matmul.wgsl"), include_str!("shader/product.rs"));
         format!("{:016x}", template.bytes().fold(0xcbf2_9ce4_8422_2325, step))
     }
 
@@ -74,7 +84,11 @@ impl Variant {
 
     /// The nearest variant whose tiles hold f32.
     pub fn with_f32_tiles(self) -> Self {
-        Self { half: false, ..self }
+        let method = match self.method {
+            Method::Cooperative(_) => Method::Wide,
+            method => method,
+        };
+        Self { method, half: false }
     }
 }
 

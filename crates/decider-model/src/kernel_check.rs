@@ -3,17 +3,20 @@
 use std::collections::BTreeSet;
 
 use burn::tensor::{Bytes, DType, Tensor, TensorData};
-use decider_kernels::{Accelerator, DeviceKind, Format, Matrix, MatrixPart, Ops};
+use decider_kernels::{
+    Accelerator, Activation, DeviceError, DeviceKind, Format, Matrix, MatrixPart, Ops, RmsNorm,
+    Variant, parameter,
+};
 
 use crate::model::{Noise, Synthetic, Tower};
 use crate::{Error, VisionConfig};
 
-/// Token counts that need each height of the GPU's matrix tile.
-const TILE_HEIGHTS: [usize; 4] = [13, 30, 47, 64];
 /// Largest error as a share of the results' root mean square. Tiles in f16 that flush their
 /// subnormals stay under 0.01; a wrong lane or a dropped block gives about 1.
 const PACKED_BUDGET: f32 = 0.04;
 const FLOAT_BUDGET: f32 = 0.002;
+/// What the split product is added to.
+const RESIDUAL: f32 = 0.5;
 
 /// Checks a vision tower on the operations that it will use.
 pub(crate) async fn check_tower(
@@ -47,16 +50,38 @@ pub(crate) async fn check_product(
     check_products(accelerator, &accelerator.clone().batched(), formats).await
 }
 
+/// The same for `ops`, which run on `accelerator`.
 pub(crate) async fn check_products(
     accelerator: &Accelerator,
     ops: &(impl Ops + Sync),
     formats: &BTreeSet<Format>,
 ) -> Result<(), Error> {
+    let has_half_tiles = accelerator.info().variant.is_some_and(Variant::has_half_tiles);
     for &format in formats {
-        for tokens in TILE_HEIGHTS {
-            let (found, expected) = product(accelerator, ops, format, tokens).await?;
-            compare(&found, &expected, format)
-                .map_err(failure(accelerator, &format!("a {format} matrix product")))?;
+        for kind in [Kind::Plain, Kind::Gated, Kind::Split] {
+            let case = Case::new(kind, format);
+            let outcome = match case.run(accelerator, ops).await {
+                Err(DeviceError::Overflow) => {
+                    Err("reported an overflow of small values".to_owned())
+                }
+                found => compare(&found?, &case.expected(), format),
+            };
+            outcome.map_err(failure(accelerator, &case.name()))?;
+        }
+        if has_half_tiles && format != Format::F32 {
+            let mut case = Case::new(Kind::Gated, format);
+            // The largest f16 is 65,504.
+            case.x[45] = -70_000.0;
+            match case.run(accelerator, ops).await {
+                Err(DeviceError::Overflow) => {}
+                Err(error) => return Err(error.into()),
+                Ok(_) => {
+                    let reason = "did not report a value that is too large for f16".to_owned();
+                    return Err(failure(accelerator, &format!("a {format} matrix product"))(
+                        reason,
+                    ));
+                }
+            }
         }
     }
     Ok(())
@@ -67,41 +92,96 @@ pub(crate) fn failure(accelerator: &Accelerator, what: &str) -> impl FnOnce(Stri
     move |reason| Error::SelfCheck { device, reason: format!("{what} {reason}") }
 }
 
-/// A product on the device, and the same by the definition.
-async fn product(
-    accelerator: &Accelerator,
-    ops: &(impl Ops + Sync),
-    format: Format,
-    tokens: usize,
-) -> Result<(Vec<f32>, Vec<f32>), Error> {
-    const SHAPE: [usize; 2] = [70, 96];
-    let [rows, columns] = SHAPE;
-    let mut noise = Noise(tokens as u64);
-    // Weights so small that q8 scales are subnormal.
-    let (x, packed) =
-        (noise.floats(tokens * columns, 0.0, 1.0), noise.packed(format, rows * columns, 0.005));
-    let mut weights = vec![0.0; rows * columns];
-    format.decode_all(&packed, &mut weights);
-    let dot = |x: &[f32], row: &[f32]| x.iter().zip(row).map(|(x, weight)| x * weight).sum::<f32>();
-    let expected = x
-        .chunks(columns)
-        .flat_map(|x| weights.chunks(columns).map(move |row| dot(x, row)))
-        .collect();
+/// The ways in which requests use a product.
+#[derive(Clone, Copy)]
+enum Kind {
+    Plain,
+    /// Pairs of sums are stored as `silu(gate) · up`.
+    Gated,
+    /// A GPU cuts the inner dimension into stretches, and adds them to a residual.
+    Split,
+}
 
-    let device = accelerator.device();
-    let found = accelerator.compute(|| {
-        let matrix = Matrix::new(vec![MatrixPart::new(
-            Bytes::from_bytes_vec(packed),
-            format,
-            SHAPE,
-            device,
-        )]);
-        Some(ops.linear(
-            Tensor::from_data(TensorData::new(x, [tokens, columns]), (device, DType::F32)),
-            &matrix,
-        ))
-    });
-    Ok((found.await?, expected))
+/// A small product with seeded inputs.
+struct Case {
+    kind: Kind,
+    format: Format,
+    /// `[rows, columns]` of the weights.
+    shape: [usize; 2],
+    /// `[tokens, columns]`.
+    x: Vec<f32>,
+    packed: Vec<u8>,
+}
+
+impl Case {
+    fn new(kind: Kind, format: Format) -> Self {
+        let (tokens, [rows, columns], spread) = match kind {
+            // A whole tile and a ragged one each way, of weights so small that q8 scales are
+            // subnormal.
+            Kind::Plain => (83, [134, 64], 0.005),
+            Kind::Gated => (13, [70, 96], 0.2),
+            // Seventeen blocks make two uneven stretches.
+            Kind::Split => (5, [32, 544], 0.1),
+        };
+        let mut noise = Noise(tokens as u64);
+        let x = noise.floats(tokens * columns, 0.0, 1.0);
+        let packed = noise.packed(format, rows * columns, spread);
+        Self { kind, format, shape: [rows, columns], x, packed }
+    }
+
+    fn name(&self) -> String {
+        let kind = match self.kind {
+            Kind::Plain => "",
+            Kind::Gated => "gated ",
+            Kind::Split => "split ",
+        };
+        format!("a {kind}{} matrix product", self.format)
+    }
+
+    /// The results by the definition.
+    fn expected(&self) -> Vec<f32> {
+        let [rows, columns] = self.shape;
+        let mut weights = vec![0.0; rows * columns];
+        self.format.decode_all(&self.packed, &mut weights);
+        let dot = |x: &[f32], row: &[f32]| x.iter().zip(row).map(|(x, w)| x * w).sum::<f32>();
+        let tokens = self.x.chunks(columns);
+        let sums: Vec<_> =
+            tokens.flat_map(|x| weights.chunks(columns).map(move |row| dot(x, row))).collect();
+        let gated = |&[gate, up]: &[f32; 2]| gate / (1.0 + (-gate).exp()) * up;
+        match self.kind {
+            Kind::Plain => sums,
+            Kind::Gated => sums.as_chunks().0.iter().map(gated).collect(),
+            Kind::Split => sums.iter().map(|sum| sum + RESIDUAL).collect(),
+        }
+    }
+
+    async fn run(
+        &self,
+        accelerator: &Accelerator,
+        ops: &(impl Ops + Sync),
+    ) -> Result<Vec<f32>, DeviceError> {
+        let (device, [rows, columns]) = (accelerator.device(), self.shape);
+        let tokens = self.x.len() / columns;
+        let tensor = |values: Vec<f32>, width: usize| {
+            Tensor::from_data(TensorData::new(values, [tokens, width]), (device, DType::F32))
+        };
+        let product = || {
+            let bytes = Bytes::from_bytes_vec(self.packed.clone());
+            let weight = Matrix::new(vec![MatrixPart::new(bytes, self.format, self.shape, device)]);
+            let x = tensor(self.x.clone(), columns);
+            Some(match self.kind {
+                Kind::Plain => ops.linear(x, &weight),
+                Kind::Gated => ops.glu(x, &weight, Activation::Silu),
+                Kind::Split => {
+                    let residual = tensor(vec![RESIDUAL; tokens * rows], rows);
+                    let ones = parameter(vec![1.0; rows], [rows], device);
+                    let norm = RmsNorm { weight: ones, eps: 1e-6 };
+                    ops.add_projection(x, &weight, None, residual, &norm).0
+                }
+            })
+        };
+        accelerator.compute(product).await
+    }
 }
 
 pub(crate) fn compare(found: &[f32], expected: &[f32], format: Format) -> Result<(), String> {

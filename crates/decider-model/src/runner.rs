@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use decider_core::plan::{QuestionReads, Schedule, StateCache, TokenTree};
 use decider_core::{Picture, PromptGroup};
-use decider_kernels::{Accelerator, DeviceKind, Ops, host};
+use decider_kernels::{Accelerator, DeviceError, DeviceKind, Ops, host};
 use web_time::Instant;
 
 use crate::capacity::cache_limits;
@@ -51,6 +51,8 @@ pub struct Runner {
     model: Model,
     accelerator: Accelerator,
     ops: Box<dyn Ops + Send + Sync>,
+    /// What computes a step again when a value was too large for the f16 tiles of `ops`.
+    f32_ops: Option<Accelerator>,
     /// Whether `ops` are the CPU kernels, which give a row the same bits in any range of rows.
     has_cpu_kernels: bool,
     pools: Pools,
@@ -67,6 +69,7 @@ impl Runner {
             cache: StateCache::new(cache_limits(model.config(), options.cache_bytes)),
             model,
             ops: Box::new(accelerator.clone().batched()),
+            f32_ops: Some(accelerator.clone().without_f16().batched()),
             has_cpu_kernels: accelerator.info().kind == DeviceKind::Cpu,
             accelerator,
             pools: Pools::default(),
@@ -85,6 +88,7 @@ impl Runner {
     /// Runs the model on other operations from now on, such as [`Plain`](decider_kernels::Plain).
     pub fn set_ops(&mut self, ops: impl Ops + Send + Sync + 'static) {
         self.ops = Box::new(ops);
+        self.f32_ops = None;
         self.has_cpu_kernels = false;
         self.pools = Pools::default();
         self.cache.clear();
@@ -120,14 +124,22 @@ impl Runner {
         let tree = TokenTree::new(groups, self.model.torso().mask(), &mut self.cache);
         let features = vec![None; tree.reads()];
         let schedule = Schedule::new(tree, self.pass_tokens);
-        Work { schedule, flight: None, pictures: Vec::new(), features, runner: self }
+        Work {
+            schedule,
+            flight: None,
+            pictures: Vec::new(),
+            features,
+            overflowed: false,
+            runner: self,
+        }
     }
 }
 
 /// Questions on their way through the model. Dropping it cancels the passes that remain.
 ///
 /// The future of a step may be dropped too. The next step then computes that part again, and no
-/// state is cached or built on before all of its pass is known to have been computed.
+/// state is cached or built on before all of its pass is known to have been computed. A step whose
+/// values overflow the GPU's f16 tiles is repeated in the same way, with f32 tiles.
 pub struct Work<'a> {
     runner: &'a mut Runner,
     schedule: Schedule,
@@ -137,6 +149,9 @@ pub struct Work<'a> {
     pictures: Vec<(Arc<Picture>, Vec<f32>)>,
     /// By read number.
     features: Vec<Option<Vec<f32>>>,
+    /// Whether a step has overflowed f16 tiles. The remaining steps are then likely to, so they all
+    /// take f32 tiles.
+    overflowed: bool,
 }
 
 impl Work<'_> {
@@ -183,7 +198,8 @@ impl Work<'_> {
 
     async fn advance(&mut self, pace: &Pace<'_>) -> Result<(), Error> {
         let Some(flight) = &mut self.flight else { return Ok(()) };
-        let Runner { model, accelerator, ops, pools, counters, vision, .. } = &mut *self.runner;
+        let Runner { model, accelerator, ops, f32_ops, pools, counters, vision, .. } =
+            &mut *self.runner;
         let (pass, mut embedded) = (flight.slice(), None);
         if flight.is_entering() {
             self.pictures.retain(|(own, _)| appearances(pass).any(|shown| shown.picture == own));
@@ -201,8 +217,19 @@ impl Work<'_> {
             counters.passes += 1;
             embedded = Some(rows);
         }
-        let issue = || flight.issue(model, ops.as_ref(), embedded, pools, pace);
-        let features = accelerator.compute(issue).await?;
+        let ops: &(dyn Ops + Sync) = match f32_ops {
+            Some(f32_ops) if self.overflowed => f32_ops,
+            _ => ops.as_ref(),
+        };
+        let issue = || flight.issue(model, ops, embedded, pools, pace);
+        let features = match accelerator.compute(issue).await {
+            // The step does not land, so the next one writes over all that it has put in the pools.
+            Err(DeviceError::Overflow) if f32_ops.is_some() && !self.overflowed => {
+                self.overflowed = true;
+                return Ok(());
+            }
+            computed => computed?,
+        };
         let reads = &flight.slice().reads;
         if !features.is_empty() {
             for (read, row) in reads.iter().zip(features.chunks_exact(features.len() / reads.len()))
@@ -260,3 +287,6 @@ impl Work<'_> {
         reads.options.iter().enumerate().map(logit).collect()
     }
 }
+
+#[cfg(test)]
+mod tests;

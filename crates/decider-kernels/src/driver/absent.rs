@@ -11,6 +11,9 @@ use crate::{Activity, DeviceError, DeviceInfo, Variant};
 
 pub(crate) enum Tables {}
 
+#[derive(Debug, Default)]
+pub(crate) struct OverflowFlag {}
+
 pub(crate) async fn all_gpus() -> Vec<DeviceInfo> {
     Vec::new()
 }
@@ -50,6 +53,10 @@ impl Gpu {
         match *self {}
     }
 
+    pub fn edit_shaders(&self, _: &str, _: &str) {
+        match *self {}
+    }
+
     pub fn destroy(&self) {
         match *self {}
     }
@@ -77,6 +84,7 @@ impl Gpu {
     pub async fn compute(
         &self,
         _: impl FnOnce() -> Option<Tensor<2>>,
+        _: &OverflowFlag,
     ) -> Result<Option<TensorData>, DeviceError> {
         match *self {}
     }

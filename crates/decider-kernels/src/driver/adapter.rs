@@ -52,6 +52,15 @@ pub(super) fn instance() -> wgpu::Instance {
     wgpu::Instance::new(wgpu::InstanceDescriptor {
         backends: wgpu::Backends::from_env().unwrap_or(wgpu::Backends::all())
             & wgpu::Backends::PRIMARY,
+        // By default DirectX 12 takes DXC if it finds `dxcompiler.dll`, and otherwise the older
+        // FXC. `WGPU_DX12_COMPILER` chooses one.
+        backend_options: wgpu::BackendOptions {
+            dx12: wgpu::Dx12BackendOptions {
+                shader_compiler: wgpu::Dx12Compiler::Auto.with_env(),
+                ..Default::default()
+            },
+            ..Default::default()
+        },
         ..wgpu::InstanceDescriptor::new_without_display_handle()
     })
 }

@@ -5,6 +5,9 @@
 
 mod adapter;
 mod buffers;
+mod cooperative;
+mod overflow;
+mod pace;
 mod read;
 mod recorder;
 mod timer;
@@ -18,10 +21,15 @@ use cubecl::client::Client;
 use cubecl::server::Handle;
 
 pub(crate) use adapter::{all_gpus, preferred_gpu};
+use cooperative::MatrixUnits;
+pub(crate) use overflow::OverflowFlag;
+use pace::Pace;
 use read::Read;
+use recorder::Batch;
 pub(crate) use recorder::{MAX_BUFFERS, Recorder};
 
 use crate::activity::Samples;
+use crate::variant::Method;
 use crate::{Activity, DeviceError, DeviceInfo, Variant};
 
 /// A pass as buffers on the GPU. `shader/wgsl/common.wgsl` names the sections and fields.
@@ -31,6 +39,8 @@ pub(crate) struct Tables {
     pub rotation: Handle,
     /// How many query tiles cover all rows of the pass.
     pub tiles: usize,
+    /// How many keys a token of the pass sees, on average.
+    pub mean_keys: usize,
 }
 
 /// Runs `allocate` outside the pool of activations: its tensors get buffers of their exact size,
@@ -53,6 +63,7 @@ fn client(device: &Device) -> Option<Client> {
 #[derive(Debug)]
 pub(crate) struct Gpu {
     wgpu: wgpu::Device,
+    units: MatrixUnits,
     recorder: Mutex<Recorder>,
     /// The first error that the GPU reported. After one, reads may succeed with wrong data.
     fault: Arc<OnceLock<String>>,
@@ -109,8 +120,19 @@ impl Gpu {
             memory_hints: wgpu::MemoryHints::MemoryUsage,
             ..Default::default()
         };
-        let (wgpu, queue) =
-            adapter.request_device(&descriptor).await.map_err(|error| unavailable(&error))?;
+        // A driver that refuses its own matrix units still runs the other variants.
+        let mut with_units = None;
+        if let Some(units) = MatrixUnits::of(&adapter) {
+            let opened = adapter.request_device(&MatrixUnits::descriptor(&descriptor)).await;
+            with_units = opened.ok().map(|opened| (opened, units));
+        }
+        let ((wgpu, queue), units) = match with_units {
+            Some(opened) => opened,
+            None => {
+                let opened = adapter.request_device(&descriptor).await;
+                (opened.map_err(|error| unavailable(&error))?, MatrixUnits::default())
+            }
+        };
         let backend = adapter.get_info().backend;
         let device = Device::wgpu_options()
             .setup(WgpuSetup {
@@ -130,8 +152,9 @@ impl Gpu {
         let sink = Arc::clone(&fault);
         wgpu.on_uncaptured_error(Arc::new(move |error| drop(sink.set(error.to_string()))));
         let client = client(&device).ok_or_else(|| unavailable(&"burn did not open it"))?;
-        let recorder = Mutex::new(Recorder::new(client, wgpu.clone(), queue));
-        Ok((Arc::new(Self { wgpu, recorder, fault }), device, info))
+        let pace = Pace::assumed(info.software);
+        let recorder = Mutex::new(Recorder::new(client, wgpu.clone(), queue, pace));
+        Ok((Arc::new(Self { wgpu, units, recorder, fault }), device, info))
     }
 
     pub fn recorder(&self) -> MutexGuard<'_, Recorder> {
@@ -144,12 +167,25 @@ impl Gpu {
     }
 
     pub fn variants(&self) -> Vec<Variant> {
-        Variant::all()
+        let is_offered = |variant: &Variant| match variant.method {
+            Method::Cooperative(side) => self.units.sides.contains(&side),
+            _ => true,
+        };
+        Variant::all().into_iter().filter(is_offered).collect()
+    }
+
+    /// Threads in the widest subgroup, or 0 if no cooperative variant is offered.
+    pub fn subgroup(&self) -> usize {
+        self.units.subgroup
     }
 
     pub fn set_rate(&self, flops_per_second: f64) {
-        // A workgroup of a large product does about 3 MFLOP, and a submission may take 100 ms.
-        self.recorder().submission = (flops_per_second * 0.1 / 3e6) as u64;
+        self.recorder().pace.rate = flops_per_second;
+    }
+
+    /// Puts `to` in the place of `from` in every shader that is compiled from now on.
+    pub fn edit_shaders(&self, from: &str, to: &str) {
+        self.recorder().edits.push((from.to_owned(), to.to_owned()));
     }
 
     pub fn destroy(&self) {
@@ -178,43 +214,82 @@ impl Gpu {
         timer.read().await
     }
 
-    /// Issues `work`, waits for it, and reads the tensor that it gives, if any.
+    /// Issues `work`, waits for it, and reads the tensor that it gives, if any. It fails, and
+    /// lowers `overflow`, if a product has raised that.
     pub async fn compute(
         &self,
         work: impl FnOnce() -> Option<Tensor<2>>,
+        overflow: &OverflowFlag,
     ) -> Result<Option<TensorData>, DeviceError> {
-        let (output, errors) = self.watch(work);
-        let Some(output) = output else { return self.settle(errors).await.map(|()| None) };
-        self.recorder().activity.waits += 1;
-        let data = Read::of(output).await;
-        self.verdict(errors.await.or(data.as_ref().err().cloned()))?;
-        Ok(data.ok())
+        let ((output, batch), errors) = self.watch(work);
+        let (batch, late_error) = self.send_rest(batch).await;
+        let client = self.recorder().client();
+        let data = async {
+            match output {
+                Some(output) => Read::of(output).await.map(Some),
+                None => self.idle().await.map(|()| None),
+            }
+        };
+        let is_raised = async {
+            match overflow.read(&client) {
+                Some(read) => read.await,
+                None => Ok(false),
+            }
+        };
+        // Both reads are under way at once, so they cost one wait.
+        let (data, is_raised) = futures_lite::future::zip(data, is_raised).await;
+        self.waited_for(&batch);
+        let unread = data.as_ref().err().or(is_raised.as_ref().err()).cloned();
+        self.verdict(errors.await.or(late_error).or(unread))?;
+        if is_raised == Ok(true) {
+            overflow.lower();
+            return Err(DeviceError::Overflow);
+        }
+        Ok(data.ok().flatten())
     }
 
     /// Issues `work` and waits for it.
     pub async fn complete<T>(&self, work: impl FnOnce() -> T) -> Result<T, DeviceError> {
-        let (output, errors) = self.watch(work);
-        self.settle(errors).await.map(|()| output)
+        let ((output, batch), errors) = self.watch(work);
+        let (batch, late_error) = self.send_rest(batch).await;
+        let finished = self.idle().await;
+        self.waited_for(&batch);
+        self.verdict(errors.await.or(late_error).or(finished.err())).map(|()| output)
     }
 
-    async fn settle(
-        &self,
-        errors: impl Future<Output = Option<String>>,
-    ) -> Result<(), DeviceError> {
-        self.recorder().activity.waits += 1;
+    /// Sends the batches that follow `batch`, each when the one before it is finished. Returns the
+    /// last, which is still under way, and the first error.
+    async fn send_rest(&self, mut batch: Batch) -> (Batch, Option<String>) {
+        let mut error = None;
+        while !batch.is_last {
+            error = error.or(self.idle().await.err());
+            self.recorder().finished(&batch);
+            let (((), next), errors) = self.watch(|| ());
+            (batch, error) = (next, error.or(errors.await));
+        }
+        (batch, error)
+    }
+
+    /// Waits until the GPU has finished all that it was sent.
+    async fn idle(&self) -> Result<(), String> {
         let client = self.recorder().client();
-        let finished = client.sync().await.map_err(|error| error.to_string());
-        self.verdict(errors.await.or(finished.err()))
+        client.sync().await.map_err(|error| error.to_string())
     }
 
-    /// Runs `work` and hands everything that it issued to the device.
-    fn issue<T>(&self, work: impl FnOnce() -> T) -> (T, Option<String>) {
+    fn waited_for(&self, last: &Batch) {
+        let mut recorder = self.recorder();
+        recorder.activity.waits += 1;
+        recorder.finished(last);
+    }
+
+    /// Runs `work` and sends the next batch of what has been recorded.
+    fn issue<T>(&self, work: impl FnOnce() -> T) -> ((T, Batch), Option<String>) {
         let started = web_time::Instant::now();
         let output = work();
         let mut recorder = self.recorder();
-        recorder.submit();
+        let batch = recorder.send_batch();
         recorder.activity.host_time += started.elapsed();
-        (output, recorder.fault())
+        ((output, batch), recorder.fault())
     }
 
     fn verdict(&self, error: Option<String>) -> Result<(), DeviceError> {
@@ -228,14 +303,20 @@ impl Gpu {
 
     /// Natively an error reaches the handler before the read that follows it ends.
     #[cfg(not(target_arch = "wasm32"))]
-    fn watch<T>(&self, work: impl FnOnce() -> T) -> (T, impl Future<Output = Option<String>>) {
+    fn watch<T>(
+        &self,
+        work: impl FnOnce() -> T,
+    ) -> ((T, Batch), impl Future<Output = Option<String>>) {
         let (output, error) = self.issue(work);
         (output, std::future::ready(error))
     }
 
     /// A browser may call the handler only after the read, so scopes collect the errors.
     #[cfg(target_arch = "wasm32")]
-    fn watch<T>(&self, work: impl FnOnce() -> T) -> (T, impl Future<Output = Option<String>>) {
+    fn watch<T>(
+        &self,
+        work: impl FnOnce() -> T,
+    ) -> ((T, Batch), impl Future<Output = Option<String>>) {
         use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
         let scopes =
             [Internal, OutOfMemory, Validation].map(|kind| self.wgpu.push_error_scope(kind));

@@ -11,18 +11,23 @@ use burn::tensor::{Tensor, TensorData};
 use cubecl::future::{DynFut, spawn_detached};
 
 /// Holds CubeCL's future until it has ended.
-pub(super) struct Read(Option<DynFut<Result<TensorData, String>>>);
+pub(super) struct Read<T: Send + 'static>(Option<DynFut<Result<T, String>>>);
 
-impl Read {
-    pub fn of(tensor: Tensor<2>) -> Self {
-        // The tensor lives until the read ends, or another thread could be given its buffer.
-        let read = async move { tensor.to_data_async().await.map_err(|error| error.to_string()) };
+impl<T: Send> Read<T> {
+    pub fn new(read: impl Future<Output = Result<T, String>> + Send + 'static) -> Self {
         Self(Some(Box::pin(read)))
     }
 }
 
-impl Future for Read {
-    type Output = Result<TensorData, String>;
+impl Read<TensorData> {
+    pub fn of(tensor: Tensor<2>) -> Self {
+        // The tensor lives until the read ends, or another thread could be given its buffer.
+        Self::new(async move { tensor.to_data_async().await.map_err(|error| error.to_string()) })
+    }
+}
+
+impl<T: Send> Future for Read<T> {
+    type Output = Result<T, String>;
 
     fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
         let read = self.0.as_mut().expect("a read is not polled after it has ended");
@@ -32,7 +37,7 @@ impl Future for Read {
     }
 }
 
-impl Drop for Read {
+impl<T: Send> Drop for Read<T> {
     fn drop(&mut self) {
         // A future that has panicked cannot go on.
         if let Some(read) = self.0.take().filter(|_| !std::thread::panicking()) {

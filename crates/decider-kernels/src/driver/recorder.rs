@@ -5,25 +5,26 @@
 //! dispatches on the same buffers, so here bind groups are kept, and all uniforms go in one write.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use cubecl::MemoryScope;
 use cubecl::client::Client;
 use cubecl::server::Handle;
+use web_time::Instant;
 
 use super::buffers::{BufferId, Buffers, Role};
+use super::pace::Pace;
 use super::timer::Timer;
 use crate::Activity;
 use crate::shader::Shader;
 
 /// WebGPU's default limit of storage buffers in a shader.
 pub(crate) const MAX_BUFFERS: usize = 8;
-/// Dispatches that may wait, each with its own slot of the uniform buffer.
-pub(super) const MAX_PENDING: usize = 512;
+/// Dispatches that may wait, each with its own slot of the uniform buffer. A pass of any model
+/// has fewer, and WebGPU allows a query set two timestamps for each.
+pub(super) const MAX_PENDING: usize = 2048;
 /// Bytes from one slot to the next: WebGPU's default alignment.
 const SLOT_BYTES: usize = 256;
-/// Workgroups in one submission: about 120 tokens through the 2B model. Drivers end a submission
-/// that takes seconds.
-const SUBMISSION: u64 = 150_000;
 /// A model needs one for each dispatch and size class. More than this are forgotten together.
 const MAX_BIND_GROUPS: usize = 8192;
 
@@ -38,19 +39,37 @@ struct Dispatch {
     shader: Shader,
     bind_group: wgpu::BindGroup,
     groups: [u32; 3],
+    flops: f64,
+}
+
+/// Submissions that were sent together, and that the host then waits for.
+pub(super) struct Batch {
+    sent: Instant,
+    dispatches: usize,
+    flops: f64,
+    /// Whether its time may include a shader's compilation, which drivers put off until first use.
+    is_cold: bool,
+    /// Whether no dispatch was left for another batch.
+    pub is_last: bool,
 }
 
 pub(crate) struct Recorder {
     pub activity: Activity,
-    /// The most workgroups in one submission.
-    pub submission: u64,
+    pub(super) pace: Pace,
+    /// Texts of the shaders, each with what a test has put in its place.
+    pub(super) edits: Vec<(String, String)>,
     client: Client,
     device: wgpu::Device,
     queue: wgpu::Queue,
     buffers: Buffers,
     pipelines: HashMap<Shader, wgpu::ComputePipeline>,
     bind_groups: HashMap<Bindings, wgpu::BindGroup>,
+    /// By slot of the uniform buffer.
     pending: Vec<Dispatch>,
+    /// How many of `pending` the GPU already has.
+    sent: usize,
+    /// Whether any of `pending` is the first use of its shader.
+    is_cold: bool,
     uniforms: Vec<u8>,
     uniform_buffer: wgpu::Buffer,
     timer: Option<Timer>,
@@ -65,7 +84,12 @@ impl std::fmt::Debug for Recorder {
 
 impl Recorder {
     /// `client` was set up on `device` and `queue`.
-    pub(super) fn new(client: Client, device: wgpu::Device, queue: wgpu::Queue) -> Self {
+    pub(super) fn new(
+        client: Client,
+        device: wgpu::Device,
+        queue: wgpu::Queue,
+        pace: Pace,
+    ) -> Self {
         let uniform_buffer = device.create_buffer(&wgpu::BufferDescriptor {
             label: Some("uniforms"),
             size: (MAX_PENDING * SLOT_BYTES) as u64,
@@ -74,7 +98,8 @@ impl Recorder {
         });
         Self {
             activity: Activity::default(),
-            submission: SUBMISSION,
+            pace,
+            edits: Vec::new(),
             client: client.clone(),
             device,
             queue,
@@ -82,6 +107,8 @@ impl Recorder {
             pipelines: HashMap::new(),
             bind_groups: HashMap::new(),
             pending: Vec::new(),
+            sent: 0,
+            is_cold: false,
             uniforms: Vec::new(),
             uniform_buffer,
             timer: None,
@@ -133,6 +160,7 @@ impl Recorder {
         handles: Vec<Handle>,
         groups: [usize; 3],
         params: &[u8],
+        flops: f64,
     ) {
         if self.pending.len() == MAX_PENDING {
             self.submit();
@@ -149,23 +177,66 @@ impl Recorder {
             shader,
             bind_group,
             groups: groups.map(|count| count as u32),
+            flops,
         });
         self.activity.dispatches += 1;
     }
 
-    /// Hands the GPU what burn has issued, and then what was recorded here.
+    /// Hands the GPU what burn has issued, and then all that was recorded here, without waiting.
     pub fn submit(&mut self) {
+        while !self.send_batch().is_last {}
+    }
+
+    /// Hands the GPU what burn has issued, and then as much of what was recorded as it may have at
+    /// once. The rest keeps its buffers, and stays ahead of anything that is recorded later.
+    pub(super) fn send_batch(&mut self) -> Batch {
         if let Err(error) = self.client.flush() {
             self.fail(error.to_string());
         }
-        if !self.pending.is_empty() {
-            self.queue.write_buffer(&self.uniform_buffer, 0, &self.uniforms);
-            for commands in self.encode() {
-                self.queue.submit([commands]);
-            }
-            self.pending.clear();
-            self.uniforms.clear();
+        let first = self.sent;
+        let counts = self.pace.batch(self.pending[first..].iter().map(|dispatch| dispatch.flops));
+        let end = first + counts.iter().sum::<usize>();
+        let batch = Batch {
+            sent: Instant::now(),
+            dispatches: end - first,
+            flops: self.pending[first..end].iter().map(|dispatch| dispatch.flops).sum(),
+            is_cold: self.is_cold,
+            is_last: end == self.pending.len(),
+        };
+        if first < end {
+            let uniforms = &self.uniforms[first * SLOT_BYTES..end * SLOT_BYTES];
+            self.queue.write_buffer(&self.uniform_buffer, (first * SLOT_BYTES) as u64, uniforms);
         }
+        for count in counts {
+            let commands = self.encode(self.sent..self.sent + count);
+            self.queue.submit(commands);
+            self.sent += count;
+            self.activity.submissions += 1;
+        }
+        if batch.is_last {
+            self.clear();
+        }
+        batch
+    }
+
+    /// Call this when the GPU has been heard to finish `batch`.
+    pub(super) fn finished(&mut self, batch: &Batch) {
+        let time = batch.sent.elapsed();
+        self.activity.pauses += u64::from(!batch.is_last);
+        if batch.is_cold || batch.dispatches == 0 {
+            return;
+        }
+        self.pace.observe(batch.flops, time);
+        if batch.dispatches > 1 {
+            self.activity.longest_batch = self.activity.longest_batch.max(time);
+        }
+    }
+
+    /// Frees the slots and the buffers of the dispatches, all of which have been sent.
+    fn clear(&mut self) {
+        self.pending.clear();
+        self.uniforms.clear();
+        (self.sent, self.is_cold) = (0, false);
         let released = self.buffers.release();
         if self.bind_groups.len() > MAX_BIND_GROUPS {
             self.bind_groups.clear();
@@ -178,34 +249,26 @@ impl Recorder {
         self.fault.get_or_insert(error);
     }
 
-    fn encode(&mut self) -> Vec<wgpu::CommandBuffer> {
-        let mut commands = Vec::new();
-        let (mut slots, mut workgroups) = (0.., 0);
-        let same_submission = |_: &Dispatch, next: &Dispatch| {
-            workgroups += next.groups.iter().map(|&count| u64::from(count)).product::<u64>();
-            let fits = workgroups <= self.submission;
-            workgroups *= u64::from(fits);
-            fits
-        };
-        for dispatches in self.pending.chunk_by(same_submission) {
-            let mut encoder = self.device.create_command_encoder(&Default::default());
-            // Timestamps are taken only at the ends of a compute pass.
-            let per_pass = if self.timer.is_some() { 1 } else { dispatches.len() };
-            for (dispatches, index) in dispatches.chunks(per_pass).zip(&mut slots) {
-                let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
-                    label: None,
-                    timestamp_writes: self.timer.as_ref().map(|timer| timer.around(index)),
-                });
-                for Dispatch { shader, bind_group, groups: [x, y, z] } in dispatches {
-                    pass.set_pipeline(&self.pipelines[shader]);
-                    pass.set_bind_group(0, bind_group, &[]);
-                    pass.dispatch_workgroups(*x, *y, *z);
-                }
+    /// The commands of one submission, which holds the dispatches in `slots`.
+    fn encode(&mut self, slots: Range<usize>) -> Vec<wgpu::CommandBuffer> {
+        let dispatches = &self.pending[slots];
+        let mut encoder = self.device.create_command_encoder(&Default::default());
+        // Timestamps are taken only at the ends of a compute pass.
+        let per_pass = if self.timer.is_some() { 1 } else { dispatches.len() };
+        for (dispatches, index) in dispatches.chunks(per_pass).zip(0..) {
+            let mut pass = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
+                label: None,
+                timestamp_writes: self.timer.as_ref().map(|timer| timer.around(index)),
+            });
+            for Dispatch { shader, bind_group, groups: [x, y, z], .. } in dispatches {
+                pass.set_pipeline(&self.pipelines[shader]);
+                pass.set_bind_group(0, bind_group, &[]);
+                pass.dispatch_workgroups(*x, *y, *z);
             }
-            commands.push(encoder.finish());
         }
+        let mut commands = vec![encoder.finish()];
         if let Some(timer) = &mut self.timer {
-            let names = self.pending.iter().map(|dispatch| dispatch.shader.name()).collect();
+            let names = dispatches.iter().map(|dispatch| dispatch.shader.name()).collect();
             match timer.collect(names, &self.device, &mut self.buffers) {
                 Ok(collect) => commands.push(collect),
                 Err(error) => self.fail(error),
@@ -241,14 +304,19 @@ impl Recorder {
         self.pipelines.entry(shader).or_insert_with(|| {
             self.activity.shaders += 1;
             let label = Some(shader.name());
-            let source = wgpu::ShaderSource::Wgsl(shader.source().into());
+            self.is_cold = true;
+            let edit = |source: String, (from, to): &(String, String)| source.replace(from, to);
+            let source =
+                wgpu::ShaderSource::Wgsl(self.edits.iter().fold(shader.source(), edit).into());
             // The counter that naga adds to every loop keeps Metal's compiler from optimizing it.
             let checks = wgpu::ShaderRuntimeChecks {
                 force_loop_bounding: false,
+                bounds_checks: !matches!(shader, Shader::Matmul(product) if product.unchecked),
                 ..wgpu::ShaderRuntimeChecks::checked()
             };
             let descriptor = wgpu::ShaderModuleDescriptor { label, source };
-            // SAFETY: every loop of the shaders counts up to a bound that the host gives.
+            // SAFETY: every loop of the shaders counts up to a bound that the host gives. A
+            // product is unchecked only where its launch has proven its indices from the shapes.
             let module = unsafe { self.device.create_shader_module_trusted(descriptor, checks) };
             self.device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
                 label,

@@ -63,6 +63,9 @@ pub(super) fn attend(
         window: window.and_then(|window| window.try_into().ok()).unwrap_or(u32::MAX),
         projected_fours: fours(shape.projection_width()),
     };
+    // Each query is multiplied with each key that it sees, and each weight with a value.
+    let keys = tables.mean_keys.min(window.unwrap_or(usize::MAX));
+    launch = launch.flops(4.0 * layout.count(rows) as f64 * keys as f64 * width as f64);
     launch.run([tiles, shape.kv_heads, shape.heads / shape.kv_heads], params, on);
     out
 }

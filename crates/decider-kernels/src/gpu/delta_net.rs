@@ -37,6 +37,7 @@ pub(super) fn mix(
         .parameter(&core.decay)
         .tensor(pool)
         .tensor(&steps)
+        .flops(4.0 * tokens as f64 * heads as f64 * hidden as f64)
         .run([tokens, heads, 1], params, on);
 
     let scratch = output(x, [layout.pass.scratch_slots().max(1), shape.state_size()], on);
@@ -51,6 +52,7 @@ pub(super) fn mix(
         .tensor(pool)
         .tensor(&scratch)
         .tensor(&recalled)
+        .flops(8.0 * tokens as f64 * shape.state_size() as f64)
         .run([shape.value_dim / COLUMNS, heads, 1], params, on);
 
     let params = params::GatedNorm {

@@ -10,12 +10,19 @@ use bytemuck::Pod;
 use cubecl::server::Handle;
 
 use crate::context::{Context, Mode};
-use crate::driver::{MAX_BUFFERS, Recorder};
+use crate::driver::{Gpu, MAX_BUFFERS, Recorder};
 use crate::extension::ON_ANOTHER_DEVICE;
 use crate::shader::Shader;
 
+/// A thread of a norm or a copy takes about as long as so many operations of a matrix product.
+const LIGHT_THREAD_FLOPS: f64 = 500.0;
+
+pub(super) fn gpu(on: &Context) -> &Gpu {
+    on.gpu.as_ref().expect("GPU tensors go to the accelerator that they were made for")
+}
+
 pub(super) fn recorder(on: &Context) -> MutexGuard<'_, Recorder> {
-    on.gpu.as_ref().expect("GPU tensors go to the accelerator that they were made for").recorder()
+    gpu(on).recorder()
 }
 
 pub(super) fn dims(tensor: &CubeTensor) -> [usize; 2] {
@@ -47,11 +54,12 @@ pub(super) fn output(like: &CubeTensor, shape: [usize; 2], on: &Context) -> Cube
 pub(super) struct Launch {
     shader: Shader,
     buffers: Vec<Handle>,
+    flops: f64,
 }
 
 impl Launch {
     pub fn new(shader: Shader, first: &CubeTensor) -> Self {
-        Self { shader, buffers: Vec::with_capacity(MAX_BUFFERS) }.tensor(first)
+        Self { shader, buffers: Vec::with_capacity(MAX_BUFFERS), flops: 0.0 }.tensor(first)
     }
 
     pub fn buffer(mut self, handle: &Handle) -> Self {
@@ -71,10 +79,19 @@ impl Launch {
         self.tensor(&words.val().try_into_primitive::<CubeBackend>().expect(ON_ANOTHER_DEVICE))
     }
 
+    /// Says how many operations the dispatch does, which decides how many share its submission.
+    /// A shader whose threads each do little needs no estimate.
+    pub fn flops(self, flops: f64) -> Self {
+        Self { flops, ..self }
+    }
+
     /// `params` is the shader's struct from [`params`](crate::shader::params).
     pub fn run(self, groups: [usize; 3], params: impl Pod, on: &Context) {
         if on.mode != Mode::AllocatingOnly {
-            recorder(on).record(self.shader, self.buffers, groups, bytemuck::bytes_of(&params));
+            let workgroups: f64 = groups.iter().map(|&count| count as f64).product();
+            let light = workgroups * self.shader.threads() as f64 * LIGHT_THREAD_FLOPS;
+            let params = bytemuck::bytes_of(&params);
+            recorder(on).record(self.shader, self.buffers, groups, params, self.flops.max(light));
         }
     }
 }

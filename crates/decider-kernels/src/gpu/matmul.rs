@@ -1,17 +1,13 @@
-//! Chooses the tiling of a matrix product.
+//! Launching a matrix product in the accelerator's variant.
 
 use burn_cubecl::tensor::CubeTensor;
 
+use super::launch::gpu;
 use super::{Context, Launch, Shader, dims, output, params};
 use crate::extension::Epilogue;
-use crate::{BLOCK, Format, Matrix, MatrixPart};
+use crate::shader::{BAND_TOKENS, Product};
+use crate::{BLOCK, Format, Matrix, MatrixPart, Variant};
 
-/// Weight rows in a tile.
-const TILE_WIDTH: usize = 64;
-/// Two f32 tiles of 64 rows fill WebGPU's default 16 KiB of workgroup memory.
-const MAX_TILE_HEIGHT: usize = 64;
-/// An expert gets a sixteenth of a pass's tokens, so its tiles are 32 high whatever the pass.
-const ROUTED_ROWS_PER_THREAD: usize = 2;
 /// Workgroups that keep a large GPU busy.
 const BUSY: usize = 256;
 
@@ -25,19 +21,35 @@ pub(super) fn product(
 ) -> CubeTensor {
     let (tokens, outputs) = (dims(x)[0], epilogue.outputs(weight.rows()));
     let y = output(x, [splits * tokens, outputs], on);
-    // As few tiles as possible, of even height: 86 tokens are two tiles of 48, not 64 and 64.
-    let tiles = tokens.div_ceil(MAX_TILE_HEIGHT);
-    let rows_per_thread = tokens.div_ceil(tiles * 16);
+    let is_proven = is_proven(x, weight, epilogue);
     for (first_row, part) in weight.placed_parts() {
-        let groups = [tiles, part.rows.div_ceil(TILE_WIDTH), splits];
+        let mut product = shader(part.format, on);
+        // A browser checks bounds whatever it is told.
+        product.unchecked =
+            is_proven && product.variant != Variant::CAUTIOUS && cfg!(not(target_arch = "wasm32"));
+        let [down, across] = product.tiles(tokens, part.rows);
         let params = dense_params(tokens, part, first_row, outputs, epilogue);
-        launch(x, part, rows_per_thread, false, on).tensor(&y).run(groups, params, on);
+        let launch = launch(product, [x, &y], part, None, on).flops(flops(tokens, part));
+        launch.run([down, across, splits], params, on);
     }
     y
 }
 
+/// Whether the shader's own comparisons with the sizes keep it inside `x`, `weight` and its output.
+/// A [`MatrixPart`] has the bytes of its shape from the time that it is made.
+fn is_proven(x: &CubeTensor, weight: &Matrix, epilogue: Epilogue) -> bool {
+    let [tokens, inputs] = dims(x);
+    let fits = |(_, part): (usize, &MatrixPart)| {
+        let has_whole_pairs = matches!(epilogue, Epilogue::Store) || part.rows.is_multiple_of(2);
+        part.columns == inputs && has_whole_pairs
+    };
+    x.handle.size_in_used() >= 4 * tokens as u64 * inputs as u64 && weight.placed_parts().all(fits)
+}
+
 /// `[slots, outputs]`: each slot's row of `x`, which `slots_per_row` share, times its expert's rows
 /// of `weight`. `lists` is `[experts, 1 + tokens]`: how many slots each has, and which.
+///
+/// The GPU itself wrote the indices in `lists`, so this product always keeps its bounds checks.
 pub(super) fn routed(
     x: &CubeTensor,
     weight: &Matrix,
@@ -47,36 +59,51 @@ pub(super) fn routed(
     on: &Context,
 ) -> CubeTensor {
     let (experts, tokens) = (dims(lists)[0], dims(lists)[1] - 1);
-    let expert_rows = weight.rows() / experts;
+    let (expert_rows, slots) = (weight.rows() / experts, dims(x)[0] * slots_per_row);
     let outputs = epilogue.outputs(expert_rows);
-    let y = output(x, [dims(x)[0] * slots_per_row, outputs], on);
+    let y = output(x, [slots, outputs], on);
     for (first_row, part) in weight.placed_parts() {
-        let groups = [
-            tokens.div_ceil(16 * ROUTED_ROWS_PER_THREAD),
-            expert_rows.div_ceil(TILE_WIDTH),
-            (first_row + part.rows).div_ceil(expert_rows) - first_row / expert_rows,
-        ];
+        let product = Product { routed: true, ..shader(part.format, on) };
+        let [down, across] = product.tiles(tokens, expert_rows);
+        let own_experts = (first_row + part.rows).div_ceil(expert_rows) - first_row / expert_rows;
         let params = params::Matmul {
             expert_rows: expert_rows as u32,
             slots_per_row: slots_per_row as u32,
             ..dense_params(tokens, part, first_row, outputs, epilogue)
         };
-        let launch = launch(x, part, ROUTED_ROWS_PER_THREAD, true, on);
-        launch.tensor(&y).tensor(lists).run(groups, params, on);
+        let launch = launch(product, [x, &y], part, Some(lists), on);
+        let work = flops(slots.div_ceil(experts), part);
+        launch.flops(work).run([down, across, own_experts], params, on);
     }
     y
 }
 
+/// The dense shader, with bounds checks, for weights in `format`.
+fn shader(format: Format, on: &Context) -> Product {
+    let variant = if format == Format::F32 { on.variant.with_f32_tiles() } else { on.variant };
+    Product { format, variant, subgroup: gpu(on).subgroup(), routed: false, unchecked: false }
+}
+
 fn launch(
-    x: &CubeTensor,
+    product: Product,
+    [x, y]: [&CubeTensor; 2],
     part: &MatrixPart,
-    rows_per_thread: usize,
-    routed: bool,
+    lists: Option<&CubeTensor>,
     on: &Context,
 ) -> Launch {
-    let format = part.format;
-    let variant = if format == Format::F32 { on.variant.with_f32_tiles() } else { on.variant };
-    Launch::new(Shader::Matmul { format, rows_per_thread, variant, routed }, x).words(&part.words)
+    let mut launch = Launch::new(Shader::Matmul(product), x).words(&part.words).tensor(y);
+    if let Some(lists) = lists {
+        launch = launch.tensor(lists);
+    }
+    if product.variant.half {
+        launch = launch.buffer(&on.overflow.buffer(&x.client));
+    }
+    launch
+}
+
+/// Unpacking the weights for even one token costs about as much as multiplying a band of tokens.
+fn flops(tokens: usize, part: &MatrixPart) -> f64 {
+    2.0 * tokens.next_multiple_of(BAND_TOKENS) as f64 * part.rows as f64 * part.columns as f64
 }
 
 /// The uniforms of a product that no router takes part in.
@@ -107,7 +134,10 @@ fn dense_params(
 
 /// How many stretches to cut the inner dimension into. A narrow product of few tokens has too few
 /// tiles to fill a GPU; the norm that follows adds the stretches up.
-pub(super) fn splits([tokens, inputs]: [usize; 2], outputs: usize) -> usize {
-    let workgroups = tokens.div_ceil(MAX_TILE_HEIGHT) * outputs.div_ceil(TILE_WIDTH);
-    (BUSY / workgroups).min(inputs / (8 * BLOCK)).clamp(1, 8)
+pub(super) fn splits([tokens, inputs]: [usize; 2], weight: &Matrix, on: &Context) -> usize {
+    let tiles = |(_, part): (usize, &MatrixPart)| -> usize {
+        shader(part.format, on).tiles(tokens, part.rows).iter().product()
+    };
+    let workgroups: usize = weight.placed_parts().map(tiles).sum();
+    (BUSY / workgroups.max(1)).min(inputs / (8 * BLOCK)).clamp(1, 8)
 }

@@ -93,7 +93,7 @@ impl Kernels for CubeBackend {
         on: &Context,
     ) -> (CubeTensor, CubeTensor) {
         let [tokens, width] = dims(&residual);
-        let splits = matmul::splits(dims(&x), width);
+        let splits = matmul::splits(dims(&x), weight, on);
         let partial_sums = matmul::product(&x, weight, Epilogue::Store, splits, on);
         let (sum, normed) = (output(&x, [tokens, width], on), output(&x, [tokens, width], on));
         let mut launch = Launch::new(Shader::AddRmsNorm { normed: branch.is_some() }, &residual)

@@ -13,19 +13,22 @@ const QUERY_TILE: u32 = 16;
 /// The tables of `layout`, which the first call uploads.
 pub(super) fn of<'a>(layout: &'a Layout, on: &Context) -> &'a Tables {
     layout.tables.get_or_init(|| {
-        let (plan, tiles) = encode(layout);
+        let (plan, tiles, mean_keys) = encode(layout);
         let mut recorder = recorder(on);
         Tables {
             plan: recorder.table(bytemuck::cast_slice(&plan)),
             rotation: recorder.table(bytemuck::cast_slice(&layout.rotation)),
             tiles,
+            mean_keys,
         }
     })
 }
 
-fn encode(layout: &Layout) -> (Vec<[u32; 4]>, usize) {
+/// The plan, its number of query tiles, and how many keys a token sees on average.
+fn encode(layout: &Layout) -> (Vec<[u32; 4]>, usize, usize) {
     let pass = layout.pass;
     let mut plan = vec![[0; 4]; 2];
+    let mut seen_keys = 0;
 
     // Tokens: two entries each.
     for span in &pass.spans {
@@ -34,6 +37,7 @@ fn encode(layout: &Layout) -> (Vec<[u32; 4]>, usize) {
             let store = if row + 1 == span.rows.end { span.store } else { StatePlace::Nowhere };
             let end = pass.visible(span, span.position + row - span.rows.start, None).end as u32;
             plan.extend([[oldest, middle, newest, place(store)], [key_row, end, 0, 0]]);
+            seen_keys += u64::from(end);
         }
     }
 
@@ -63,7 +67,7 @@ fn encode(layout: &Layout) -> (Vec<[u32; 4]>, usize) {
     });
     plan[0] = [spans as u32, pass.spans.len() as u32, 0, 0];
     plan[1] = [all as u32, read as u32, 0, 0];
-    (plan, read - all)
+    (plan, read - all, (seen_keys / pass.tokens.len().max(1) as u64) as usize)
 }
 
 /// The low two bits say where, the rest which.

@@ -5,42 +5,26 @@
 //! unrolled this way, over named variables, because naga's loops do not unroll on Metal and
 //! indexed arrays then fall out of registers.
 
+pub(crate) mod catalogue;
 pub(crate) mod params;
+mod product;
 
-use crate::variant::Method;
-use crate::{Format, Variant};
+pub(crate) use product::{BAND_TOKENS, Product};
 
 /// Everything that is fixed when a pipeline is compiled.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Shader {
     RmsNorm,
-    AddRmsNorm {
-        normed: bool,
-    },
+    AddRmsNorm { normed: bool },
     LayerNorm,
-    CopyRows {
-        reads_only: bool,
-    },
-    /// A tile is `16 · rows_per_thread` tokens high.
-    Matmul {
-        format: Format,
-        rows_per_thread: usize,
-        variant: Variant,
-        routed: bool,
-    },
+    CopyRows { reads_only: bool },
+    Matmul(Product),
     Pointwise,
     Routing(Routing),
-    AttentionInputs {
-        normed: bool,
-    },
-    Attention {
-        head_dim: usize,
-        gated: bool,
-    },
+    AttentionInputs { normed: bool },
+    Attention { head_dim: usize, gated: bool },
     DeltaNetInputs,
-    DeltaRule {
-        key_dim: usize,
-    },
+    DeltaRule { key_dim: usize },
     GatedNorm,
 }
 
@@ -56,8 +40,9 @@ type Constants = Vec<(&'static str, usize)>;
 impl Shader {
     pub const ROUTING_THREADS: usize = 64;
 
-    fn threads(self) -> usize {
+    pub fn threads(self) -> usize {
         match self {
+            Self::Matmul(product) => product.threads(),
             Self::GatedNorm => 32,
             Self::Routing(_) => Self::ROUTING_THREADS,
             Self::AttentionInputs { .. } | Self::Attention { .. } => 64,
@@ -88,20 +73,7 @@ impl Shader {
             Self::CopyRows { reads_only } => {
                 (include_str!("wgsl/copy_rows.wgsl"), vec![("READS", flag(reads_only))])
             }
-            Self::Matmul { format, rows_per_thread, variant, routed } => (
-                include_str!("wgsl/matmul.wgsl"),
-                vec![
-                    ("F32", flag(format == Format::F32)),
-                    ("Q8", flag(format == Format::Q8)),
-                    ("Q4", flag(format == Format::Q4)),
-                    ("ROWS", rows_per_thread),
-                    ("HALF", flag(variant.half)),
-                    ("FULL", flag(!variant.half)),
-                    ("UNROLL", if variant.method == Method::Unrolled { 4 } else { 1 }),
-                    ("ROUTED", flag(routed)),
-                    ("DENSE", flag(!routed)),
-                ],
-            ),
+            Self::Matmul(product) => (include_str!("wgsl/matmul.wgsl"), product.constants()),
             Self::AttentionInputs { normed } => {
                 (include_str!("wgsl/attention_inputs.wgsl"), vec![("NORMED", flag(normed))])
             }
@@ -128,7 +100,7 @@ impl Shader {
             Self::AddRmsNorm { .. } => "add_rms_norm",
             Self::LayerNorm => "layer_norm",
             Self::CopyRows { .. } => "copy_rows",
-            Self::Matmul { .. } => "matmul",
+            Self::Matmul(_) => "matmul",
             Self::Pointwise => "pointwise",
             Self::Routing(_) => "routing",
             Self::AttentionInputs { .. } => "attention_inputs",

@@ -8,7 +8,7 @@ use crate::{Maker, both, check, multipliers, run};
 type Sizes = [usize; 4];
 
 /// Each matrix is cut every `part_rows` rows, wherever that falls among the experts.
-fn experts(make: &mut Maker, formats: &[Format], sizes: Sizes, part_rows: usize) -> Experts {
+pub fn experts(make: &mut Maker, formats: &[Format], sizes: Sizes, part_rows: usize) -> Experts {
     let [count, top_k, hidden, intermediate] = sizes;
     let mut matrix = |rows: usize, columns| {
         let heights = (0..rows).step_by(part_rows).map(|first| part_rows.min(rows - first));

@@ -7,15 +7,18 @@ mod delta_net;
 mod experts;
 mod faults;
 mod formats;
+mod pace;
 mod plans;
 mod pointwise;
 mod products;
+mod variants;
 
 use std::sync::LazyLock;
 
 use burn::tensor::{Bytes, Device, Tensor, TensorData};
 use decider_kernels::{
-    Accelerator, DeviceChoice, Format, Matrix, MatrixPart, Ops, Plain, RmsNorm, parameter,
+    Accelerator, DeviceChoice, DeviceInfo, Format, Matrix, MatrixPart, Ops, Plain, RmsNorm,
+    parameter,
 };
 use futures_lite::future::block_on;
 
@@ -108,12 +111,9 @@ fn check(
     for (accelerator, budget) in devices {
         for (index, (found, expected)) in run(accelerator, &work).iter().zip(&expected).enumerate()
         {
-            assert_close(
-                &format!("{what}, output {index}, on {}", accelerator.info().name),
-                found,
-                expected,
-                *budget,
-            );
+            let DeviceInfo { name, variant, .. } = accelerator.info();
+            let what = format!("{what}, output {index}, on {name} in {variant:?}");
+            assert_close(&what, found, expected, *budget);
         }
     }
 }
@@ -149,11 +149,26 @@ fn both(budget: f32) -> [(Accelerator, f32); 2] {
     [(Accelerator::cpu(), budget), (GPU.clone(), budget)]
 }
 
-/// Each way to multiply by a matrix of `format`, with its budget for a product of so many `sums`.
+/// The GPU in the variant called `name`.
+fn gpu_in(name: &str) -> Accelerator {
+    GPU.clone().with_variant(name.parse().unwrap()).unwrap()
+}
+
+/// The budget of one sum of a product by a matrix of `format`.
+fn product_budget(accelerator: &Accelerator, format: Format) -> f32 {
+    match accelerator.info().variant {
+        _ if format == Format::F32 => F32_BUDGET,
+        None => ROUNDED_BUDGET,
+        Some(variant) if variant.has_half_tiles() => F16_BUDGET,
+        Some(_) => F32_BUDGET,
+    }
+}
+
+/// The CPU, and the GPU with either kind of tile, each with its budget for a product of so many
+/// `sums` by a matrix of `format`. `variants.rs` goes through the other variants.
 fn multipliers(format: Format, sums: f32) -> [(Accelerator, f32); 3] {
-    let [cpu, half] =
-        if format == Format::F32 { [F32_BUDGET; 2] } else { [ROUNDED_BUDGET, F16_BUDGET] };
-    let half_tiles = GPU.clone().with_variant("unrolled-f16".parse().unwrap()).unwrap();
-    [(Accelerator::cpu(), cpu), (half_tiles, half), (GPU.clone().without_f16(), F32_BUDGET)]
-        .map(|(device, budget)| (device, sums * budget))
+    [Accelerator::cpu(), gpu_in("rolled-f16"), GPU.clone().without_f16()].map(|device| {
+        let budget = sums * product_budget(&device, format);
+        (device, budget)
+    })
 }

@@ -1,12 +1,12 @@
 //! Matrix products and norms.
 
-use decider_kernels::{Activation, BranchNorm, Format, LayerNorm, Matrix, RmsNorm, parameter};
+use decider_kernels::{Activation, BranchNorm, Format, LayerNorm, RmsNorm, parameter};
 
-use crate::{F32_BUDGET, both, check, multipliers, run};
+use crate::{F32_BUDGET, both, check, multipliers};
 
 #[test]
 fn linear_matches_its_twin() {
-    // Each tile height, one past a tile, and an odd number of scales.
+    // Parts of a tile, one past a tile, and an odd number of scales.
     let shapes = [
         [1, 3, 32],
         [16, 64, 64],
@@ -84,23 +84,5 @@ fn norms_match_their_twins() {
             let layer_norm = LayerNorm { weight: make.rms_norm(width).weight, bias, eps: 1e-3 };
             vec![ops.rms_norm(x.clone(), &make.rms_norm(width)), ops.layer_norm(x, &layer_norm)]
         });
-    }
-}
-
-#[test]
-fn large_values_are_right_or_not_finite() {
-    // Sums pass the f16 range and cancel; then an input itself is beyond it.
-    for (accelerator, _) in multipliers(Format::Q4, 1.0) {
-        let found = run(&accelerator, |ops, make| {
-            let x = [[32_768.0; 32], [-32_768.0; 32], [1.0; 32], [1e5; 32], [0.0; 32], [0.0; 32]]
-                .concat();
-            vec![ops.linear(
-                make.tensor_of(x, 96),
-                &Matrix::new(vec![make.matrix_of(Format::Q4, &[8.0; 96], 96)]),
-            )]
-        });
-        let [cancelled, beyond] = found[0][..] else { panic!("two outputs") };
-        assert!((cancelled - 256.0).abs() <= 1.0, "{cancelled}");
-        assert!((beyond / 2.56e7 - 1.0).abs() < 1e-4 || beyond.is_nan(), "{beyond}");
     }
 }

@@ -7,9 +7,9 @@ use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
 
 use decider_core::{Dialect, PromptGroup, QuestionTokens};
-use decider_kernels::{Accelerator, DeviceKind, Format, Ops};
+use decider_kernels::{Accelerator, DeviceKind, Format, Ops, Variant};
 
-use crate::kernel_check::{check_products, compare, failure};
+use crate::kernel_check::{check_product, check_products, compare, failure};
 use crate::{Error, LayerType, Model, ModelConfig, Runner, RunnerOptions};
 
 /// Checks `accelerator` for a model of `config` whose matrices are stored in `formats`.
@@ -18,6 +18,10 @@ pub(crate) async fn run(
     config: &ModelConfig,
     formats: &BTreeSet<Format>,
 ) -> Result<(), Error> {
+    if accelerator.info().variant.is_some_and(Variant::has_half_tiles) {
+        // A pass that overflows is repeated on these shaders.
+        check_product(&accelerator.clone().without_f16(), formats).await?;
+    }
     check_ops(accelerator, accelerator.clone().batched(), config, formats).await
 }
 
@@ -35,15 +39,52 @@ async fn check_ops(
     // Only the experts have shaders for a format that the products above did not use.
     let has_experts = config.torso().has_experts();
     let is_needed = |&&format: &&Format| format == Format::F32 || has_experts;
-    for &format in formats.iter().filter(is_needed) {
-        let found = logits(accelerator, ops.clone(), &config, format).await?;
-        compare(&found, &logits(&cpu, cpu.clone(), &config, format).await?, format)
-            .map_err(failure(accelerator, "a miniature of the model"))?;
+    let mut trials: Vec<_> = formats
+        .iter()
+        .filter(is_needed)
+        .map(|&format| ("a miniature of the model", config.clone(), format, Prompt::FORKED))
+        .collect();
+    // A lone layer attends only from the rows that are read, so a long state costs little.
+    if config.layer_types.contains(&LayerType::FullAttention) {
+        trials.push((
+            "attention over a long state",
+            lone_attention(&config),
+            Format::F32,
+            Prompt::LONG,
+        ));
+    }
+    for (what, config, format, prompt) in trials {
+        let found = logits(accelerator, ops.clone(), &config, format, prompt).await?;
+        compare(&found, &logits(&cpu, cpu.clone(), &config, format, prompt).await?, format)
+            .map_err(failure(accelerator, what))?;
     }
     Ok(())
 }
 
+/// The sizes of a state that three questions are asked about.
+#[derive(Clone, Copy)]
+struct Prompt {
+    state_tokens: u32,
+    pass_tokens: NonZeroUsize,
+}
+
+impl Prompt {
+    /// The state takes two passes, so that forks and both pools are used.
+    const FORKED: Self = Self { state_tokens: 19, pass_tokens: NonZeroUsize::new(16).unwrap() };
+    /// A GPU attends to 64 keys at a step, so this takes two steps.
+    const LONG: Self = Self { state_tokens: 112, pass_tokens: NonZeroUsize::new(128).unwrap() };
+}
+
+/// The `miniature` with one layer, of full attention. That attends only from the rows that are
+/// read, so a long state costs little.
+fn lone_attention(miniature: &ModelConfig) -> ModelConfig {
+    let mut lone = ModelConfig { layer_types: vec![LayerType::FullAttention], ..miniature.clone() };
+    lone.gemma4.num_kv_shared_layers = 0;
+    lone
+}
+
 /// One layer of each kind, with the model's head sizes, since those are compiled into the shaders.
+/// Each has several heads, some of which share their keys.
 fn miniature(config: &ModelConfig) -> ModelConfig {
     use LayerType::{FullAttention, LinearAttention, SlidingAttention};
     let mut small = ModelConfig { dialect: Dialect::Pointer, vision: None, ..config.clone() };
@@ -51,12 +92,12 @@ fn miniature(config: &ModelConfig) -> ModelConfig {
     small.layer_types.retain(|layer| config.layer_types.contains(layer));
     (small.vocab_size, small.hidden_size, small.intermediate_size, small.pointer_dim) =
         (32, 32, 32, 16);
-    (small.num_attention_heads, small.num_key_value_heads) = (2, 1);
+    (small.num_attention_heads, small.num_key_value_heads) = (4, 2);
     small.linear_attention.linear_num_key_heads = 1;
-    small.linear_attention.linear_num_value_heads = 1;
+    small.linear_attention.linear_num_value_heads = 2;
     let gemma = &mut small.gemma4;
     for (size, most) in [
-        (&mut gemma.num_global_key_value_heads, 1),
+        (&mut gemma.num_global_key_value_heads, 2),
         (&mut gemma.sliding_window, 8),
         (&mut gemma.num_kv_shared_layers, 1),
         (&mut gemma.hidden_size_per_layer_input, 32),
@@ -70,16 +111,16 @@ fn miniature(config: &ModelConfig) -> ModelConfig {
     small
 }
 
-/// Three questions on a state that takes two passes, so that forks and both pools are used.
+/// The logits of a model of `config` with seeded weights.
 async fn logits(
     accelerator: &Accelerator,
     ops: impl Ops + Send + Sync + 'static,
     config: &ModelConfig,
     format: Format,
+    Prompt { state_tokens, pass_tokens }: Prompt,
 ) -> Result<Vec<f32>, Error> {
     let model =
         accelerator.complete(|| Model::synthetic(config, format, accelerator.device())).await??;
-    let pass_tokens = NonZeroUsize::MIN.saturating_add(15);
     let mut runner = Runner::new(
         model,
         accelerator.clone(),
@@ -88,7 +129,7 @@ async fn logits(
     runner.set_ops(ops);
     let question = |ids: &[u32]| QuestionTokens { ids: ids.to_vec(), options: vec![0, 1, 2] };
     let group = PromptGroup::new(
-        (0..19).collect(),
+        (0..state_tokens).map(|position| position % 31).collect(),
         vec![question(&[20, 21, 22, 23]), question(&[20, 24, 25, 26]), question(&[27, 28, 29, 30])],
     );
     Ok(runner.start([&group]).finish().await?.concat())

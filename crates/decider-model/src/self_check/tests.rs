@@ -115,6 +115,48 @@ fn a_wrong_product_is_caught() {
     assert!(error.to_string().contains("matrix product"), "{error}");
 }
 
+/// Each fault is one that a driver could make of a single expression, and only one check meets it.
+#[test]
+fn miscompiled_shaders_are_caught() {
+    let faults = [
+        (
+            "params.blocks / groups.z;",
+            "params.blocks / (2u * groups.z - 1u);",
+            "a split q4 matrix product",
+        ),
+        (".xz * sums.yw", ".yw * sums.xz", "a gated q4 matrix product"),
+        ("if peak > 65504.0", "if peak < 0.0", "did not report a value that is too large"),
+        ("if peak > 65504.0", "if peak > 0.0", "reported an overflow of small values"),
+        // Only the f32 tiles, on which a pass that overflows is repeated.
+        (
+            "tiles[PLANE + slot] = values[1]",
+            "tiles[PLANE + slot] = values[0]",
+            "a q4 matrix product",
+        ),
+        (
+            "first < keys; first += 64u",
+            "first < keys; first += 128u",
+            "attention over a long state",
+        ),
+        ("total *= fade;", "", "attention over a long state"),
+        ("* kv_fours + group.y * FOURS", "* kv_fours", "a miniature of the model"),
+    ];
+    let check = |from: &str, to: &str, formats: &[Format]| {
+        let gpu = block_on(Accelerator::open(DeviceChoice::Gpu)).unwrap();
+        let gpu = gpu.with_variant("rolled-f16".parse().unwrap()).unwrap();
+        // SAFETY: each edit keeps loops finite, and only lowers an index or changes a value.
+        unsafe { gpu.miscompile(from, to) };
+        block_on(run(&gpu, &ModelConfig::qwen3_5_2b(), &formats.iter().copied().collect()))
+    };
+    assert_eq!(check("fn main", "fn main", &[Format::F32, Format::Q4]), Ok(()));
+    for (from, to, symptom) in faults {
+        let format = if symptom.contains("miniature") { Format::F32 } else { Format::Q4 };
+        let error = check(from, to, &[format]).expect_err(from);
+        assert_eq!(error.code(), "self_check_failed", "{from}: {error}");
+        assert!(error.to_string().contains(symptom), "{from}: {error}");
+    }
+}
+
 #[test]
 fn wrong_gpu_mixers_are_caught() {
     let gpu = block_on(Accelerator::open(DeviceChoice::Gpu)).unwrap();
