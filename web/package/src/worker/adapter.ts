@@ -2,6 +2,8 @@
 
 const TIMESTAMPS = "timestamp-query";
 const EMULATORS = /llvmpipe|SwiftShader|Microsoft Basic Render/i;
+/** Milliseconds between two empty submissions while Firefox is being waited for. */
+const NUDGE_INTERVAL = 2;
 
 /**
  * Calls `onLost` when a device is lost, even an idle one. And shows every adapter as having
@@ -33,8 +35,41 @@ export function watchAdapters(onLost: (reason: string) => void): void {
       void device.lost.then(({ message, reason }) => {
         onLost(message || reason);
       });
+      if (/\bFirefox\//.test(navigator.userAgent)) nudgeWhileWaiting(device);
       return device;
     };
     return adapter;
+  };
+}
+
+/**
+ * Firefox looks for finished work only every 100 ms, and whenever something is submitted. So while
+ * a read or the end of the queue is awaited, this submits nothing, again and again.
+ */
+function nudgeWhileWaiting(device: GPUDevice): void {
+  const { queue } = device;
+  let waiting = 0;
+  let timer: ReturnType<typeof setInterval> | undefined;
+  async function nudged<T>(awaited: Promise<T>): Promise<T> {
+    if (waiting++ === 0) {
+      timer = setInterval(() => {
+        queue.submit([]);
+      }, NUDGE_INTERVAL);
+    }
+    try {
+      return await awaited;
+    } finally {
+      if (--waiting === 0) clearInterval(timer);
+    }
+  }
+
+  const workDone = queue.onSubmittedWorkDone.bind(queue);
+  queue.onSubmittedWorkDone = () => nudged(workDone());
+  const createBuffer = device.createBuffer.bind(device);
+  device.createBuffer = (descriptor) => {
+    const buffer = createBuffer(descriptor);
+    const mapAsync = buffer.mapAsync.bind(buffer);
+    buffer.mapAsync = (...range) => nudged(mapAsync(...range));
+    return buffer;
   };
 }
