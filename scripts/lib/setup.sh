@@ -141,6 +141,22 @@ need_gpu() {
     fail "no GPU adapter; install a Vulkan driver (Debian: apt-get install mesa-vulkan-drivers libvulkan1)"
 }
 
+# Debian's lavapipe has no cooperative matrices. RECENT_LAVAPIPE names the driver file of one that has.
+need_recent_lavapipe() {
+  : "${RECENT_LAVAPIPE:=$cache/lavapipe/share/vulkan/icd.d/lvp_icd.x86_64.json}"
+  [[ -f $RECENT_LAVAPIPE ]] ||
+    { have micromamba && micromamba create -q -y -p "$cache/lavapipe" -c conda-forge "mesa-lavapipe>=26" >&2; } ||
+    fail "install micromamba, or set RECENT_LAVAPIPE to the lvp_icd file of Mesa 26 or later"
+}
+
+# Firefox's extended support release has no WebGPU. WEBGPU_FIREFOX names a Firefox that has.
+need_webgpu_firefox() {
+  export WEBGPU_FIREFOX=${WEBGPU_FIREFOX:-$cache/firefox/bin/FirefoxApp/firefox}
+  [[ -x $WEBGPU_FIREFOX ]] ||
+    { have micromamba && micromamba create -q -y -p "$cache/firefox" -c conda-forge "firefox>=141" >&2; } ||
+    fail "install micromamba, or set WEBGPU_FIREFOX to the path of Firefox 141 or later"
+}
+
 need_firefox() {
   local candidate
   for candidate in "${FIREFOX:-}" firefox-esr firefox /Applications/Firefox.app/Contents/MacOS/firefox; do
