@@ -12,7 +12,7 @@ pub struct Activity {
     pub shaders: u64,
     /// Times that the host waited for the end of a piece of work.
     pub waits: u64,
-    /// Submissions, each sized to take about 30 ms or to hold a single dispatch.
+    /// Submissions, each sized to take about 30 ms (120 on an emulator) or to hold one dispatch.
     pub submissions: u64,
     /// Times that the host waited in the middle of a piece of work. A GPU is given a batch of at
     /// most four submissions at once.

@@ -19,7 +19,7 @@ pub(crate) enum Vision {
     /// The tower's records, mapped and not yet read.
     Held(Held),
     /// With the operations that it runs on.
-    Loaded(Box<Tower>, Accelerator),
+    Loaded(Box<Tower>, Box<Accelerator>),
 }
 
 pub(crate) struct Held(Vec<FileEntry>, Vec<Bytes>);
@@ -60,7 +60,7 @@ impl Vision {
         let tower = accelerator.complete(|| Tower::new(sizes, config.hidden_size, &mut records));
         let tower = tower.await??;
         kernel_check::check_tower(&ops, sizes, &records.finish()?).await?;
-        Ok(Self::Loaded(Box::new(tower), ops))
+        Ok(Self::Loaded(Box::new(tower), Box::new(ops)))
     }
 
     pub fn is_available(&self) -> Result<(), Error> {
@@ -78,7 +78,9 @@ impl Vision {
             *self = match self {
                 Self::Unavailable(error) => return Err(error.clone()),
                 Self::Loaded(tower, ops) => {
-                    return Ok(ops.compute(|| Some(tower.encode(ops, picture.bitmap()))).await?);
+                    return Ok(ops
+                        .compute(|| Some(tower.encode(&**ops, picture.bitmap())))
+                        .await?);
                 }
                 Self::Held(held) => {
                     let report = &mut |_| ();

@@ -7,7 +7,7 @@
 
 use std::time::Duration;
 
-const SUBMISSION: Duration = Duration::from_millis(30);
+const BATCH: Duration = Duration::from_millis(120);
 /// The most submissions in a batch.
 const IN_FLIGHT: usize = 4;
 /// Operations a second that are assumed until some are measured: a quarter of what a small
@@ -21,25 +21,32 @@ const MAX_CHANGE: f64 = 8.0;
 pub(super) struct Pace {
     /// Floating-point operations a second.
     pub rate: f64,
+    /// How many submissions a full batch is cut into.
+    submissions: usize,
 }
 
 impl Pace {
     pub fn assumed(software: bool) -> Self {
-        Self { rate: if software { SOFTWARE_RATE } else { HARDWARE_RATE } }
+        if software {
+            // lavapipe blocks the host in a submission until the one before it is finished.
+            Self { rate: SOFTWARE_RATE, submissions: 1 }
+        } else {
+            Self { rate: HARDWARE_RATE, submissions: IN_FLIGHT }
+        }
     }
 
     /// Cuts the next batch from dispatches of so many `flops`. Returns how many dispatches each of
     /// its submissions has. A dispatch that is too long for a submission gets one to itself.
     pub fn batch(self, flops: impl IntoIterator<Item = f64>) -> Vec<usize> {
-        let budget = self.rate * SUBMISSION.as_secs_f64();
+        let budget = self.rate * BATCH.as_secs_f64();
         let (mut counts, mut in_submission, mut in_batch) = (Vec::new(), 0.0, 0.0);
         for flops in flops {
             in_batch += flops;
             in_submission += flops;
-            let is_full = counts.len() == IN_FLIGHT;
+            let is_full = counts.len() == self.submissions;
             match counts.last_mut() {
-                Some(_) if in_batch > budget * IN_FLIGHT as f64 => break,
-                Some(count) if in_submission <= budget => *count += 1,
+                Some(_) if in_batch > budget => break,
+                Some(count) if in_submission <= budget / self.submissions as f64 => *count += 1,
                 _ if is_full => break,
                 _ => {
                     counts.push(1);
@@ -54,7 +61,7 @@ impl Pace {
     pub fn observe(&mut self, flops: f64, time: Duration) {
         let seen = flops / time.as_secs_f64().max(1e-6);
         // A short batch's time is mostly latency, so it can only show that the GPU is faster.
-        if seen > self.rate || time > SUBMISSION * IN_FLIGHT as u32 {
+        if seen > self.rate || time > BATCH {
             self.rate = seen.clamp(self.rate / MAX_CHANGE, self.rate * MAX_CHANGE);
         }
     }
@@ -80,13 +87,14 @@ mod tests {
     #[test]
     fn submissions_are_filled_to_their_time() {
         // 30 operations fit a submission, and 120 a batch.
-        let pace = Pace { rate: 1001.0 };
+        let pace = Pace { rate: 1001.0, ..Pace::assumed(false) };
         assert_eq!(pace.batch([14.0; 20]), [2, 2, 2, 2]);
         assert_eq!(pace.batch([16.0; 20]), [1, 1, 1, 1]);
         assert_eq!(pace.batch([1.0, 100.0, 1.0, 1.0, 50.0]), [1, 1, 2]);
         assert_eq!(pace.batch([1.0, 500.0]), [1]);
         assert_eq!(pace.batch([500.0, 1.0]), [1]);
         assert!(pace.batch([]).is_empty());
+        assert_eq!(Pace { rate: 1001.0, ..Pace::assumed(true) }.batch([14.0; 20]), [8]);
     }
 
     #[test]
