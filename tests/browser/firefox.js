@@ -9,8 +9,8 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 
-/** `home` is a folder for its profile. */
-export async function startFirefox(home, flags, preferences = {}) {
+/** `home` is a folder for its profile, and `program` is the Firefox to start. */
+export async function startFirefox(home, flags, preferences = {}, program = process.env.FIREFOX) {
   // A proxy that refuses everything. Loopback bypasses it.
   const proxy = createServer((request, response) => response.destroy()).listen(0, "127.0.0.1");
   await once(proxy, "listening");
@@ -27,14 +27,10 @@ export async function startFirefox(home, flags, preferences = {}) {
   );
   writeFileSync(join(profile, "user.js"), lines.join(""));
 
-  const firefox = spawn(
-    process.env.FIREFOX,
-    ["--headless", "--no-remote", "--profile", profile, ...flags],
-    {
-      stdio: ["ignore", "ignore", "pipe"],
-      env: { ...process.env, HOME: home },
-    },
-  );
+  const firefox = spawn(program, ["--headless", "--no-remote", "--profile", profile, ...flags], {
+    stdio: ["ignore", "ignore", "pipe"],
+    env: { ...process.env, HOME: home },
+  });
   const ended = once(firefox, "exit");
   const listening = new Promise((resolve) =>
     createInterface(firefox.stderr).on("line", (line) => {

@@ -29,10 +29,10 @@ const MISCOMPILE = patch("GPUDevice", "createShaderModule", ([shader]) => {
   shader.code = shader.code.replace("(value - sums.x)", "(value + sums.x)");
 });
 
-async function loaded(script, model = "qwen-f32") {
+async function loaded(script, model = "qwen-f32", options = {}) {
   site.tamper(script);
   const page = await site.open();
-  expect(await load(page, model, GPU)).toMatchObject({ kind: "gpu" });
+  expect(await load(page, model, { ...GPU, ...options })).toMatchObject({ kind: "gpu" });
   return page;
 }
 const inWorker = (page, code) => page.workers().at(-1).evaluate(code);
@@ -127,24 +127,32 @@ test("no optional feature, raised limit or subgroup width is needed", async () =
   });
 });
 
-test("f16 tiles agree with the reference, and a value that is not finite is an error", async () => {
+test("f16 tiles agree with the reference, and a pass that overflows them is repeated", async () => {
   const page = await loaded(
-    getter("GPUAdapter", "features", 'new Set(["shader-f16"])') +
-      patch(
-        "GPUDevice",
-        "createShaderModule",
-        ([{ code }]) => (self.halves ||= code.includes(" pack2x16float(")),
-      ) +
-      // The first write of a pass is its embeddings.
-      patch("GPUQueue", "writeBuffer", (args) => {
-        if (self.poison) args.splice(2, 3, new Float32Array(4).fill(Infinity));
-        self.poison = false;
-      }),
+    patch("GPUDevice", "createShaderModule", ([shader]) => {
+      if (!shader.code.includes(" pack2x16float(")) return;
+      // To the f16 tiles alone, the values of a pass of over 400 tokens are far too large.
+      const loaded = "mat2x4(x[at], x[at + 1u])";
+      self.halves = shader.code.includes(loaded);
+      shader.code = shader.code.replace(loaded, `${loaded} * select(1.0, 1e7, tokens > 400u)`);
+    }),
+    "qwen-q8",
+    { kernel: "rolled-f16" },
+  );
+  const recorded = [...under("qwen", "plain/"), named("window/two-passes")];
+  await replay(recorded, TOLERANCE.q8, (body) => ask(page, body));
+  expect(await inWorker(page, () => self.halves)).toBe(true);
+});
+
+test("a value that is not finite is an error", async () => {
+  const page = await loaded(
+    // The first write of a pass is its embeddings.
+    patch("GPUQueue", "writeBuffer", (args) => {
+      if (self.poison) args.splice(2, 3, new Float32Array(4).fill(Infinity));
+      self.poison = false;
+    }),
     "qwen-q8",
   );
-  const plain = under("qwen", "plain/");
-  await replay(plain, TOLERANCE.q8, (body) => ask(page, body));
-  expect(await inWorker(page, () => self.halves)).toBe(true);
   await inWorker(page, () => (self.poison = true));
   expect(
     await ask(page, { state: "new", questions: { q: { instructions: "Is it?" } } }),
@@ -269,6 +277,8 @@ test("the longest prompt is split into submissions no larger than one pass's", a
     );
     return (await inWorker(page, () => self.groups)).filter(Boolean);
   };
+  // Without its dispatches the GPU seems ever faster, until a submission can hold a whole pass.
+  for (const state of "uvwxyz") await submissions([state]);
   const [one, four] = [await submissions(["a"]), await submissions(["b", "c", "d", "e"])];
   expect(one.length).toBeGreaterThan(1);
   expect(Math.max(...four)).toBeLessThan(1.5 * Math.max(...one));
