@@ -2,6 +2,7 @@
 
 use decider_kernels::Format;
 use decider_model::ModelConfig;
+use decider_model::tuning::Shape;
 
 use crate::checkpoint::Description;
 use crate::recipe::{self, Kind, Recipe};
@@ -25,6 +26,9 @@ pub struct Estimate {
     pub calibrates: bool,
     /// The most that calibration adds to the bytes.
     pub calibration_bytes: u64,
+    /// What a GPU is tuned for.
+    #[serde(skip)]
+    pub shape: Shape,
 }
 
 /// What converting the checkpoint in `checkpoint` would take, from configuration files alone.
@@ -57,6 +61,7 @@ impl Estimate {
             vision_bytes: recipe::tower(config).into_iter().map(bytes).sum(),
             calibrates: recipe::calibrates(config),
             calibration_bytes: calibrate::budget(recipe::weights(config)) as u64,
+            shape: Shape::of(config, format),
         }
     }
 }

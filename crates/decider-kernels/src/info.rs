@@ -29,6 +29,7 @@ pub struct DeviceInfo {
     pub driver: String,
     /// How an open GPU computes matrix products. It is `None` on the CPU, and for an adapter that
     /// is only listed.
+    #[serde(rename = "kernel")]
     pub variant: Option<Variant>,
     /// Whether the GPU is emulated on the processor.
     pub software: bool,

@@ -6,7 +6,7 @@ use decider_core::plan::Mask;
 use decider_core::{
     Dialect, Prompt, PromptGroup, Prompter, QuestionTokens, Request, RequestError, Response, Window,
 };
-use decider_kernels::{Accelerator, DeviceChoice, DeviceError, DeviceInfo};
+use decider_kernels::{Accelerator, DeviceChoice, DeviceError, DeviceInfo, DeviceKind, Variant};
 
 use crate::folder::{EMBEDDING_AFFINE, MANIFEST, Manifest, Method, Source};
 use crate::job::respond;
@@ -71,8 +71,7 @@ impl Engine {
         report: &mut impl FnMut(LoadEvent),
     ) -> Result<Self, Error> {
         let config = &manifest.config;
-        let fits_f16 = config.torso().fits_f16();
-        let accelerator = if fits_f16 { accelerator } else { accelerator.without_f16() };
+        let accelerator = suited(accelerator, manifest, options.kernel)?;
         // All before the weights, so that a bad device costs no download.
         let window = fitting_window(manifest, &accelerator, options)?;
         capacity::check_memory(accelerator.info(), &manifest.records)?;
@@ -83,7 +82,7 @@ impl Engine {
         }
         let mut formats = BTreeSet::from([manifest.quantization.format, Format::F32]);
         formats.extend((manifest.quantization.method == Method::Calibrated).then_some(Format::Q8));
-        self_check::run(&accelerator, config, &formats).await?;
+        let accelerator = Self::checked(accelerator, manifest, &formats, options, report).await?;
 
         let mut reader = Reader::new(source, manifest.text_files(), report);
         let prompter = config
@@ -120,6 +119,33 @@ impl Engine {
             engine.runner.vision = Vision::hold(source, &manifest.vision_records);
         }
         Ok(engine)
+    }
+
+    /// `accelerator` if it passes the self-check, or else its GPU with the cautious variant if that does.
+    async fn checked(
+        accelerator: Accelerator,
+        manifest: &Manifest,
+        formats: &BTreeSet<Format>,
+        options: &Options,
+        report: &mut impl FnMut(LoadEvent),
+    ) -> Result<Accelerator, Error> {
+        let Err(error) = self_check::run(&accelerator, &manifest.config, formats).await else {
+            return Ok(accelerator);
+        };
+        let can_yield =
+            |&variant: &Variant| variant != Variant::CAUTIOUS && options.kernel.is_none();
+        let Some(variant) = accelerator.info().variant.filter(can_yield) else { return Err(error) };
+        report(LoadEvent::KernelRejected(variant, error.clone()));
+        // A wrong result leaves the device usable, and a fault does not.
+        let gpu = match error {
+            Error::Device(_) => {
+                accelerator.destroy();
+                Self::open_device(manifest, DeviceChoice::Gpu, options).await?
+            }
+            _ => accelerator,
+        };
+        let gpu = suited(gpu, manifest, Some(Variant::CAUTIOUS))?;
+        self_check::run(&gpu, &manifest.config, formats).await.map(|()| gpu)
     }
 
     /// The same engine, which says that it is on the CPU because a GPU failed with `error`.
@@ -269,6 +295,19 @@ impl Engine {
         let prompts: Vec<_> = prompts.into_iter().map(runnable).collect();
         let work = self.runner.start(prompts.iter().flatten().flat_map(|prompt| &prompt.groups));
         Job { name: &self.name, calibration: &self.manifest.calibration, requests, prompts, work }
+    }
+}
+
+/// `device` with `kernel` if it is a GPU, and with f32 tiles if the model's activations need them.
+fn suited(
+    device: Accelerator,
+    manifest: &Manifest,
+    kernel: Option<Variant>,
+) -> Result<Accelerator, DeviceError> {
+    let device = if manifest.config.torso().fits_f16() { device } else { device.without_f16() };
+    match kernel {
+        Some(kernel) if device.info().kind == DeviceKind::Gpu => device.with_variant(kernel),
+        _ => Ok(device),
     }
 }
 

@@ -29,6 +29,7 @@ mod self_check;
 #[doc(hidden)]
 #[allow(missing_docs, reason = "the names of fields are the checkpoint's")]
 pub mod torso;
+pub mod tuning;
 pub mod verify;
 mod vision;
 mod weights;

@@ -2,7 +2,7 @@
 
 use std::num::NonZeroUsize;
 
-use crate::Error;
+use crate::{Error, Variant};
 
 /// How an engine treats requests.
 #[derive(Debug, Clone, PartialEq, Eq, Default)]
@@ -19,6 +19,8 @@ pub struct Options {
     pub vision: bool,
     /// The machine's memory. A version 2 model's window is shortened to what fits in it.
     pub memory_bytes: Option<u64>,
+    /// Pins the variant of a GPU's matrix product. No other is tried if it fails. The CPU ignores it.
+    pub kernel: Option<Variant>,
     /// Pass size and cache size.
     pub runner: RunnerOptions,
 }
@@ -53,4 +55,6 @@ pub enum LoadEvent {
     },
     /// The device was left to choose, its GPU could not be used, and the CPU takes over.
     GpuRejected(Error),
+    /// This variant of the matrix product failed the self-check, and the cautious one is tried.
+    KernelRejected(Variant, Error),
 }

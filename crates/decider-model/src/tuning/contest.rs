@@ -1,0 +1,272 @@
+//! Choosing among the variants.
+//!
+//! The first candidate that is right becomes the champion. Each later one is checked, and then
+//! timed in turns with the champion, so that both meet the same clock speed and the same load. It
+//! takes over only if it is clearly faster in every round, which noise alone hardly ever makes it.
+
+use std::time::Duration;
+
+use super::{Record, Verdict};
+
+/// How long a load waits for [`Effort::Quick`].
+pub const BUDGET: Duration = Duration::from_secs(2);
+/// A challenger must be this much faster, in each of `ROUNDS` rounds of `TURNS` samples a side.
+const GAIN: f64 = 1.1;
+const ROUNDS: usize = 3;
+const TURNS: usize = 4;
+/// A challenger that is this much slower in two turns gets no more of them.
+const HOPELESS: f64 = 2.0;
+/// The work of the first sample, which an emulated GPU does in about 10 ms.
+const FIRST_FLOPS: f64 = 4e6;
+/// A sample lasts at least the first, and up to the second where the wait for a result is long.
+const SAMPLE_TIMES: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(40)];
+/// A load may have to compile the winner's shaders every time. So a check may take this long, or `COMPILE_RATIO`
+/// times as long as the first candidate's on a machine that compiles everything slowly.
+const COMPILE_LIMIT: Duration = Duration::from_secs(20);
+const COMPILE_RATIO: u32 = 4;
+/// A sample that begins just before the budget ends is given this long.
+const GRACE: Duration = Duration::from_millis(300);
+
+/// How much is tried.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Effort {
+    /// Only the first candidate is measured.
+    FirstOnly,
+    /// The candidates without a verdict, as far as [`BUDGET`] allows. The first candidate is never
+    /// cut short, because the load would have to compile its shaders anyway.
+    Quick,
+    /// Every candidate anew, but for those that have crashed twice.
+    Full,
+}
+
+/// Why a trial gave no result.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Fault {
+    /// The variant computed something else than the CPU.
+    Wrong(String),
+    /// The device reported an error or was lost, or its runtime panicked.
+    Failed(String),
+    /// The trial was abandoned at its deadline.
+    Overdue,
+    /// No device could be opened, which says nothing about the variant.
+    NoDevice,
+}
+
+/// One timed run.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Sample {
+    /// The floating-point operations that it did.
+    pub flops: f64,
+    /// From its start until its result was read.
+    pub time: Duration,
+}
+
+impl Sample {
+    /// Operations a second. A browser's clock may be too coarse to see a short run.
+    pub(super) fn rate(self) -> f64 {
+        self.flops / self.time.as_secs_f64().max(1e-4)
+    }
+}
+
+/// The device, the clock and the storage of a contest. A `deadline` is a reading of
+/// [`waited`](Self::waited).
+#[allow(async_fn_in_trait, reason = "a contest stays on one thread")]
+pub trait Rig {
+    /// How long the load has waited for the contest. It stands still while a download goes on.
+    fn waited(&self) -> Duration;
+
+    /// Compiles `kernel` and compares it with the CPU. Returns how long that took.
+    async fn check(&mut self, kernel: &str, deadline: Option<Duration>) -> Result<Duration, Fault>;
+
+    /// Times about `flops` operations of the model's products, after a warm-up.
+    async fn time(
+        &mut self,
+        kernel: &str,
+        flops: f64,
+        deadline: Option<Duration>,
+    ) -> Result<Sample, Fault>;
+
+    /// Stores `record`, and says whether that worked.
+    async fn save(&mut self, record: &Record) -> bool;
+}
+
+/// Tries `candidates` in their order, after the earlier winner if `record` has one, and leaves the
+/// outcome in `record` and in storage.
+pub async fn contest(rig: &mut impl Rig, candidates: &[&str], effort: Effort, record: &mut Record) {
+    if let Some(kernel) = record.trying.take() {
+        let times = match record.verdicts.get(&kernel) {
+            Some(Verdict::Crashed { times }) => times.saturating_add(1),
+            _ => 1,
+        };
+        record.disqualify(&kernel, Verdict::Crashed { times });
+    }
+    let earlier = record.kernel.take();
+    let mut candidates = candidates.to_vec();
+    candidates.sort_by_key(|&kernel| Some(kernel) != earlier.as_deref());
+    candidates.retain(|&kernel| match (record.verdicts.get(kernel), effort) {
+        // One crash may have been the user closing the program.
+        (Some(Verdict::Crashed { times }), Effort::Full) => *times < 2,
+        (None, _) | (_, Effort::Full) => true,
+        (Some(_), _) => Some(kernel) == earlier.as_deref(),
+    });
+
+    let mut contest = Contest { rig, record, effort, deadline: None, work: None, usual: None };
+    for (index, kernel) in candidates.into_iter().enumerate() {
+        if index > 0 && effort != Effort::Full {
+            contest.deadline = Some(BUDGET);
+        }
+        if !contest.admit(kernel).await || !contest.try_out(kernel).await {
+            break;
+        }
+    }
+    // Without a device, what was known still holds.
+    record.kernel = record.kernel.take().or(earlier.filter(|it| record.flops_of(it).is_some()));
+    record.trying = None;
+    rig.save(record).await;
+}
+
+struct Contest<'a, R> {
+    rig: &'a mut R,
+    /// Its `kernel` is the champion.
+    record: &'a mut Record,
+    effort: Effort,
+    deadline: Option<Duration>,
+    /// The operations of a sample, once they have been fitted to the champion.
+    work: Option<f64>,
+    /// How long the first check that passed took.
+    usual: Option<Duration>,
+}
+
+/// What ends a trial early.
+enum Stop {
+    /// The variant of this name is at fault.
+    Fault(String, Fault),
+    OutOfTime,
+}
+
+impl<R: Rig> Contest<'_, R> {
+    /// Whether `kernel` may be tried. If so, storage has been told.
+    async fn admit(&mut self, kernel: &str) -> bool {
+        // A compiler cannot be interrupted, so a check that will not end in time is not begun.
+        let end = self.rig.waited() + self.usual.unwrap_or_default();
+        let is_waiting = !self.rig.waited().is_zero();
+        if self.deadline.is_some_and(|deadline| {
+            self.effort == Effort::FirstOnly || is_waiting && end >= deadline
+        }) {
+            return false;
+        }
+        self.record.trying = Some(kernel.to_owned());
+        // A crash that cannot be remembered would be repeated by every load.
+        self.rig.save(self.record).await || self.deadline.is_none()
+    }
+
+    /// Gives `kernel` its verdict, and says whether the contest can go on.
+    async fn try_out(&mut self, kernel: &str) -> bool {
+        let (culprit, verdict) = match self.trial(kernel).await {
+            Ok(()) => return true,
+            Err(Stop::OutOfTime | Stop::Fault(_, Fault::NoDevice)) => return false,
+            Err(Stop::Fault(culprit, Fault::Wrong(reason))) => (culprit, Verdict::Wrong { reason }),
+            Err(Stop::Fault(culprit, Fault::Failed(reason))) => {
+                (culprit, Verdict::Failed { reason })
+            }
+            Err(Stop::Fault(culprit, Fault::Overdue)) => (culprit, Verdict::SlowToCompile),
+        };
+        self.record.verdicts.insert(culprit.clone(), verdict);
+        if culprit == kernel {
+            return true;
+        }
+        // The champion has failed, so its challenger starts again without a rival.
+        (self.record.kernel, self.work) = (None, None);
+        Box::pin(self.try_out(kernel)).await
+    }
+
+    async fn trial(&mut self, kernel: &str) -> Result<(), Stop> {
+        let blame = |fault| Stop::Fault(kernel.to_owned(), fault);
+        let took = self.rig.check(kernel, self.deadline).await.map_err(blame)?;
+        if took > COMPILE_LIMIT.max(COMPILE_RATIO * *self.usual.get_or_insert(took)) {
+            return Err(blame(Fault::Overdue));
+        }
+        let (flops, has_won) = match self.record.kernel.clone() {
+            Some(champion) => self.duel(&champion, kernel).await?,
+            None => {
+                let (work, flops) = measure(async |work| self.sample(kernel, work).await).await?;
+                self.work = Some(work);
+                (flops, true)
+            }
+        };
+        self.record.verdicts.insert(kernel.to_owned(), Verdict::Right { flops });
+        if has_won {
+            self.record.kernel = Some(kernel.to_owned());
+        }
+        Ok(())
+    }
+
+    /// The challenger's best rate, and whether it has won.
+    async fn duel(&mut self, champion: &str, challenger: &str) -> Result<(f64, bool), Stop> {
+        let work = self.work.unwrap_or(FIRST_FLOPS);
+        let (mut best, mut has_won) = ([0.0_f64; 2], true);
+        for _ in 0..ROUNDS {
+            let mut rates = [Vec::new(), Vec::new()];
+            for turn in 0..TURNS {
+                // Neither side always runs on a GPU that the other has just woken.
+                for side in [turn % 2, 1 - turn % 2] {
+                    let rate = self.sample([champion, challenger][side], work).await?.rate();
+                    best[side] = best[side].max(rate);
+                    rates[side].push(rate);
+                }
+                if turn > 0 && best[0] > HOPELESS * best[1] {
+                    break;
+                }
+            }
+            let [held, challenged] = rates.map(typical);
+            has_won = challenged >= GAIN * held;
+            if !has_won {
+                break;
+            }
+        }
+        if let Some(Verdict::Right { flops }) = self.record.verdicts.get_mut(champion) {
+            *flops = flops.max(best[0]);
+        }
+        if has_won {
+            // The new champion's samples last as long as the old one's did.
+            self.work = Some(work * best[1] / best[0]);
+        }
+        Ok((best[1], has_won))
+    }
+
+    async fn sample(&mut self, kernel: &str, work: f64) -> Result<Sample, Stop> {
+        if self.deadline.is_some_and(|deadline| self.rig.waited() >= deadline) {
+            return Err(Stop::OutOfTime);
+        }
+        match self.rig.time(kernel, work, self.deadline.map(|deadline| deadline + GRACE)).await {
+            Err(Fault::Overdue) if self.deadline.is_some() => Err(Stop::OutOfTime),
+            sample => sample.map_err(|fault| Stop::Fault(kernel.to_owned(), fault)),
+        }
+    }
+}
+
+/// The mean of `rates` without the lowest, which another program may have caused.
+fn typical(mut rates: Vec<f64>) -> f64 {
+    rates.sort_by(f64::total_cmp);
+    rates[1..].iter().sum::<f64>() / (rates.len() - 1) as f64
+}
+
+/// Grows the work of `sample` from next to nothing until it can be timed, so that no device is ever
+/// given more than it does in a moment. Returns that work, and the best rate on it.
+pub(super) async fn measure<E>(
+    mut sample: impl AsyncFnMut(f64) -> Result<Sample, E>,
+) -> Result<(f64, f64), E> {
+    let (mut work, mut latest) = (FIRST_FLOPS, sample(FIRST_FLOPS).await?);
+    // On a real GPU the first sample is all waiting, which should be a small part of the last.
+    let wanted = (latest.time * 5).clamp(SAMPLE_TIMES[0], SAMPLE_TIMES[1]);
+    // A rig that gives much less than it was asked for has no more to give.
+    while latest.time < wanted && latest.flops > work / 8.0 {
+        work *= wanted.div_duration_f64(latest.time).clamp(1.5, 16.0);
+        latest = sample(work).await?;
+    }
+    let mut best = latest.rate();
+    for _ in 1..TURNS {
+        best = best.max(sample(work).await?.rate());
+    }
+    Ok((work, best))
+}
