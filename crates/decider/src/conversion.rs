@@ -10,6 +10,7 @@ use decider_convert::{
     CHECKPOINT_FILES, Checkpoint, ConvertError, Estimate, Progress, Repository, Sink, Stage,
 };
 use decider_model::folder::{Manifest, Origin};
+use decider_model::tuning::Shape;
 use decider_model::verify::{GOLDENS, Release};
 use futures_lite::future::zip;
 
@@ -127,6 +128,10 @@ impl Plan {
             checkpoint_bytes,
             meter,
         })
+    }
+
+    pub fn shape(&self) -> Shape {
+        self.estimate.shape
     }
 
     pub fn has_tower(&self) -> bool {

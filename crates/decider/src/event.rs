@@ -42,6 +42,8 @@ pub enum Phase {
     Download,
     /// A converted model's files come from storage.
     Load,
+    /// The GPU's kernels are tried, perhaps during another phase. It counts 0 of 1, and then 1.
+    Tune,
 }
 
 /// What a notice is about.
@@ -60,7 +62,8 @@ pub enum NoticeKind {
     Outdated,
     /// A known release does not give its published answers.
     Unverified,
-    /// The GPU was rejected, or has failed and is being replaced.
+    /// The GPU or its kernel was rejected, or it is slower than the CPU, or it has failed and is
+    /// being replaced.
     Device,
 }
 

@@ -33,6 +33,7 @@
 //! | To | Use |
 //! | --- | --- |
 //! | Choose the device or the precision, and show progress | [`Loader`], [`Options`], [`Event`] |
+//! | Pin the GPU's kernel, or see how it was chosen | [`Tuning`], [`Variant`], [`Loader::device_report`] |
 //! | Know a model's size before it is fetched | [`Loader::inspect`] |
 //! | List and delete stored models | [`Host::cached`], [`Host::remove_cached`] |
 //! | Bring your own HTTP client or storage, or run in wasm | [`Host`], [`Fetch`], [`Store`], [`Runtime`] |
@@ -41,6 +42,7 @@
 //! The `gpu` feature is on by default. Without it the crate builds without wgpu and CubeCL, and runs
 //! on the CPU.
 
+mod bench;
 mod budget;
 mod cache;
 mod conversion;
@@ -60,6 +62,7 @@ mod place;
 mod proxy;
 mod queue;
 mod supply;
+mod tuning;
 
 #[cfg(not(target_arch = "wasm32"))]
 pub use decider_convert::StagedFolder;
@@ -69,9 +72,10 @@ pub use decider_core::{
     Answer, Image, Json, ManyStates, Question, Request, RequestError, Response, Truncated, Usage,
 };
 pub use decider_model::folder::{Manifest, Method, RangeReader};
+pub use decider_model::tuning::{Record as TuningRecord, Verdict};
 pub use decider_model::verify::Report;
 pub use decider_model::{
-    DeviceChoice, DeviceInfo, DeviceKind, Engine, Error as EngineError, Format, Prepared,
+    DeviceChoice, DeviceInfo, DeviceKind, Engine, Error as EngineError, Format, Prepared, Variant,
 };
 
 pub use budget::Memory;
@@ -90,6 +94,7 @@ pub use native::{DiskStore, HttpClient, NativeRuntime};
 pub use options::{CacheMode, Conversion, Options, Vision};
 pub use proxy::proxy_for;
 pub use queue::{Decider, StateError, Status, TURN_TOKENS};
+pub use tuning::Tuning;
 
 /// Runs the programs of the manual's page.
 #[cfg(doctest)]

@@ -1,9 +1,11 @@
 //! From a model's name to a loaded model.
 
+use std::cell::Cell;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use decider_model::folder::total_size;
+use decider_model::folder::{Manifest, Source, total_size};
+use decider_model::tuning::Shape;
 use decider_model::{DeviceInfo, Format};
 
 use crate::budget::{self, Footprint};
@@ -138,7 +140,7 @@ impl Loader {
 
     async fn load_new(&self, supply: &Rc<Supply>) -> Result<Model, Error> {
         let Some(url) = supply.url() else {
-            let listing = supply.convert().await?;
+            let listing = supply.convert(self).await?;
             let mut model =
                 Model::load(self, Folder::Cached(Rc::clone(supply)), &listing.manifest).await?;
             model.check_conversion().await?;
@@ -173,15 +175,39 @@ impl Loader {
         shelf
             .update(|entry| entry.quant = entry.quant.or(Some(manifest.quantization.format)))
             .await?;
+        self.download_while_tuning(supply, manifest).await?;
         let model = Model::load(self, Folder::Cached(Rc::clone(supply)), manifest).await?;
         supply.settle(listing).await.map(|()| model)
     }
 
-    /// Refuses a converted model that is not what the options ask for.
-    pub(crate) fn check_options(
+    /// Stores the model's first files for as long as the GPU is being tuned, if it is.
+    async fn download_while_tuning(
         &self,
-        manifest: &decider_model::folder::Manifest,
+        supply: &Supply,
+        manifest: &Manifest,
     ) -> Result<(), Error> {
+        let footprint = Footprint::of(manifest, self.options.vision == Vision::Required);
+        let shape = Shape::of(&manifest.config, manifest.quantization.format);
+        let download = async |is_tuning: &Cell<bool>| {
+            // A model that will be refused costs no download.
+            if !is_tuning.get()
+                || self.inspection(&footprint, Ok(()), true).await.obstacle.is_some()
+            {
+                return Ok(());
+            }
+            let files = supply.files(footprint.bytes, None);
+            let goes_on = |_: &_| is_tuning.get() && supply.shelf.is_writable();
+            for entry in manifest.text_files().take_while(goes_on) {
+                files.read_listed(entry).await?;
+            }
+            supply.net.head_start.set(files.done.get());
+            Ok(())
+        };
+        self.while_tuning(shape, download).await
+    }
+
+    /// Refuses a converted model that is not what the options ask for.
+    pub(crate) fn check_options(&self, manifest: &Manifest) -> Result<(), Error> {
         let (Options { format, method, .. }, own) = (&self.options, manifest.quantization);
         if format.is_some_and(|it| it != own.format) || method.is_some_and(|it| it != own.method) {
             return Err(Error::InvalidOption(format!(

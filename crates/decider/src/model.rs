@@ -1,24 +1,31 @@
 //! A loaded model, and what it may still want of its folder: its tower, and files to verify.
 
+use std::cell::Cell;
 use std::slice;
 use std::sync::Arc;
 
 use decider_kernels::Accelerator;
 use decider_model::folder::{Manifest, total_size};
+use decider_model::tuning::{Record, Shape};
 use decider_model::verify::{Release, Report};
-use decider_model::{DeviceChoice, DeviceInfo, DeviceKind, Engine, Error as EngineError};
+use decider_model::{
+    DeviceChoice, DeviceInfo, DeviceKind, Engine, Error as EngineError, LoadEvent,
+};
 
 use crate::budget::Footprint;
 use crate::conversion::report_unverified;
 use crate::folder::Folder;
 use crate::supply::Supply;
-use crate::{CacheMode, Error, Loader, Memory, NoticeKind, Vision};
+use crate::{CacheMode, Error, Loader, Memory, NoticeKind, Tuning, Vision};
 
 /// A model on its device, for one caller on one thread. [`Model::into_queue`] shares it.
 pub struct Model {
     engine: Engine,
     folder: Folder,
     pub(crate) loader: Loader,
+    tuning: Option<Record>,
+    /// Why the CPU was preferred to a GPU that had not failed.
+    case_for_cpu: Option<String>,
 }
 
 /// A model and its device.
@@ -41,10 +48,12 @@ pub struct Description {
     pub device: DeviceInfo,
     /// Why a GPU that was present is not used.
     pub gpu_rejected: Option<String>,
+    /// The measurements that chose the kernel, and for `auto` the device.
+    pub tuning: Option<Record>,
 }
 
 impl Model {
-    /// Loads `manifest`'s files on the first device that has room and passes its self-check.
+    /// Loads `manifest`'s files on the fastest device that has room and passes its self-check.
     pub(crate) async fn load(
         loader: &Loader,
         folder: Folder,
@@ -58,24 +67,51 @@ impl Model {
         let Memory { machine, wasm_heap, .. } = host.memory;
         settings.memory_bytes = machine.filter(|&bytes| wasm_heap.is_none_or(|heap| bytes < heap));
         let footprint = Footprint::of(manifest, settings.vision);
+        let rejected_kernel = Cell::new(None);
         let load_on = async |accelerator: Accelerator| {
             let device = accelerator.info().clone();
             let fits = || footprint.require(host, slice::from_ref(&device), folder.is_on_disk());
             fits()?;
             let files = folder.reading(footprint.bytes, None, &fits);
-            let mut report = |event| folder.report(event, loader);
+            let mut report = |event| match event {
+                LoadEvent::KernelRejected(kernel, error) => {
+                    let message = format!("Not using the kernel {kernel}: {error}");
+                    events.notice(NoticeKind::Device, message);
+                    rejected_kernel.set(Some((kernel, error)));
+                }
+                event => folder.report(event, loader),
+            };
             let loaded =
                 Engine::load_on(&files, manifest, accelerator, &settings, &mut report).await;
             loaded.or_else(|error| fits().and(Err(error.into())))
         };
 
         let choice = host.offered(options.device)?;
-        let opened = Engine::open_device(manifest, choice, &settings).await;
+        let shape = Shape::of(&manifest.config, manifest.quantization.format);
+        let open = async || Engine::open_device(manifest, choice, &settings).await;
+        let (mut opened, mut tuning) = match Box::pin(loader.tuned(shape, open)).await {
+            Ok((accelerator, tuning)) => (Ok(accelerator), tuning),
+            Err(error) => (Err(error), None),
+        };
+        let fits_cpu =
+            || footprint.require(host, &[DeviceInfo::cpu()], folder.is_on_disk()).is_ok();
+        let case_for_cpu = tuning.as_ref().and_then(Record::case_for_cpu);
+        let case_for_cpu = case_for_cpu.filter(|_| choice == DeviceChoice::Auto && fits_cpu());
+        if let (Some(reason), Ok(gpu)) = (&case_for_cpu, &mut opened) {
+            events.notice(NoticeKind::Device, format!("Using the CPU: {reason}"));
+            std::mem::replace(gpu, Accelerator::cpu()).destroy();
+        }
         let is_cpu = opened.as_ref().is_ok_and(|opened| opened.info().kind == DeviceKind::Cpu);
         let loaded = match opened {
             Ok(accelerator) => load_on(accelerator).await,
-            Err(error) => Err(error.into()),
+            Err(error) => Err(error),
         };
+        // If the cautious variant has failed too, then the fault was not the kernel's.
+        if let (Some((kernel, error)), Some(record), true) =
+            (rejected_kernel.take(), &mut tuning, loaded.is_ok())
+        {
+            loader.ban(record, kernel, &error).await;
+        }
         let mut engine = match loaded.map_err(|error| (rejection(&error), error)) {
             Err((Some(rejection), _)) if choice == DeviceChoice::Auto && !is_cpu => {
                 events.notice(NoticeKind::Device, format!("Using the CPU: {rejection}"));
@@ -86,7 +122,7 @@ impl Model {
         if options.warm_up {
             engine.warm_up().await?;
         }
-        Ok(Self { engine, folder, loader: loader.clone() })
+        Ok(Self { engine, folder, loader: loader.clone(), tuning, case_for_cpu })
     }
 
     /// The same model on a device that is opened anew.
@@ -98,6 +134,9 @@ impl Model {
         }
         if loader.options.cache == CacheMode::Refresh {
             loader.options.cache = CacheMode::Use;
+        }
+        if loader.options.tuning == Tuning::Full {
+            loader.options.tuning = Tuning::Quick;
         }
         loader.load().await
     }
@@ -121,7 +160,11 @@ impl Model {
                 && (engine.sees() || can_load_tower),
             is_cached: self.folder.supply().is_some_and(|supply| supply.shelf.is_writable()),
             device: engine.device().clone(),
-            gpu_rejected: engine.gpu_rejected().map(ToString::to_string),
+            gpu_rejected: engine
+                .gpu_rejected()
+                .map(ToString::to_string)
+                .or(self.case_for_cpu.clone()),
+            tuning: self.tuning.clone(),
         }
     }
 
@@ -139,7 +182,7 @@ impl Model {
                 );
                 self.loader.events.notice(NoticeKind::Repaired, message);
                 let _lock = supply.shelf.lock().await;
-                supply.settle(&supply.convert().await?).await?;
+                supply.settle(&supply.convert(&self.loader).await?).await?;
                 self.read_tower().await
             }
             (loaded, _) => loaded,

@@ -4,7 +4,7 @@ use decider_convert::CalibrationSet;
 use decider_model::folder::Method;
 use decider_model::{DeviceChoice, Format};
 
-use crate::Error;
+use crate::{Error, Tuning};
 
 /// How to get a model and run it.
 #[derive(Debug, Clone, PartialEq)]
@@ -26,7 +26,10 @@ pub struct Options {
     pub evidence: bool,
     /// Whether loading ends with a pass, so that the first request is as fast as later ones.
     pub warm_up: bool,
-    /// The window, the size of a pass and the states that are kept. Its `vision` and `memory_bytes`
+    /// How much is measured to choose the GPU's kernel, and for `auto` the device.
+    pub tuning: Tuning,
+    /// The window, a pinned kernel, the size of a pass and the states that are kept.
+    /// Its `vision` and `memory_bytes`
     /// are ignored: they follow from the fields above and from the host.
     pub engine: decider_model::Options,
 }
@@ -41,6 +44,7 @@ impl Default for Options {
             cache: CacheMode::Use,
             evidence: true,
             warm_up: false,
+            tuning: Tuning::Quick,
             engine: decider_model::Options::default(),
         }
     }

@@ -12,7 +12,7 @@ use crate::cache::{Files, Shelf, folder_of, uncached};
 use crate::conversion::Plan;
 use crate::net::{Extent, Net, NetError, Wanted};
 use crate::place::{CHECKPOINT_PROBES, resolve};
-use crate::{CacheMode, Error, Layout, Location, NoticeKind, Options, Vision, budget};
+use crate::{CacheMode, Error, Layout, Loader, Location, NoticeKind, Options, Vision, budget};
 
 /// A model that is converted into the cache, or downloaded into it.
 pub(crate) struct Supply {
@@ -120,8 +120,8 @@ impl Supply {
     }
 
     /// Converts the checkpoint onto the shelf, whose lock the caller holds. Records from a
-    /// conversion that was cut short are used again.
-    pub async fn convert(&self) -> Result<Listing, Error> {
+    /// conversion that was cut short are used again. `loader` tunes its GPU meanwhile.
+    pub async fn convert(&self, loader: &Loader) -> Result<Listing, Error> {
         let (plan, shelf, host) = (self.plan().await?, &self.shelf, &self.net.host);
         let with_tower = self.options.vision == Vision::Required;
         require_tower(plan.origin.name(), plan.has_tower(), &self.options)?;
@@ -158,7 +158,7 @@ impl Supply {
         );
 
         let mut records = Records { shelf, check: &check, text: String::new() };
-        match plan.run(&mut records).await {
+        match loader.while_tuning(plan.shape(), async |_| plan.run(&mut records).await).await {
             Ok(manifest) => Ok(Listing { manifest, text: records.text }),
             Err(error) => {
                 if !matches!(error, ConvertError::Io { .. }) {

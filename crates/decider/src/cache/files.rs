@@ -30,8 +30,9 @@ pub(crate) struct Files<'a> {
 
 impl Files<'_> {
     fn report(&self, phase: Phase, bytes: usize) {
-        if self.total > 0 {
-            self.net.events.progress(phase, self.done.get() + bytes as u64, self.total);
+        let done = self.done.get() + bytes as u64;
+        if self.total > 0 && (self.loaded.is_some() || done >= self.net.head_start.get()) {
+            self.net.events.progress(phase, done, self.total);
         }
     }
 

@@ -4,7 +4,7 @@ use decider_model::Format;
 use decider_model::folder::{MANIFEST, sha256};
 
 use crate::location::{STARTER, revision_of};
-use crate::{Conversion, Error, Host, Layout, Location};
+use crate::{Conversion, Error, Host, Layout, Location, tuning};
 
 /// The digits of a hash in a folder's name, in each layout.
 const HASHED_DIGITS: usize = 24;
@@ -54,7 +54,7 @@ fn last_part(source: &str) -> &str {
     source.rsplit(['/', std::path::MAIN_SEPARATOR]).next().unwrap_or_default()
 }
 
-/// Whether the cache made `folder`. A cache of model folders may have been pointed at a place that
+/// Whether the cache made `folder` for a model. A cache of model folders may have been pointed at a place that
 /// holds other things.
 pub(super) fn is_ours(layout: Layout, folder: &str) -> bool {
     let mut parts = folder.rsplit('-');
@@ -62,6 +62,6 @@ pub(super) fn is_ours(layout: Layout, folder: &str) -> bool {
     let is_hash = |hash: &str| {
         hash.len() == NAMED_DIGITS && hash.bytes().all(|byte| byte.is_ascii_hexdigit())
     };
-    layout == Layout::Hashed
+    layout == Layout::Hashed && folder != tuning::FOLDER
         || parts.next().is_some_and(is_kind) && parts.next().is_some_and(is_hash)
 }

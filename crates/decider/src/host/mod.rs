@@ -35,6 +35,12 @@ pub trait Runtime: Send + Sync {
         Box::pin(async { sha256(bytes) })
     }
 
+    /// A browser's name and version, and what it tells of the adapter that was last opened. Tuning
+    /// is stored under it, since a browser withholds the driver. Natively it is empty.
+    fn browser(&self) -> String {
+        String::new()
+    }
+
     /// Keeps a file that storage did not take. wasm's own memory is too small for that.
     fn hold(&self, bytes: Bytes) -> Arc<dyn RangeReader> {
         Arc::new(bytes)

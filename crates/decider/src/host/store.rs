@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use decider_model::folder::RangeReader;
+use futures_lite::future;
 
 use super::Pending;
 
@@ -62,6 +63,20 @@ pub trait Store: Send + Sync {
         folder: &'a str,
         on_wait: &'a dyn Fn(),
     ) -> Pending<'a, io::Result<Box<dyn Any>>>;
+
+    /// Like [`lock`](Self::lock), but `None` if another came first. By default it calls `lock`, and
+    /// drops that future if it would wait.
+    fn try_lock<'a>(&'a self, folder: &'a str) -> Pending<'a, io::Result<Option<Box<dyn Any>>>> {
+        Box::pin(async move {
+            let (sender, is_taken) = async_channel::bounded(1);
+            let on_wait = || sender.try_send(()).unwrap_or_default();
+            let give_up = async {
+                let _ = is_taken.recv().await;
+                Ok(None)
+            };
+            future::or(async { self.lock(folder, &on_wait).await.map(Some) }, give_up).await
+        })
+    }
 
     /// The room that is left, if that can be known.
     fn free_bytes(&self) -> Pending<'_, Option<u64>>;

@@ -25,7 +25,7 @@ pub(crate) use hub_cache::Snapshot;
 use crate::{Decider, Error, Host, Loader, Location, Pending, Runtime};
 
 /// A load is one large future, which a thread's usual 2 MiB would not hold.
-const STACK_BYTES: usize = 16 << 20;
+pub(crate) const STACK_BYTES: usize = 16 << 20;
 
 /// Timers that work on any executor.
 #[derive(Debug, Clone, Copy, Default)]

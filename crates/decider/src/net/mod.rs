@@ -58,6 +58,8 @@ pub(crate) struct Net {
     answered: RefCell<BTreeSet<String>>,
     /// Set while a stored model could be used instead. The first good reply clears it.
     pub is_hurried: Cell<bool>,
+    /// The bytes of a model that were reported before its load began, while the GPU was tuned.
+    pub head_start: Cell<u64>,
     /// When a pause that a host asked for ends. All requests keep it.
     not_before: Cell<Option<Instant>>,
     /// Whether the user has been told of the present outage.
@@ -71,6 +73,7 @@ impl Net {
             events,
             answered: RefCell::default(),
             is_hurried: Cell::default(),
+            head_start: Cell::default(),
             not_before: Cell::default(),
             has_told: Cell::default(),
         }

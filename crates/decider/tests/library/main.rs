@@ -3,6 +3,7 @@
 mod downloads;
 mod platform;
 mod queue;
+mod tuning;
 
 use std::fs;
 use std::path::{Path, PathBuf};

@@ -1,0 +1,125 @@
+//! A real GPU, clock and storage for the contest.
+
+use std::pin::Pin;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::task::Poll;
+use std::time::Duration;
+
+use decider_model::tuning::{Fault, Record, Rig, Sample, Shape};
+use futures_lite::future;
+use web_time::Instant;
+
+use super::station::{Order, Station};
+use super::storage::Storage;
+use crate::event::Events;
+use crate::{Loader, Runtime};
+
+/// A trial with no deadline is taken to hang after this long.
+const HANG: Duration = Duration::from_secs(120);
+/// How often a trial's deadline is looked at. It moves for as long as a download goes on.
+const TICK: Duration = Duration::from_millis(50);
+
+/// How long a load has waited for tuning, which is none of the time that it spends downloading.
+pub(super) struct Clock {
+    since: Mutex<Option<Instant>>,
+    is_sampling: AtomicBool,
+}
+
+impl Clock {
+    pub fn started() -> Self {
+        Self { since: Mutex::new(Some(Instant::now())), is_sampling: AtomicBool::new(false) }
+    }
+
+    pub fn pause(&self) {
+        *self.since() = None;
+    }
+
+    pub fn resume(&self) {
+        *self.since() = Some(Instant::now());
+    }
+
+    /// Runs `work`. In wasm it shares the contest's thread, and is held back while a sample is
+    /// taken, whose time would otherwise include its own. The contest must be polled first.
+    pub async fn between_samples<T>(&self, mut work: Pin<Box<impl Future<Output = T>>>) -> T {
+        let is_held = || cfg!(target_arch = "wasm32") && self.is_sampling.load(Ordering::Relaxed);
+        future::poll_fn(
+            |context| if is_held() { Poll::Pending } else { work.as_mut().poll(context) },
+        )
+        .await
+    }
+
+    fn waited(&self) -> Duration {
+        self.since().map_or(Duration::ZERO, |since| since.elapsed())
+    }
+
+    fn since(&self) -> MutexGuard<'_, Option<Instant>> {
+        self.since.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+pub(super) struct DeviceRig {
+    pub clock: Arc<Clock>,
+    pub events: Events,
+    runtime: Arc<dyn Runtime>,
+    storage: Storage,
+    station: Station,
+}
+
+impl DeviceRig {
+    pub fn new(loader: &Loader, shape: Shape, storage: Storage, clock: Arc<Clock>) -> Self {
+        let (events, runtime) = (loader.events.clone(), Arc::clone(&loader.host.runtime));
+        Self { clock, events, runtime, storage, station: Station::new(shape) }
+    }
+
+    /// Closes the device of the trials.
+    pub fn finish(&mut self) {
+        self.station.close();
+    }
+
+    async fn perform(
+        &mut self,
+        kernel: &str,
+        flops: Option<f64>,
+        deadline: Option<Duration>,
+    ) -> Result<Sample, Fault> {
+        let variant = kernel.parse().map_err(|error| Fault::Failed(format!("{error}")))?;
+        let (started, clock, runtime) = (Instant::now(), &self.clock, &self.runtime);
+        let overdue = async {
+            while started.elapsed() < HANG && deadline.is_none_or(|end| clock.waited() < end) {
+                runtime.sleep(TICK).await;
+            }
+            Err(Fault::Overdue)
+        };
+        clock.is_sampling.store(flops.is_some(), Ordering::Relaxed);
+        let outcome = future::or(self.station.perform(Order { variant, flops }), overdue).await;
+        clock.is_sampling.store(false, Ordering::Relaxed);
+        if outcome == Err(Fault::Overdue) {
+            self.station.abandon();
+        }
+        outcome
+    }
+}
+
+impl Rig for DeviceRig {
+    fn waited(&self) -> Duration {
+        self.clock.waited()
+    }
+
+    async fn check(&mut self, kernel: &str, deadline: Option<Duration>) -> Result<Duration, Fault> {
+        self.perform(kernel, None, deadline).await.map(|sample| sample.time)
+    }
+
+    async fn time(
+        &mut self,
+        kernel: &str,
+        flops: f64,
+        deadline: Option<Duration>,
+    ) -> Result<Sample, Fault> {
+        self.perform(kernel, Some(flops), deadline).await
+    }
+
+    async fn save(&mut self, record: &Record) -> bool {
+        self.storage.update(|ledger| ledger.insert(record.clone())).await
+    }
+}
