@@ -22,6 +22,8 @@ impl Progress {
             Event::Progress { phase: Phase::Wait, .. } => {
                 terminal::notice("Waiting for another process, which is preparing this model");
             }
+            // It has no steps to count, and ends with a notice.
+            Event::Progress { phase: Phase::Tune, .. } => {}
             Event::Progress { phase, done, total } => {
                 // A stored file and a downloaded one move the same bar.
                 let phase = if phase == Phase::Download { Phase::Load } else { phase };

@@ -3,8 +3,8 @@
 use std::num::NonZeroUsize;
 
 use clap::ValueEnum;
-use decider_kernels::Accelerator;
-use decider_model::bench::{self, Benchmark, Measurement, Workload};
+use decider::{Options, Tuning};
+use decider_model::bench::{Benchmark, Measurement, Workload};
 use decider_model::{DeviceInfo, DeviceKind, Format, ModelConfig};
 use futures_lite::future::block_on;
 use indicatif::DecimalBytes;
@@ -12,6 +12,7 @@ use serde::Serialize;
 
 use super::ModelArgs;
 use crate::error::Error;
+use crate::progress::showing;
 use crate::terminal;
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -38,6 +39,10 @@ pub struct Args {
     /// Print the figures as JSON.
     #[arg(long)]
     json: bool,
+    /// Check and time every kernel, measure random weights, and print Markdown for a bug report.
+    /// It takes a few minutes, and downloads nothing.
+    #[arg(long, conflicts_with_all = ["model", "shape", "workload", "json"])]
+    report: bool,
 }
 
 #[derive(Serialize)]
@@ -49,19 +54,26 @@ struct Report {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
+    let mut options = Options::default();
+    options.tuning = Tuning::Full;
+    if args.report {
+        let markdown = showing(args.model.quiet_loader(options)?, |loader| {
+            block_on(loader.device_report(args.runs, |step| terminal::notice(step)))
+        });
+        return terminal::print(markdown?.trim_end());
+    }
     let report = match args.shape {
         Some(Shape::Qwen2B) => {
             let quant = args.model.quant.map_or(Format::Q8, Format::from);
-            let accelerator = block_on(Accelerator::open(args.model.device.into()))
-                .map_err(decider_model::Error::from)?;
-            let device = accelerator.info().clone();
-            let mut runner =
-                block_on(bench::synthetic(&ModelConfig::qwen3_5_2b(), quant, accelerator))?;
+            let mut runner = showing(args.model.quiet_loader(options)?, |loader| {
+                block_on(loader.synthetic(&ModelConfig::qwen3_5_2b()))
+            })?;
+            let device = runner.accelerator().info().clone();
             let workloads = measure(Benchmark::of_runner(&mut runner), &device, args)?;
             Report { model: "qwen3.5-2b (random weights)".to_owned(), quant, device, workloads }
         }
         None => {
-            let mut model = args.model.load()?;
+            let mut model = args.model.load_with(options)?;
             let engine = model.engine();
             let device = engine.device().clone();
             let workloads = measure(Benchmark::of_engine(engine), &device, args)?;
@@ -140,10 +152,12 @@ fn tables(report: &Report) -> String {
         "GPU memory",
     ];
     let Report { model, quant, device, .. } = report;
+    let kernel = device.variant.map(|kernel| format!(", with the kernel {kernel}"));
     format!(
-        "{model} at {quant} on {} [{}]\n\n{}\n\n{}",
+        "{model} at {quant} on {} [{}]{}\n\n{}\n\n{}",
         device.name,
         device.backend,
+        kernel.unwrap_or_default(),
         terminal::table(&heads, figures),
         terminal::table(&["kernel", "calls", "ms", "share"], kernels)
     )

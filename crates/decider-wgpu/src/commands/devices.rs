@@ -1,6 +1,7 @@
 //! `devices`.
 
-use decider_model::DeviceInfo;
+use decider::{DeviceInfo, Host, TuningRecord};
+use decider_model::tuning::{Conditions, rate_text};
 use futures_lite::future::block_on;
 use serde::Serialize;
 
@@ -18,32 +19,61 @@ pub struct Args {
 struct Listed {
     #[serde(flatten)]
     info: DeviceInfo,
-    /// Whether `--device auto` takes it.
+    /// Whether `--device auto` takes it, for the shape of model that was last tuned.
     auto: bool,
+    /// What is stored for it and still holds, the newest last.
+    tuning: Vec<TuningRecord>,
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
+    // A variable that is wrong is no reason to list nothing.
+    let stored = Host::native().map(|host| block_on(host.tunings())).unwrap_or_default();
+    let tuning_of = |info: &DeviceInfo| -> Vec<_> {
+        let holds =
+            |it: &&TuningRecord| it.conditions == Conditions::of(info, "", it.conditions.shape);
+        stored.iter().filter(holds).cloned().collect()
+    };
     let automatic = block_on(DeviceInfo::automatic());
+    let is_slower = tuning_of(&automatic).last().and_then(TuningRecord::case_for_cpu).is_some();
+    let mut chosen = Some(if is_slower { DeviceInfo::cpu() } else { automatic });
     let all = block_on(DeviceInfo::gpus()).into_iter().chain([DeviceInfo::cpu()]);
-    let mut chosen = Some(automatic);
-    let listed: Vec<_> = all
-        .map(|info| Listed { auto: chosen.take_if(|chosen| *chosen == info).is_some(), info })
-        .collect();
+    let list = |info| {
+        let auto = chosen.take_if(|chosen| *chosen == info).is_some();
+        Listed { auto, tuning: tuning_of(&info), info }
+    };
+    let listed: Vec<_> = all.map(list).collect();
     if args.json {
         return terminal::print_json(&listed);
     }
-    let line = |Listed { info, auto }: &Listed| {
+    let lines = |Listed { info, auto, tuning }: &Listed| {
         let traits =
             [(true, info.backend.as_str()), (info.software, "software"), (info.shader_f16, "f16")];
         let traits: Vec<_> =
             traits.into_iter().filter_map(|(holds, name)| holds.then_some(name)).collect();
         format!(
-            "{}  {} [{}]{}",
+            "{}  {} [{}]{}{}",
             info.kind,
             info.name,
             traits.join(", "),
-            if *auto { "  <- auto" } else { "" }
+            if *auto { "  <- auto" } else { "" },
+            tuning.iter().map(|record| format!("\n     {}", choice(record))).collect::<String>()
         )
     };
-    terminal::print(&listed.iter().map(line).collect::<Vec<_>>().join("\n"))
+    terminal::print(&listed.iter().map(lines).collect::<Vec<_>>().join("\n"))
+}
+
+fn choice(record: &TuningRecord) -> String {
+    let shape = record.conditions.shape;
+    let gpu = match record.kernel.as_ref().zip(record.flops()) {
+        Some((kernel, flops)) => format!("{}, {}", terminal::printable(kernel), rate_text(flops)),
+        None => "no kernel has passed".to_owned(),
+    };
+    let cpu = record.cpu_flops.map(|flops| format!("; the CPU does {}", rate_text(flops)));
+    format!(
+        "{} x {} at {}: {gpu}{}",
+        shape.hidden,
+        shape.inner,
+        shape.quant,
+        cpu.unwrap_or_default()
+    )
 }

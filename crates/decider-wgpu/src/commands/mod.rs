@@ -14,7 +14,7 @@ pub mod tune;
 pub mod verify;
 
 use clap::ValueEnum;
-use decider::{Decider, DeviceChoice, Format, Loader, Model, Options, STARTER};
+use decider::{Decider, DeviceChoice, Format, Loader, Model, Options, STARTER, Variant};
 use decider_model::folder;
 use futures_lite::future::block_on;
 
@@ -65,7 +65,7 @@ impl From<Method> for folder::Method {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Device {
-    /// A hardware GPU if there is one, else the CPU.
+    /// The faster of a hardware GPU and the CPU.
     Auto,
     /// Any GPU adapter, even a software one. Also spelled cuda, mps or mlx.
     #[value(aliases = ["cuda", "cuda:0", "mps", "mlx"])]
@@ -93,12 +93,22 @@ pub struct ModelArgs {
     /// Where to run.
     #[arg(long, value_enum, default_value = "auto")]
     pub device: Device,
+    #[arg(long, value_name = "NAME", help = kernel_help())]
+    kernel: Option<Variant>,
     /// The precision that a checkpoint is converted to [default: q8].
     #[arg(long, value_enum)]
     pub quant: Option<Quant>,
     /// How its weights are rounded [default: calibrated for q4, else nearest].
     #[arg(long, value_enum)]
     method: Option<Method>,
+}
+
+fn kernel_help() -> String {
+    let names: Vec<_> = Variant::all().into_iter().map(Variant::name).collect();
+    format!(
+        "The GPU's kernel for matrix products: {} [default: the fastest, by measurement]",
+        names.join(", ")
+    )
 }
 
 impl ModelArgs {
@@ -117,14 +127,23 @@ impl ModelArgs {
 
     /// The model on this thread, for a command that works on its engine.
     pub fn load(&self) -> Result<Model, decider::Error> {
-        showing(self.loader(Options::default())?, |loader| block_on(loader.load()))
+        self.load_with(Options::default())
     }
 
-    fn loader(&self, mut options: Options) -> Result<Loader, decider::Error> {
+    pub fn load_with(&self, options: Options) -> Result<Model, decider::Error> {
+        showing(self.loader(options)?, |loader| block_on(loader.load()))
+    }
+
+    fn loader(&self, options: Options) -> Result<Loader, decider::Error> {
         if self.model.is_none() {
             terminal::notice(STARTER_NOTICE);
         }
-        options.device = self.device.into();
+        self.quiet_loader(options)
+    }
+
+    /// Without the notice about the starter, for work that loads no model.
+    pub fn quiet_loader(&self, mut options: Options) -> Result<Loader, decider::Error> {
+        (options.device, options.engine.kernel) = (self.device.into(), self.kernel);
         (options.format, options.method) =
             (self.quant.map(Into::into), self.method.map(Into::into));
         let mut loader = Loader::new(self.name())?;

@@ -20,6 +20,7 @@ mod hub_outages;
 mod hub_variables;
 mod ids;
 mod images;
+mod kernels;
 mod load;
 mod models;
 mod proxy_imitation;
