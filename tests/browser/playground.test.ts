@@ -200,3 +200,19 @@ test("the benchmark page measures the chosen workloads", async () => {
     "768",
   ]);
 });
+
+test("the benchmark page's report finds every kernel right, and downloads nothing", async () => {
+  const page = await site.open("/playground/bench.html");
+  site.reset();
+  await page.getByRole("button", { name: "Make a report" }).click();
+  await page.locator("#markdown:visible, #status.failed").waitFor();
+  const markdown = await page.locator("#markdown").textContent();
+  const rows = [...markdown.matchAll(/^\| `([\w-]+)` \| (.*?) \| (.*?) \|$/gm)];
+  const offered = rows.filter(([, , q4]) => q4 !== "not on this adapter");
+  expect(offered.map(([, name]) => name)).toEqual(
+    expect.arrayContaining(["rolled-f16", "unrolled-f16", "rolled-f32", "unrolled-f32"]),
+  );
+  for (const [row] of offered) expect(row).toMatch(/\| right, .* \| right, /);
+  expect(markdown).toMatch(/emulated[^]*Scaled down[^]*^\| short \| \d/m);
+  expect(site.requests.filter(({ url }) => /^\/(models|hub)\//.test(url))).toEqual([]);
+});

@@ -1,10 +1,10 @@
 //! The calls that need no loaded model.
 
+use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use decider::{CacheMode, DeviceChoice, EngineError, Format, Loader, Location, Method, Vision};
-use decider_kernels::Accelerator;
-use decider_model::{ModelConfig, bench};
+use decider::{CacheMode, Format, Loader, Location, Method, Tuning, Vision};
+use decider_model::ModelConfig;
 use tsify::Ts;
 use wasm_bindgen::prelude::*;
 
@@ -53,15 +53,30 @@ pub async fn start_bench(
     settings: Ts<Settings>,
     shape: bool,
 ) -> Result<Bench, Failure> {
-    let loader = reporting(loader(&platform, settings.to_rust()?).await?, platform);
+    let mut loader = reporting(loader(&platform, settings.to_rust()?).await?, platform);
+    loader.options.tuning = Tuning::Full;
     if !shape {
         return Ok(Bench(Subject::Model(Box::new(loader.load().await?))));
     }
     let format = loader.options.format.unwrap_or(Format::Q8);
-    let device: DeviceChoice = loader.host.offered(loader.options.device)?;
-    let accelerator = Accelerator::open(device).await.map_err(EngineError::from)?;
-    let runner = bench::synthetic(&ModelConfig::qwen3_5_2b(), format, accelerator).await?;
+    let runner = loader.synthetic(&ModelConfig::qwen3_5_2b()).await?;
     Ok(Bench(Subject::Shape(Box::new(runner), format)))
+}
+
+/// The Markdown of `decider-wgpu bench --report`. With `runs` of 0, the benchmark decides how many.
+#[wasm_bindgen(js_name = deviceReport)]
+pub async fn device_report(
+    platform: Platform,
+    settings: Ts<Settings>,
+    runs: usize,
+) -> Result<String, Failure> {
+    let loader = reporting(loader(&platform, settings.to_rust()?).await?, platform.clone());
+    let on_step = |step: &str| {
+        if let Ok(report) = Ts::from_rust(&Report::Step { step: step.to_owned() }) {
+            platform.post(report);
+        }
+    };
+    Ok(loader.device_report(NonZeroUsize::new(runs), on_step).await?)
 }
 
 async fn loader(platform: &Platform, settings: Settings) -> Result<Loader, Failure> {
@@ -78,6 +93,9 @@ async fn loader(platform: &Platform, settings: Settings) -> Result<Loader, Failu
     let mut loader = Loader::on(host, location);
     let options = &mut loader.options;
     (options.device, options.format) = (settings.device, settings.quant);
+    let kernel = settings.kernel.map(|name| name.parse()).transpose();
+    options.engine.kernel =
+        kernel.map_err(|error| decider::Error::InvalidOption(format!("kernel: {error}")))?;
     options.engine.strict_window = settings.strict_window;
     // Calibration and evidence would each read the base model again, and here it is not kept.
     (options.method, options.evidence) = ((!is_folder).then_some(Method::Nearest), false);

@@ -28,6 +28,8 @@ pub struct Settings {
     #[tsify(optional)]
     pub quant: Option<Format>,
     pub device: decider::DeviceChoice,
+    #[tsify(optional)]
+    pub kernel: Option<String>,
     pub cache: Cache,
     pub strict_window: bool,
     pub vision: bool,
@@ -62,8 +64,20 @@ pub enum StarterFile {
 #[derive(Serialize, Tsify)]
 #[serde(tag = "type", rename_all = "lowercase")]
 pub enum Report {
-    Progress { progress: Progress },
-    Notice { notice: Notice },
+    Progress {
+        progress: Progress,
+    },
+    Notice {
+        notice: Notice,
+    },
+    /// Trials of the GPU's kernels begin or end.
+    Tuning {
+        running: bool,
+    },
+    /// The next step of a device report.
+    Step {
+        step: String,
+    },
 }
 
 #[derive(Serialize, Tsify)]
@@ -91,6 +105,7 @@ impl Report {
                     Phase::Download => "download",
                     Phase::Convert => "convert",
                     Phase::Load => "load",
+                    Phase::Tune => return Some(Self::Tuning { running: done < total }),
                     _ => return None,
                 };
                 Some(Self::Progress { progress: Progress { phase, loaded: done, total } })
@@ -139,13 +154,29 @@ pub struct DeviceInfo {
     shader_f16: bool,
     #[tsify(optional)]
     gpu_rejected: Option<String>,
+    #[tsify(optional)]
+    kernel: Option<&'static str>,
+    #[tsify(optional)]
+    gpu_flops: Option<f64>,
+    #[tsify(optional)]
+    cpu_flops: Option<f64>,
 }
 
 impl From<decider::DeviceInfo> for DeviceInfo {
     fn from(
-        decider::DeviceInfo { kind, name, software, shader_f16, .. }: decider::DeviceInfo,
+        decider::DeviceInfo { kind, name, software, shader_f16, variant, .. }: decider::DeviceInfo,
     ) -> Self {
-        Self { kind, name, software, shader_f16, gpu_rejected: None }
+        let kernel = variant.map(decider::Variant::name);
+        Self {
+            kind,
+            name,
+            software,
+            shader_f16,
+            gpu_rejected: None,
+            kernel,
+            gpu_flops: None,
+            cpu_flops: None,
+        }
     }
 }
 
@@ -159,7 +190,12 @@ impl From<decider::Description> for Description {
             max_length: own.max_length,
             vision: own.takes_images,
         };
-        let device = DeviceInfo { gpu_rejected: own.gpu_rejected, ..own.device.into() };
+        let device = DeviceInfo {
+            gpu_rejected: own.gpu_rejected,
+            gpu_flops: own.tuning.as_ref().and_then(|record| record.flops()),
+            cpu_flops: own.tuning.and_then(|record| record.cpu_flops),
+            ..own.device.into()
+        };
         Self { model, device, is_stored: own.is_cached }
     }
 }

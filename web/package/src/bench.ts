@@ -39,16 +39,40 @@ export interface BenchReport {
   workloads: Measurement[];
 }
 
+export interface DeviceReportOptions extends Pick<
+  BenchOptions,
+  "device" | "kernel" | "quant" | "cache" | "runs" | "signal" | "onNotice"
+> {
+  /** Called with a few words on each step as it begins. */
+  onStep?: (step: string) => void;
+}
+
+/**
+ * Checks and times every kernel, measures random weights, and returns Markdown for a bug report, as
+ * `decider-wgpu bench --report` does. It takes a few minutes, and downloads nothing.
+ */
+export async function deviceReport(options: DeviceReportOptions = {}): Promise<string> {
+  const call = { settings: settingsOf("starter", options), runs: runsOf(options) };
+  const report = (worker: Connection) =>
+    worker.call<Results["deviceReport"]>({ type: "deviceReport", ...call }, options.signal);
+  return (await Connection.during(report, options)).markdown;
+}
+
+function runsOf({ runs = 0 }: Pick<BenchOptions, "runs">): number {
+  if (!Number.isInteger(runs) || runs < 0) throw invalidOption("runs is not a whole number");
+  return runs;
+}
+
 /** Measures a model, or with `shape` random weights that are made in memory. */
 export async function benchmark(
   model: string | URL | { shape: "qwen3.5-2b" },
   options: BenchOptions = {},
 ): Promise<BenchReport> {
-  const { signal, runs = 0, onReport } = options;
+  const { signal, onReport } = options;
   const shape: string | undefined =
     typeof model === "object" && "shape" in model ? model.shape : undefined;
   if (shape !== undefined && shape !== "qwen3.5-2b") throw invalidOption(`no such shape: ${shape}`);
-  if (!Number.isInteger(runs) || runs < 0) throw invalidOption("runs is not a whole number");
+  const runs = runsOf(options);
   const settings = settingsOf(shape ? "starter" : (model as string | URL), options);
 
   return Connection.during(async (worker) => {

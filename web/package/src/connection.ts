@@ -7,20 +7,28 @@ import type { LoadOptions } from "./types.js";
 
 export const DISPOSED: Failure = { code: "disposed", message: "this Decider was disposed" };
 
-export type Listeners = Pick<LoadOptions, "onProgress" | "onNotice">;
+/** Each worker that a kernel kills rules that kernel out, so this is reached only if storage fails. */
+const MAX_WORKERS = 6;
+
+export interface Listeners extends Pick<LoadOptions, "onProgress" | "onNotice"> {
+  onStep?: (step: string) => void;
+}
 
 /** A worker whose every call settles: with its result, an abort, or the worker's end. */
 export class Connection {
   readonly #port: WorkerPort;
   readonly #pending = new PendingCalls<string>();
   #ended: Failure | undefined;
+  #isTuning = false;
 
-  constructor({ onProgress, onNotice }: Listeners = {}) {
+  constructor({ onProgress, onNotice, onStep }: Listeners = {}) {
     const receive = (message: FromWorker) => {
       if (this.#ended) return;
       if (message.type === "progress") onProgress?.(message.progress);
       else if (message.type === "notice" && onNotice) onNotice(message.notice);
       else if (message.type === "notice") console.warn(`decider-wgpu: ${message.notice.message}`);
+      else if (message.type === "tuning") this.#isTuning = message.running;
+      else if (message.type === "step") onStep?.(message.step);
       else if (message.type === "ended") this.end(message.failure);
       else if (message.type === "result") this.#pending.resolve(message.id, message.json);
       else this.#pending.reject(message.id, errorOf(message.failure));
@@ -40,11 +48,30 @@ export class Connection {
     work: (connection: Connection) => Promise<T>,
     listeners?: Listeners,
   ): Promise<T> {
-    const connection = new Connection(listeners);
-    try {
-      return await work(connection);
-    } finally {
+    return Connection.open(async (connection) => {
+      const result = await work(connection);
       connection.end(DISPOSED);
+      return result;
+    }, listeners);
+  }
+
+  /**
+   * Runs `work` on a worker that ends if it fails. If the worker dies while it tries a kernel, then
+   * `work` starts again on another, which finds in storage which kernel to leave out.
+   */
+  static async open<T>(
+    work: (connection: Connection) => Promise<T>,
+    listeners?: Listeners,
+  ): Promise<T> {
+    for (let workers = 1; ; workers++) {
+      const connection = new Connection(listeners);
+      try {
+        return await work(connection);
+      } catch (error) {
+        const wasKilled = connection.#isTuning && (connection.#ended ?? DISPOSED) !== DISPOSED;
+        connection.end(DISPOSED);
+        if (!wasKilled || workers === MAX_WORKERS) throw error;
+      }
     }
   }
 

@@ -1,5 +1,5 @@
-export { benchmark } from "./bench.js";
-export type { BenchOptions, BenchReport, Measurement } from "./bench.js";
+export { benchmark, deviceReport } from "./bench.js";
+export type { BenchOptions, BenchReport, DeviceReportOptions, Measurement } from "./bench.js";
 export { Decider } from "./decider.js";
 export { DeciderError, DeviceError, ModelError, RequestError } from "./errors.js";
 export type { ErrorCode } from "./errors.js";

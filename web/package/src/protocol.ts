@@ -14,6 +14,7 @@ export interface Settings {
   token?: string;
   quant?: types.Quant;
   device: types.DeviceChoice;
+  kernel?: string;
   cache: "use" | "refresh" | "off";
   strictWindow: boolean;
   vision: boolean;
@@ -50,6 +51,7 @@ export type Call =
   | { type: "listCached" }
   | { type: "deleteCached"; key?: string }
   | { type: "startBench"; settings: Settings; shape: boolean }
+  | { type: "deviceReport"; settings: Settings; runs: number }
   | { type: "measure"; workload: string; runs: number };
 
 /** What each call gives. A response is JSON text, which keeps its keys as they are. */
@@ -63,12 +65,17 @@ export interface Results {
   verify: types.Verification;
   startBench: Omit<BenchReport, "workloads"> & { workloads: string[] };
   measure: Measurement;
+  deviceReport: { markdown: string };
 }
 
 export type ToWorker = (Call | { type: "cancel" }) & { id: number };
 
 export type Report =
-  { type: "progress"; progress: types.Progress } | { type: "notice"; notice: types.Notice };
+  | { type: "progress"; progress: types.Progress }
+  | { type: "notice"; notice: types.Notice }
+  /** Trials of the GPU's kernels begin or end. */
+  | { type: "tuning"; running: boolean }
+  | { type: "step"; step: string };
 
 export type FromWorker =
   | { type: "result"; id: number; json: string }

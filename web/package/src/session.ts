@@ -51,8 +51,8 @@ export class Session {
     settings: Settings,
     { id, signal }: { id?: string; signal?: AbortSignal },
   ): Promise<void> {
-    const connection = (this.#connection = new Connection(this.#listeners));
-    try {
+    await Connection.open(async (connection) => {
+      this.#connection = connection;
       const loaded = await connection.call<Description>({ type: "load", settings }, signal);
       if (id !== undefined && loaded.model.id !== id) {
         const message = "another model is now at this one's address; load it anew to use it";
@@ -60,10 +60,7 @@ export class Session {
       }
       this.description = loaded;
       if (loaded.isStored) persistStorage();
-    } catch (error) {
-      connection.end(DISPOSED);
-      throw error;
-    }
+    }, this.#listeners);
   }
 }
 

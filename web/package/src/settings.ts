@@ -8,7 +8,9 @@ import type { LoadOptions } from "./types.js";
 export function settingsOf(model: string | URL, options: LoadOptions): Settings {
   const { device = "auto", cache = "use", quant, strictWindow = false, vision = false } = options;
   if (typeof vision !== "boolean") throw invalidOption("vision is neither true nor false");
-  const { hub, token, patience } = options;
+  const { hub, token, patience, kernel } = options;
+  if (kernel !== undefined && typeof kernel !== "string")
+    throw invalidOption("kernel is not a name");
   if (patience !== undefined && !(typeof patience === "number" && patience >= 0)) {
     throw invalidOption("patience is not a number of seconds");
   }
@@ -19,6 +21,7 @@ export function settingsOf(model: string | URL, options: LoadOptions): Settings 
     token: token ?? undefined,
     patience,
     device: oneOf("device", device, ["auto", "gpu", "cpu"]),
+    kernel,
     cache: oneOf("cache", cache, ["use", "refresh", "off"]),
     quant: quant ? oneOf("quant", quant, ["f32", "q8", "q4"]) : undefined,
     strictWindow: Boolean(strictWindow as unknown),

@@ -2,7 +2,7 @@
 
 import type { SystemOneResponse } from "./wire.js";
 
-/** `auto` takes a hardware GPU, else the CPU. `gpu` takes any WebGPU adapter, or fails. */
+/** `auto` takes the faster of a hardware GPU and the CPU. `gpu` takes any WebGPU adapter, or fails. */
 export type DeviceChoice = "auto" | "gpu" | "cpu";
 
 export type Quant = "f32" | "q8" | "q4";
@@ -43,6 +43,8 @@ export interface ModelOptions extends Abortable {
 export interface LoadOptions extends ModelOptions {
   /** Refuse a prompt that does not fit the model's window, instead of cutting it. */
   strictWindow?: boolean;
+  /** Pins the GPU's kernel for matrix products. By default it is the fastest, by measurement. */
+  kernel?: string;
   onProgress?: (progress: Progress) => void;
   /** By default, notices go to `console.warn`. */
   onNotice?: (notice: Notice) => void;
@@ -93,6 +95,12 @@ export interface DeviceInfo {
   shaderF16: boolean;
   /** Why a GPU that was present is not used. */
   gpuRejected?: string;
+  /** The kernel with which a loaded model's GPU multiplies matrices. */
+  kernel?: string;
+  /** The floating-point operations a second of the GPU's matrix products, if they were measured. */
+  gpuFlops?: number;
+  /** The same for the CPU. */
+  cpuFlops?: number;
 }
 
 /** What loading a model would take. */

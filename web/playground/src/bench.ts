@@ -1,6 +1,6 @@
 /** The benchmark page. */
 
-import { benchmark, type BenchReport, type Measurement } from "decider-wgpu";
+import { benchmark, deviceReport, type BenchReport, type Measurement } from "decider-wgpu";
 import { messageOf } from "decider-wgpu/internal";
 import { element, find } from "./dom.js";
 import {
@@ -42,6 +42,7 @@ const COLUMNS: Record<string, (one: Measurement) => string | number> = {
 };
 
 const runButton = find(HTMLButtonElement, "#run");
+const reportButton = find(HTMLButtonElement, "#report");
 const results = find(HTMLElement, "#results");
 const picker = setUpPicker(SHAPES, () => undefined);
 
@@ -59,8 +60,10 @@ function table(heads: string[], rows: (string | number)[][]): HTMLElement {
 
 function show(report: BenchReport, next?: string): void {
   const { model, quant, device, workloads } = report;
+  const kernel = device.kernel ? `, with the kernel ${device.kernel}` : "";
   results.hidden = false;
-  find(HTMLElement, "h2", results).textContent = `${model} at ${quant} on ${deviceName(device)}`;
+  find(HTMLElement, "h2", results).textContent =
+    `${model} at ${quant} on ${deviceName(device)}${kernel}`;
   const kernels = workloads.flatMap((one) =>
     one.kernels.map(({ name, calls, ms: time }) => [`${one.workload}: ${name}`, calls, ms(time)]),
   );
@@ -80,35 +83,55 @@ function show(report: BenchReport, next?: string): void {
   showStatus((next ? `Measuring ${next}…` : "Done.") + emulated);
 }
 
-async function run(): Promise<void> {
+async function measure(signal: AbortSignal): Promise<void> {
   const { model, options } = (await picker)();
   const workloads = find(HTMLInputElement, "[name=workloads]")
     .value.split(/[\s,]+/)
     .filter(Boolean);
+  showStatus("Preparing the model…");
+  await benchmark(model === SHAPE ? { shape: SHAPE } : model, {
+    ...options,
+    workloads: workloads.length ? workloads : undefined,
+    signal,
+    onProgress: showProgress,
+    onReport: show,
+  });
+}
+
+/** Of the form, it takes only the device. */
+async function report(signal: AbortSignal): Promise<void> {
+  const { device } = (await picker)().options;
+  const onStep = (step: string) => {
+    showStatus(`${step}… The report takes a few minutes.`);
+  };
+  onStep("Starting");
+  const markdown = await deviceReport({ device, signal, onStep });
+  find(HTMLElement, "#markdown").textContent = markdown;
+  find(HTMLElement, "#findings").hidden = false;
+  find(HTMLButtonElement, "#copy-report").onclick = () => navigator.clipboard.writeText(markdown);
+  showStatus("The report is ready to paste into an issue. It names your browser and your GPU.");
+}
+
+/** Runs `work` until it ends or the user cancels it. */
+async function run(work: (signal: AbortSignal) => Promise<void>): Promise<void> {
   const stop = new AbortController();
   find(HTMLButtonElement, "#cancel").onclick = () => {
     stop.abort(new Error("Cancelled."));
   };
-  runButton.disabled = true;
+  runButton.disabled = reportButton.disabled = true;
   showBusy(true);
-  showStatus("Preparing the model…");
   try {
-    await benchmark(model === SHAPE ? { shape: SHAPE } : model, {
-      ...options,
-      workloads: workloads.length ? workloads : undefined,
-      signal: stop.signal,
-      onProgress: showProgress,
-      onReport: show,
-    });
+    await work(stop.signal);
   } catch (error) {
     showStatus(messageOf(error), true);
   }
   showBusy(false);
-  runButton.disabled = false;
+  runButton.disabled = reportButton.disabled = false;
 }
 
 showStatus("The workloads are short, five, posts, cached, memory, and any number of tokens.");
 find(HTMLFormElement, "#model").onsubmit = (event) => {
   event.preventDefault();
-  void run();
+  void run(measure);
 };
+reportButton.onclick = () => void run(report);

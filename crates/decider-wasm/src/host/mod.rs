@@ -28,6 +28,8 @@ const PLATFORM: &str = r#"
 export interface Platform {
   readonly starter: Starter;
   post(report: Report): void;
+  /** The browser, and what it tells of the adapter that was last requested. */
+  browser(): string;
   /** What Node has in place of a browser's storage. */
   readonly node?: NodePlatform;
 }
@@ -37,11 +39,14 @@ export interface Platform {
 extern "C" {
     /// What the worker gives the library.
     #[wasm_bindgen(typescript_type = "Platform")]
+    #[derive(Clone)]
     pub type Platform;
     #[wasm_bindgen(method, getter)]
     fn starter(this: &Platform) -> Ts<Starter>;
     #[wasm_bindgen(method)]
     pub(crate) fn post(this: &Platform, report: Ts<Report>);
+    #[wasm_bindgen(method)]
+    fn browser(this: &Platform) -> String;
     #[wasm_bindgen(method, getter)]
     fn node(this: &Platform) -> Option<node::NodePlatform>;
 }
@@ -49,8 +54,10 @@ extern "C" {
 /// Storage is opened only `with_storage`.
 pub(crate) async fn open(platform: &Platform, with_storage: bool) -> Result<Host, Failure> {
     let node = platform.node();
-    let mut host =
-        Host::new(Arc::new(fetch::WebFetch(node.clone())), Arc::new(runtime::WebRuntime));
+    let mut host = Host::new(
+        Arc::new(fetch::WebFetch(node.clone())),
+        Arc::new(runtime::WebRuntime(platform.clone())),
+    );
     host.starter = starter(platform.starter().to_rust()?);
     host.cures = cures(node.is_some());
 

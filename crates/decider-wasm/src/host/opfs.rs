@@ -250,6 +250,13 @@ impl Store for Opfs {
         })
     }
 
+    /// A request for a lock cannot be taken back, so this never makes one that waits.
+    fn try_lock<'a>(&'a self, folder: &'a str) -> Pending<'a, io::Result<Option<Box<dyn Any>>>> {
+        Box::pin(async move {
+            Ok(self.request_lock(&format!("{ROOT}/{folder}"), false).await?.map(held_until_dropped))
+        })
+    }
+
     fn free_bytes(&self) -> Pending<'_, Option<u64>> {
         Box::pin(async {
             let estimate: JsValue = settled(self.storage.estimate().ok()?).await.ok()?;

@@ -11,12 +11,12 @@ use wasm_bindgen::prelude::*;
 use wasm_bindgen_futures::JsFuture;
 use web_sys::{MessageChannel, SubtleCrypto};
 
-use super::property;
+use super::{Platform, property};
 
 /// `setTimeout` takes a longer time for none.
 const LONGEST_TIMER: Duration = Duration::from_millis(i32::MAX as u64);
 
-pub(super) struct WebRuntime;
+pub(super) struct WebRuntime(pub Platform);
 
 impl Runtime for WebRuntime {
     fn sleep(&self, time: Duration) -> Pending<'static, ()> {
@@ -46,6 +46,10 @@ impl Runtime for WebRuntime {
             Some(hex(&Uint8Array::new(&digest.await.ok()?).to_vec()))
         };
         Box::pin(async move { by_platform.await.unwrap_or_else(|| sha256(bytes)) })
+    }
+
+    fn browser(&self) -> String {
+        self.0.browser()
     }
 
     fn hold(&self, bytes: Bytes) -> Arc<dyn RangeReader> {

@@ -5,9 +5,21 @@ const EMULATORS = /llvmpipe|SwiftShader|Microsoft Basic Render/i;
 /** Milliseconds between two empty submissions while Firefox is being waited for. */
 const NUDGE_INTERVAL = 2;
 
+let latestAdapter: GPUAdapter | undefined;
+/** A model's device is opened after those on which kernels are tried, which may well be lost. */
+let latestDevice: GPUDevice | undefined;
+
+/** The browser and its latest adapter, of which wgpu passes on only the description. */
+export function describeBrowser(): string {
+  const info = (latestAdapter as Partial<GPUAdapter> | undefined)?.info;
+  const agent = (globalThis.navigator as Partial<Navigator> | undefined)?.userAgent ?? "JavaScript";
+  const adapter = [info?.vendor, info?.architecture, info?.device].filter(Boolean).join(" ");
+  return adapter ? `${agent}; ${adapter}` : agent;
+}
+
 /**
- * Calls `onLost` when a device is lost, even an idle one. And shows every adapter as having
- * timestamps: burn's runtime panics without them, although it takes none.
+ * Calls `onLost` when the latest device is lost, even if it is idle. And shows every adapter as
+ * having timestamps: burn's runtime panics without them, although it takes none.
  */
 export function watchAdapters(onLost: (reason: string) => void): void {
   const gpu = (globalThis.navigator as Partial<Navigator> | undefined)?.gpu;
@@ -19,6 +31,7 @@ export function watchAdapters(onLost: (reason: string) => void): void {
   gpu.requestAdapter = async (options) => {
     const adapter = await requestAdapter(options);
     if (!adapter) return null;
+    latestAdapter = adapter;
     const { features, info } = adapter;
     // Deno reports an emulated GPU as hardware, which `auto` would take for faster than the CPU.
     if ("Deno" in globalThis && EMULATORS.test(info.description)) {
@@ -32,8 +45,9 @@ export function watchAdapters(onLost: (reason: string) => void): void {
         features.has(name),
       );
       const device = await requestDevice({ ...descriptor, requiredFeatures });
+      latestDevice = device;
       void device.lost.then(({ message, reason }) => {
-        onLost(message || reason);
+        if (device === latestDevice) onLost(message || reason);
       });
       if (/\bFirefox\//.test(navigator.userAgent)) nudgeWhileWaiting(device);
       return device;

@@ -4,7 +4,7 @@ import * as starter from "../../starter/index.js";
 import instantiate, * as wasm from "../../wasm/decider_wasm.js";
 import { toFailure, type Failure } from "../errors.js";
 import type { Call, FromWorker, Results, ToWorker } from "../protocol.js";
-import { watchAdapters } from "./adapter.js";
+import { describeBrowser, watchAdapters } from "./adapter.js";
 
 /** How each call is answered. This is where the package's types are checked against Rust's. */
 type Handlers = {
@@ -22,6 +22,7 @@ export function dispatcher(
   const platform: wasm.Platform = {
     post,
     node,
+    browser: describeBrowser,
     starter: { id: starter.id, files: starterFiles() },
   };
   /** By the id of each call that is running, what stops it. */
@@ -46,6 +47,9 @@ export function dispatcher(
     verify: (_, stop) => present(model).verify(stop),
     startBench: async ({ settings, shape }) =>
       (bench = await wasm.startBench(platform, settings, shape)).plan(),
+    deviceReport: async ({ settings, runs }) => ({
+      markdown: await wasm.deviceReport(platform, settings, runs),
+    }),
     measure: ({ workload, runs }) => present(bench).measure(workload, runs),
   };
 
