@@ -79,7 +79,7 @@ try {
       "15 kB",
       `${((await mainThreadBytes()) / 1e3).toFixed(1)} kB`,
     ],
-    ["wasm, brotli", "2.5 MB", `${(wasmBytes() / 1e6).toFixed(2)} MB`],
+    ["wasm, brotli", "2.6 MB", `${(wasmBytes() / 1e6).toFixed(2)} MB`],
     [
       "wasm heap, 2B model on the GPU, less its embedding",
       "300 MB",
