@@ -256,9 +256,13 @@ impl Manifest {
         }
         let plain =
             |character: char| character.is_ascii_alphanumeric() || "._-".contains(character);
-        for FileEntry { file, .. } in self.files() {
+        for FileEntry { file, sha256, .. } in self.files() {
             if file.is_empty() || file.starts_with('.') || !file.chars().all(plain) {
                 return Err(format!("{file:?} is not the plain name of a file in the folder"));
+            }
+            // A cache stores a download under its hash, so that must not be a path either.
+            if sha256.len() != 64 || !sha256.bytes().all(|digit| digit.is_ascii_hexdigit()) {
+                return Err(format!("the SHA-256 of {file} is not 64 hexadecimal digits"));
             }
         }
         let config = &self.config;

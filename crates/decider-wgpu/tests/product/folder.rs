@@ -28,6 +28,8 @@ fn a_manifest_that_does_not_fit_is_refused() {
     let faults = [
         ("/format_version", json!(2), "update decider-wgpu"),
         ("/tokenizer/file", json!("../qwen-micro/decider/tokenizer.json"), "plain name"),
+        ("/tokenizer/sha256", json!("../notes.txt"), "64 hexadecimal digits"),
+        ("/records/0/sha256", json!(format!("../{}", "0".repeat(61))), "64 hexadecimal digits"),
         ("/records", json!([]), "is missing"),
         ("/config/intermediate_size", json!(64), "gate_up_proj.weight@0 has shape"),
         ("/config/layer_types", json!(["linear_attention"]), "belongs to no layer"),
