@@ -1,9 +1,9 @@
-/** Node takes its HTTP proxy from the variables that curl reads. */
+/** Node takes its proxy from the variables that curl reads. */
 
 import { execFile } from "node:child_process";
 import { once } from "node:events";
 import { createServer, request as forward } from "node:http";
-import { connect } from "node:net";
+import { connect, createServer as createRawServer } from "node:net";
 import { promisify } from "node:util";
 import { expect, onTestFinished, test } from "vitest";
 import { MODEL, useHub } from "./hub.ts";
@@ -87,4 +87,32 @@ test.each([
 ])("with %j, an encrypted Hub is reached through the first", async (variables) => {
   const { outcome, first, second } = await loadWith(variables, hub.url().replace("http", "https"));
   expect([outcome, first.ports.size > 0, second.ports.size]).toEqual(["model_unreadable", true, 0]);
+});
+
+test.each(["socks5", "socks5h"])("a %s proxy carries every request", async (scheme) => {
+  const [ports, clients] = [new Set(), []];
+  // It agrees to no authentication and then to any address, by the replies of RFC 1928.
+  const server = createRawServer(async (client) => {
+    client.on("error", () => client.destroy());
+    await once(client, "data");
+    client.write(Uint8Array.of(5, 0));
+    await once(client, "data");
+    const onward = connect({ host: "127.0.0.1", port: new URL(hub.url()).port });
+    await once(onward, "connect");
+    onward.on("error", () => client.destroy());
+    ports.add(onward.localPort);
+    client.write(Uint8Array.of(5, 0, 0, 1, 0, 0, 0, 0, 0, 0));
+    client.pipe(onward).pipe(client);
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => void server.close());
+  hub.site.overrides.set("*", (request, response, next) => {
+    clients.push(request.socket.remotePort);
+    next();
+  });
+  const { outcome } = await loadWith({
+    all_proxy: `${scheme}://127.0.0.1:${server.address().port}`,
+  });
+  expect(outcome).toBe("decider");
+  expect([...new Set(clients.map((port) => ports.has(port)))]).toEqual([true]);
 });

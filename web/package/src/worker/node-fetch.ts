@@ -12,10 +12,11 @@ export function withFilesAndProxies(direct: typeof fetch): typeof fetch {
   const agents = new Map<string, Dispatcher>();
 
   async function once(url: string, init: RequestInit): Promise<Response> {
-    const proxy = proxyFor(url, process.env);
+    // undici always lets a SOCKS proxy resolve the host, which is what the `h` asks for.
+    const proxy = proxyFor(url, process.env)?.replace(/^socks5h:/i, "socks5:");
     if (!proxy) return direct(url, init);
-    if (!/^https?:/i.test(proxy)) {
-      throw new Error("only an HTTP proxy can be used in Node; name one in https_proxy");
+    if (!/^(https?|socks5):/i.test(proxy)) {
+      throw new Error("only an HTTP or SOCKS5 proxy can be used in Node; name one in https_proxy");
     }
     const undici = await import("undici").catch(() => {
       throw new Error("a proxy needs the package undici; run `npm install undici`");
