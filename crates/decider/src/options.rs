@@ -57,8 +57,9 @@ pub enum Vision {
     OnDemand,
     /// It is loaded with the rest, and a model without one is refused.
     Required,
-    /// It is not converted. Images are refused even if storage has the tower, so that a program
-    /// does not depend on what another has stored.
+    /// It is not loaded, and only the native cache, which programs share, converts it. Images are
+    /// refused even if storage has the tower, so that a program does not depend on what another
+    /// has stored.
     Off,
 }
 

@@ -107,16 +107,20 @@ impl Supply {
             (reason, NetError::WebPage) => EngineError::InvalidModel(format!("{url}: {reason}")),
             (reason, _) => EngineError::Unreadable { file: url.to_owned(), reason },
         })?;
-        Ok(Listing {
-            manifest: Manifest::parse(&bytes)?,
-            text: String::from_utf8_lossy(&bytes).into(),
-        })
+        let manifest = Manifest::parse(&bytes)?;
+        if let Some(own) = manifest.files().find(|listed| Shelf::is_reserved(&listed.file)) {
+            let reason = format!("{url} lists {}, a name that the cache needs", own.file);
+            return Err(EngineError::InvalidModel(reason).into());
+        }
+        Ok(Listing { manifest, text: String::from_utf8_lossy(&bytes).into() })
     }
 
     pub async fn plan(&self) -> Result<Plan, Error> {
         let needs_tower = self.options.vision == Vision::Required;
-        Plan::new(&self.net, &self.shelf, &self.location, self.options.conversion()?, needs_tower)
-            .await
+        let mut conversion = self.options.conversion()?;
+        // Every program on the machine shares a model folder, and another may need the tower.
+        conversion.vision |= self.shelf.is_model_folder();
+        Plan::new(&self.net, &self.shelf, &self.location, conversion, needs_tower).await
     }
 
     /// Converts the checkpoint onto the shelf, whose lock the caller holds. Records from a

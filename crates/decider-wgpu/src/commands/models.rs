@@ -118,10 +118,11 @@ fn remove(host: &Host, mut cached: Vec<Cached>, args: &Remove) -> Result<(), Err
         return Err(Error::Usage(format!("{name:?} is not in the cache; see `models list`")));
     }
     for model in &cached {
+        // This waits for a conversion in progress, which is still reading the downloads.
+        block_on(host.remove_cached(Some(&model.own.key)))?;
         if args.downloads {
             host.remove_downloads(&model.own)?;
         }
-        block_on(host.remove_cached(Some(&model.own.key)))?;
         terminal::print(&terminal::printable(&model.folder))?;
     }
     Ok(())

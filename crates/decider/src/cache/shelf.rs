@@ -90,6 +90,11 @@ impl Shelf {
         self.named().is_some()
     }
 
+    /// Whether `name` is one of the files that describe the folder, which no model's file may replace.
+    pub fn is_reserved(name: &str) -> bool {
+        [ENTRY, MANIFEST].iter().any(|own| own.eq_ignore_ascii_case(name))
+    }
+
     /// What messages call the folder.
     pub fn locate(&self) -> String {
         self.store.as_ref().map_or("memory".to_owned(), |store| store.locate(&self.folder))
@@ -196,9 +201,13 @@ impl Shelf {
     /// then on writes nothing.
     pub async fn write(&self, name: &str, offset: u64, bytes: &[u8]) -> Result<(), ConvertError> {
         let Some(store) = self.store.as_ref().filter(|_| self.is_writable()) else { return Ok(()) };
-        let Err(error) = store.write(&self.folder, name, offset, bytes).await else {
-            return Ok(());
-        };
+        let mut written = store.write(&self.folder, name, offset, bytes).await;
+        if written.is_err() && !name.starts_with(INPUT) {
+            // The checkpoint's files only spare a later try their download, so they make room.
+            self.drop_inputs().await;
+            written = store.write(&self.folder, name, offset, bytes).await;
+        }
+        let Err(error) = written else { return Ok(()) };
         if self.is_model_folder() {
             return Err(self.unwritable(error));
         }
@@ -263,7 +272,7 @@ impl Shelf {
         self.write(&format!("{name}.sha256"), 0, self.runtime.sha256(bytes).await.as_bytes()).await
     }
 
-    /// Removes the checkpoint's files, when one of them may be the reason that it was refused.
+    /// Removes the checkpoint's files, for room, or because one of them may be why it was refused.
     pub async fn drop_inputs(&self) {
         self.remove(|name| name.starts_with(INPUT)).await;
     }
@@ -317,10 +326,7 @@ impl Shelf {
         };
         match &self.store {
             Some(store) if wanted.is_empty() => drop(store.remove(&self.folder, None).await),
-            _ => {
-                self.remove(|name| ![ENTRY, MANIFEST].contains(&name) && !wanted.contains(name))
-                    .await
-            }
+            _ => self.remove(|name| !Self::is_reserved(name) && !wanted.contains(name)).await,
         }
         Ok(())
     }

@@ -1,8 +1,9 @@
 //! Converting from a Hub that fails, in the ways that take too long for a test on a real clock.
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use decider::{Format, Loader, NoticeKind};
+use decider::{DeviceChoice, Format, Loader, Location, NoticeKind, Vision};
 use futures_lite::future::block_on;
 
 use crate::fixture;
@@ -147,6 +148,54 @@ fn when_storage_is_full_the_model_is_held_in_memory_and_nothing_is_left() {
     world.assert_answers();
     assert_eq!(world.notices(NoticeKind::Uncached).len(), 1);
     assert!(world.state().files.is_empty());
+}
+
+#[test]
+fn storage_that_holds_the_model_but_not_its_adapter_as_well_keeps_the_model() {
+    let stored = |world: &World| world.state().files.values().map(Vec::len).sum::<usize>();
+    let roomy = World::default();
+    roomy.assert_answers();
+    let adapter = fixture("llama-micro/decider/lora").join(ADAPTER).metadata().unwrap().len();
+
+    let tight = World::default();
+    tight.state().quota = Some(stored(&roomy) + adapter as usize / 2);
+    tight.assert_answers();
+    assert_eq!(tight.notices(NoticeKind::Uncached), [""; 0]);
+    assert_eq!(stored(&tight), stored(&roomy));
+}
+
+#[test]
+fn a_served_manifest_cannot_name_a_file_that_is_not_the_models() {
+    let world = World::default();
+    world.assert_answers();
+    let manifest = block_on(world.loader().load()).unwrap().description().manifest;
+    for (field, value, cause) in [
+        ("sha256", "../../notes.txt", "64 hexadecimal digits"),
+        ("file", "Entry.json", "a name that the cache needs"),
+    ] {
+        let mut json = serde_json::to_value(&*manifest).unwrap();
+        json["tokenizer"][field] = value.into();
+        let (world, text) = (World::default(), &*json.to_string().leak());
+        world.plot(move |_, _| Some(Fault::Body(text)));
+        let location = Location::Url("http://hub.test/model/manifest.json".to_owned());
+        let error = block_on(Loader::on(world.loader().host, location).load()).err().unwrap();
+        assert!(error.to_string().contains(cause), "{error}");
+        assert!(world.state().files.is_empty());
+    }
+}
+
+#[test]
+fn a_load_without_vision_leaves_the_tower_in_the_native_cache_for_others() {
+    let cache = tempfile::tempdir().unwrap();
+    let takes_images = |vision| {
+        let mut loader = Loader::new(fixture("vision-micro/decider").to_str().unwrap()).unwrap();
+        loader.host.store = Ok(Arc::new(decider::DiskStore::new(cache.path())));
+        let options = &mut loader.options;
+        (options.vision, options.device, options.evidence) = (vision, DeviceChoice::Cpu, false);
+        block_on(loader.load()).unwrap().description().takes_images
+    };
+    assert!(!takes_images(Vision::Off));
+    assert!(takes_images(Vision::OnDemand));
 }
 
 #[test]
