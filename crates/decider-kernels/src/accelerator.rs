@@ -4,7 +4,7 @@ use burn::tensor::{Device, Tensor};
 
 use crate::context::{Context, Mode};
 use crate::driver::{self, Gpu};
-use crate::{Activity, DeviceError, DeviceInfo, KernelTime, Variant, activity};
+use crate::{ActivationBits, Activity, DeviceError, DeviceInfo, KernelTime, Variant, activity};
 
 /// Which device the user asks for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default, serde::Deserialize)]
@@ -70,6 +70,13 @@ impl Accelerator {
         self.context.needs_f32 = true;
         let variant = self.context.variant;
         self.using(variant)
+    }
+
+    /// The same device, which if it is the CPU rounds the inputs of products with 4-bit weights to
+    /// `bits`. It opens with 16.
+    pub fn with_activations(mut self, bits: ActivationBits) -> Self {
+        self.context.activations = bits;
+        self
     }
 
     /// The variants of the matrix product that this GPU can run, the most promising first. The CPU

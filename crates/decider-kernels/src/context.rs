@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use web_time::Instant;
 
-use crate::Variant;
 use crate::activity::Samples;
 use crate::driver::{Gpu, OverflowFlag};
+use crate::{ActivationBits, Variant};
 
 /// When a GPU gets an operation.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -24,6 +24,8 @@ pub(crate) struct Context {
     pub needs_f32: bool,
     /// What the products of `variant` raise when a value is too large for their tiles.
     pub overflow: Arc<OverflowFlag>,
+    /// What the CPU rounds the inputs of a product with 4-bit weights to.
+    pub activations: ActivationBits,
     pub mode: Mode,
     /// `None` on the CPU.
     pub gpu: Option<Arc<Gpu>>,

@@ -33,6 +33,7 @@ mod weights;
 pub use accelerator::{Accelerator, DeviceChoice};
 pub use activity::{Activity, KernelTime};
 pub use decider_simd::BLOCK;
+pub use decider_simd::packed::ActivationBits;
 pub use error::DeviceError;
 pub use format::{Format, NotFinite};
 pub use info::{DeviceInfo, DeviceKind};

@@ -2,9 +2,9 @@
 
 use super::{floats, matmul, primitive};
 use crate::extension::Epilogue;
-use crate::{Activation, Experts};
+use crate::{Activation, ActivationBits, Experts};
 
-pub(super) fn mix(x: &[f32], logits: &[f32], experts: &Experts) -> Vec<f32> {
+pub(super) fn mix(x: &[f32], logits: &[f32], experts: &Experts, bits: ActivationBits) -> Vec<f32> {
     let scales = primitive(&experts.per_expert_scale);
     let (count, [inner, width]) = (experts.count(), experts.rows());
     // By expert: its tokens, each with its weight.
@@ -26,9 +26,9 @@ pub(super) fn mix(x: &[f32], logits: &[f32], experts: &Experts) -> Vec<f32> {
         let inputs: Vec<_> = route.iter().map(|&(token, _)| &x[token * width..][..width]).collect();
         let glu = Epilogue::Glu(Activation::GeluTanh);
         let gated =
-            matmul::product_of_rows(&inputs.concat(), &experts.gate_up_proj, own(inner), glu);
+            matmul::product_of_rows(&inputs.concat(), &experts.gate_up_proj, own(inner), glu, bits);
         let outputs =
-            matmul::product_of_rows(&gated, &experts.down_proj, own(width), Epilogue::Store);
+            matmul::product_of_rows(&gated, &experts.down_proj, own(width), Epilogue::Store, bits);
         for (&(token, weight), output) in route.iter().zip(outputs.chunks_exact(width)) {
             for (sum, value) in out[token * width..].iter_mut().zip(output) {
                 *sum += weight * value;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use burn::backend::Flex;
-use decider_simd::packed::{self, Bits};
+use decider_simd::packed::{self, ActivationBits, Bits};
 use decider_simd::parallel::{self, Stripe};
 use decider_simd::{InstructionSet, vectorized};
 
@@ -16,8 +16,13 @@ use crate::{Format, Matrix, MatrixPart};
 const PACKED_ROWS: usize = 32;
 const FLOAT_ROWS: usize = 256;
 
-pub(super) fn product(x: &[f32], weight: &Matrix, epilogue: Epilogue) -> Vec<f32> {
-    product_of_rows(x, weight, 0..weight.rows(), epilogue)
+pub(super) fn product(
+    x: &[f32],
+    weight: &Matrix,
+    epilogue: Epilogue,
+    activations: ActivationBits,
+) -> Vec<f32> {
+    product_of_rows(x, weight, 0..weight.rows(), epilogue, activations)
 }
 
 /// With only the `wanted` rows of `weight`.
@@ -26,6 +31,7 @@ pub(super) fn product_of_rows(
     weight: &Matrix,
     wanted: Range<usize>,
     epilogue: Epilogue,
+    activations: ActivationBits,
 ) -> Vec<f32> {
     let inputs = weight.parts[0].columns;
     let (tokens, outputs) = (x.len() / inputs, epilogue.outputs(wanted.len()));
@@ -63,7 +69,8 @@ pub(super) fn product_of_rows(
         } else {
             let bits = if part.format == Format::Q4 { Bits::Four } else { Bits::Eight };
             let weights = packed::Weights::new(words.bytes(), bits, part.shape());
-            let multiplier = packed::multiplier(InstructionSet::detect(), x, weights);
+            let multiplier =
+                packed::multiplier_with(InstructionSet::detect(), x, weights, activations);
             run(tasks, tokens, PACKED_ROWS, epilogue, |rows, sums| {
                 multiplier.multiply(rows, sums, PACKED_ROWS)
             });

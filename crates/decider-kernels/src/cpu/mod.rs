@@ -62,8 +62,9 @@ impl Kernels for Flex {
         tensor(normed, width)
     }
 
-    fn linear(x: FlexTensor, weight: &Matrix, epilogue: Epilogue, _: &Context) -> FlexTensor {
-        tensor(matmul::product(floats(&x), weight, epilogue), epilogue.outputs(weight.rows()))
+    fn linear(x: FlexTensor, weight: &Matrix, epilogue: Epilogue, on: &Context) -> FlexTensor {
+        let y = matmul::product(floats(&x), weight, epilogue, on.activations);
+        tensor(y, epilogue.outputs(weight.rows()))
     }
 
     fn pointwise(x: FlexTensor, steps: &Pointwise, _: &Context) -> FlexTensor {
@@ -72,8 +73,8 @@ impl Kernels for Flex {
         tensor(values, width)
     }
 
-    fn experts(x: FlexTensor, logits: FlexTensor, experts: &Experts, _: &Context) -> FlexTensor {
-        tensor(experts::mix(floats(&x), floats(&logits), experts), dims(&x)[1])
+    fn experts(x: FlexTensor, logits: FlexTensor, experts: &Experts, on: &Context) -> FlexTensor {
+        tensor(experts::mix(floats(&x), floats(&logits), experts, on.activations), dims(&x)[1])
     }
 
     fn add_projection(
@@ -82,11 +83,11 @@ impl Kernels for Flex {
         branch: Option<&BranchNorm>,
         residual: FlexTensor,
         norm: &RmsNorm,
-        _: &Context,
+        on: &Context,
     ) -> (FlexTensor, FlexTensor) {
         let (width, scale) = (weight.rows(), primitive(&norm.weight));
         let branch = branch.map(|branch| (branch, primitive(&branch.norm.weight)));
-        let mut sum = matmul::product(floats(&x), weight, Epilogue::Store);
+        let mut sum = matmul::product(floats(&x), weight, Epilogue::Store, on.activations);
         let mut normed = vec![0.0; sum.len()];
         let size = ROWS_PER_TASK * width;
         let tasks =

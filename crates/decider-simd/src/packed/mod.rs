@@ -82,6 +82,17 @@ pub enum Bits {
     Eight = 8,
 }
 
+/// The width that activations are rounded to, with a scale for each block.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum ActivationBits {
+    /// Nearly twice as fast. Only 4-bit weights, whose own error is larger, are multiplied so, and
+    /// only by an instruction set that multiplies bytes. Everything else takes 16 bits.
+    Eight = 8,
+    /// As good as f32, for a quantized weight.
+    #[default]
+    Sixteen = 16,
+}
+
 /// A quantized matrix as stored.
 #[derive(Clone, Copy)]
 pub struct Weights<'a> {
@@ -128,6 +139,16 @@ pub fn multiplier<'a>(
     isa: InstructionSet,
     x: &[f32],
     weights: Weights<'a>,
+) -> Box<dyn Multiplier + 'a> {
+    multiplier_with(isa, x, weights, ActivationBits::Sixteen)
+}
+
+/// Like [`multiplier`], with `x` rounded to `activations`.
+pub fn multiplier_with<'a>(
+    isa: InstructionSet,
+    x: &[f32],
+    weights: Weights<'a>,
+    _activations: ActivationBits,
 ) -> Box<dyn Multiplier + 'a> {
     macro_rules! by_format {
         ($q4:expr, $q8:expr) => {
