@@ -3,11 +3,12 @@
 //! It needs nothing of burn, so it builds for another processor in seconds and can be tested under
 //! an emulator.
 
+pub mod floats;
 mod isa;
 pub mod packed;
 pub mod parallel;
 
-pub use isa::InstructionSet;
+pub use isa::{InstructionSet, UnknownInstructionSet};
 
 /// Values that share a scale. A matrix's width is a multiple of it, in every format.
 pub const BLOCK: usize = 32;

@@ -2,44 +2,68 @@
 
 use super::*;
 
-/// Packs whole-number weights with a scale of 1/2.
+const KERNELS: [(Bits, ActivationBits); 3] = [
+    (Bits::Four, ActivationBits::Eight),
+    (Bits::Four, ActivationBits::Sixteen),
+    (Bits::Eight, ActivationBits::Sixteen),
+];
+
+/// Packs whole-number weights. Blocks have the scales 1/2, −1 and 2 in turn.
 fn pack(levels: &[i32], bits: Bits) -> Vec<u8> {
     let mut bytes: Vec<u8> = match bits {
         Bits::Four => levels.chunks(2).map(|pair| (pair[0] & 0xf | pair[1] << 4) as u8).collect(),
         Bits::Eight => levels.iter().map(|&level| level as u8).collect(),
     };
-    bytes.extend([0x00, 0x38].repeat(levels.len() / BLOCK));
+    bytes.extend((0..levels.len() / BLOCK).flat_map(|block| [0, [0x38, 0xbc, 0x40][block % 3]]));
     bytes
 }
 
+fn scale(weight: usize) -> f32 {
+    [0.5, -1.0, 2.0][weight / BLOCK % 3]
+}
+
+/// `[tokens, rows]`.
+fn multiply(
+    isa: InstructionSet,
+    (bits, activations): (Bits, ActivationBits),
+    levels: &[i32],
+    x: &[f32],
+    columns: usize,
+) -> Vec<f32> {
+    let (bytes, rows) = (pack(levels, bits), levels.len() / columns);
+    let stride = rows.next_multiple_of(16);
+    let mut sums = vec![f32::NAN; x.len() / columns * stride];
+    multiplier_with(isa, x, Weights::new(&bytes, bits, [rows, columns]), activations).multiply(
+        0..rows,
+        &mut sums,
+        stride,
+    );
+    sums.chunks(stride).flat_map(|row| &row[..rows]).copied().collect()
+}
+
+/// Each block of `x` must have 127 as its largest magnitude, so that 8 bits hold it exactly.
 fn check(
-    bits: Bits,
+    kernel: (Bits, ActivationBits),
     [tokens, rows, columns]: [usize; 3],
     weight: impl Fn(usize) -> i32,
     x: impl Fn(usize) -> i32,
 ) {
     let levels: Vec<i32> = (0..rows * columns).map(weight).collect();
-    let bytes = pack(&levels, bits);
-    let inputs: Vec<f32> = (0..tokens * columns).map(|i| x(i) as f32).collect();
-    let stride = rows.next_multiple_of(16);
-    for isa in [InstructionSet::detect(), InstructionSet(Kind::Portable)] {
-        let mut sums = vec![f32::NAN; tokens * stride];
-        multiplier(isa, &inputs, Weights::new(&bytes, bits, [rows, columns])).multiply(
-            0..rows,
-            &mut sums,
-            stride,
-        );
-        for (token, row) in (0..tokens).flat_map(|token| (0..rows).map(move |row| (token, row))) {
-            let terms = (0..columns).map(|i| levels[row * columns + i] * x(token * columns + i));
-            let expected = terms.clone().sum::<i32>() as f32 / 2.0;
-            // An activation is off by up to half a level of 32,767.
-            let budget = levels[row * columns..][..columns].iter().map(|w| w.abs()).sum::<i32>()
-                as f32
-                * 1e-3;
-            let found = sums[token * stride + row];
+    let x: Vec<f32> = (0..tokens * columns).map(|i| x(i) as f32).collect();
+    let weights: Vec<f32> = (0..levels.len()).map(|i| levels[i] as f32 * scale(i)).collect();
+    let mut expected = Vec::new();
+    for (x, row) in x.chunks(columns).flat_map(|x| weights.chunks(columns).map(move |w| (x, w))) {
+        let sum: f32 = x.iter().zip(row).map(|(x, weight)| x * weight).sum();
+        expected.push((sum, row.iter().map(|weight| weight.abs()).sum::<f32>()));
+    }
+    for isa in InstructionSet::available() {
+        // At 16 bits an activation is off by up to half a level of 32,767.
+        let error = if kernel.1.on(isa) == ActivationBits::Eight { 0.0 } else { 2e-3 };
+        let sums = multiply(isa, kernel, &levels, &x, columns);
+        for (index, (found, (sum, magnitude))) in sums.iter().zip(&expected).enumerate() {
             assert!(
-                (found - expected).abs() <= budget,
-                "{isa:?} {bits:?} [{token}, {row}]: {found}, not {expected}"
+                (found - sum).abs() <= magnitude * error,
+                "{isa:?} {kernel:?} at {index}: {found}, not {sum}"
             );
         }
     }
@@ -47,43 +71,64 @@ fn check(
 
 #[test]
 fn awkward_shapes_match_integer_arithmetic() {
-    let x = |i: usize| (i * 7919 % 255) as i32 - 127;
-    for shape in [[1, 1, 32], [5, 17, 96], [8, 32, 64], [3, 7, 160]] {
-        check(Bits::Four, shape, |i| (i * 104_729 % 251 % 16) as i32 - 8, x);
-        check(Bits::Eight, shape, |i| (i * 104_729 % 257 % 256) as i32 - 128, x);
+    let x =
+        |i: usize| if i % BLOCK == i / BLOCK % BLOCK { 127 } else { (i * 7919 % 255) as i32 - 127 };
+    for shape in [[1, 1, 32], [5, 17, 96], [8, 32, 64], [3, 7, 160], [2, 35, 32]] {
+        for kernel in KERNELS {
+            let levels = 1 << kernel.0 as usize;
+            check(kernel, shape, |i| (i * 104_729 % 257 % levels) as i32 - levels as i32 / 2, x);
+        }
     }
 }
 
 #[test]
 fn extreme_blocks_do_not_overflow() {
-    for x in [127, -127] {
-        for (bits, weight) in
-            [(Bits::Four, -8), (Bits::Four, 7), (Bits::Eight, -128), (Bits::Eight, 127)]
-        {
-            check(bits, [2, 3, 64], |_| weight, |_| x);
+    for (kernel, x) in KERNELS.into_iter().flat_map(|kernel| [(kernel, 127), (kernel, -127)]) {
+        let lowest = -(1 << (kernel.0 as i32 - 1));
+        for weight in [lowest, -lowest - 1] {
+            check(kernel, [2, 3, 64], |_| weight, |_| x);
+        }
+    }
+}
+
+#[test]
+fn only_four_bit_weights_get_eight_bit_activations() {
+    // Beside a peak of 127, 8 bits round 0.25 to nothing. The weights are 1 · 1/2.
+    let mut x = [0.25; BLOCK];
+    x[0] = 127.0;
+    for isa in InstructionSet::available() {
+        let sum = |kernel| multiply(isa, kernel, &[1; BLOCK], &x, BLOCK)[0];
+        let coarse = if isa.name() == "portable" { 67.375 } else { 63.5 };
+        assert!((sum((Bits::Four, ActivationBits::Eight)) - coarse).abs() < 0.04, "{isa:?}");
+        assert!((sum((Bits::Four, ActivationBits::Sixteen)) - 67.375).abs() < 0.04, "{isa:?}");
+        assert!((sum((Bits::Eight, ActivationBits::Eight)) - 67.375).abs() < 0.04, "{isa:?}");
+    }
+}
+
+#[test]
+fn the_simd_kernels_of_one_architecture_give_the_same_bits() {
+    let levels: Vec<i32> = (0..5 * 64).map(|i| i * 37 % 16 - 8).collect();
+    let x: Vec<f32> = (0..3 * 64).map(|i| 1.0 / (i as f32 - 80.7)).collect();
+    let mut isas = InstructionSet::available();
+    // The portable kernel does not fuse its last multiplication and addition. Alone, it meets itself.
+    isas.truncate((isas.len() - 1).max(1));
+    for kernel in KERNELS {
+        let expected = multiply(isas[isas.len() - 1], kernel, &levels, &x, 64);
+        for &isa in &isas {
+            assert_eq!(multiply(isa, kernel, &levels, &x, 64), expected, "{isa:?} {kernel:?}");
         }
     }
 }
 
 #[test]
 fn a_nan_activation_reaches_its_token_alone() {
-    let bytes = pack(&[1; BLOCK], Bits::Four);
     let mut x = [1.0; 2 * BLOCK];
     x[40] = f32::NAN;
-    let mut sums = [0.0; 32];
-    multiplier(InstructionSet::detect(), &x, Weights::new(&bytes, Bits::Four, [1, BLOCK]))
-        .multiply(0..1, &mut sums, 16);
-    assert!((sums[0] - 16.0).abs() < 1e-4);
-    assert!(sums[16].is_nan());
-}
-
-/// An emulator's processor may lack the extension, and the tests above would then pass without it.
-#[test]
-fn the_instruction_set_is_the_one_that_the_caller_expects() {
-    let detected = InstructionSet::detect().name();
-    match std::env::var("EXPECTED_INSTRUCTION_SET") {
-        Ok(expected) => assert_eq!(detected, expected),
-        Err(_) => assert!(["avx2", "neon-dotprod", "portable"].contains(&detected)),
+    for isa in InstructionSet::available() {
+        for kernel in KERNELS {
+            let sums = multiply(isa, kernel, &[1; BLOCK], &x, BLOCK);
+            assert!((sums[0] - 16.0).abs() < 1e-4 && sums[1].is_nan(), "{isa:?} {kernel:?}");
+        }
     }
 }
 
