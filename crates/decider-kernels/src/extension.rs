@@ -3,6 +3,7 @@
 use burn::backend::tensor::FloatTensor;
 use burn::backend::{Backend, Dispatch, backend_extension};
 use burn::tensor::{DType, Tensor};
+pub(crate) use decider_simd::product::Epilogue;
 
 use crate::context::Context;
 use crate::{
@@ -11,21 +12,6 @@ use crate::{
 };
 
 pub(crate) const ON_ANOTHER_DEVICE: &str = "weights and activations are on the same device";
-
-/// What a matrix product does with its sums.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Epilogue {
-    Store,
-    /// Two neighbouring columns become one: `activation(even) · odd`.
-    Glu(Activation),
-}
-
-impl Epilogue {
-    /// Output columns for so many rows of a weight.
-    pub fn outputs(self, rows: usize) -> usize {
-        if self == Self::Store { rows } else { rows / 2 }
-    }
-}
 
 /// [`Ops`] on backend primitives. `on` carries the device's abilities and counters.
 #[backend_extension(Cube: cfg(feature = "gpu"), Flex)]

@@ -2,20 +2,7 @@
 
 use burn::module::Param;
 use burn::tensor::Tensor;
-
-/// A nonlinearity. The numbers are those of `shader/wgsl/common.wgsl`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub enum Activation {
-    /// `x`.
-    #[default]
-    Identity = 0,
-    /// `x · sigmoid(x)`.
-    Silu = 1,
-    /// GELU by its tanh approximation.
-    GeluTanh = 2,
-    /// `x · Φ(x)`.
-    Gelu = 3,
-}
+pub use decider_simd::math::Activation;
 
 /// A second operand, with as many rows as the first.
 #[derive(Debug, Clone, Default)]

@@ -4,8 +4,10 @@
 //! an emulator.
 
 mod isa;
+pub mod math;
 pub mod packed;
 pub mod parallel;
+pub mod product;
 
 pub use isa::InstructionSet;
 

@@ -3,7 +3,6 @@
 mod attention;
 mod delta_net;
 mod experts;
-mod math;
 mod matmul;
 mod pointwise;
 
@@ -11,7 +10,7 @@ use burn::backend::Flex;
 use burn::module::Param;
 use burn::tensor::{Tensor, TensorData};
 use burn_flex::FlexTensor;
-use decider_simd::{parallel, vectorized};
+use decider_simd::{math, parallel, vectorized};
 
 use crate::context::Context;
 use crate::extension::{Epilogue, Kernels, ON_ANOTHER_DEVICE};

@@ -1,15 +1,27 @@
 //! Elementwise arithmetic without branches or calls, so that it vectorizes where it is inlined.
 
-use decider_simd::ROUNDER;
+use crate::ROUNDER;
 
-use crate::Activation;
+/// A nonlinearity. The numbers are those that the GPU's shaders know it by.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum Activation {
+    /// `x`.
+    #[default]
+    Identity = 0,
+    /// `x · sigmoid(x)`.
+    Silu = 1,
+    /// GELU by its tanh approximation.
+    GeluTanh = 2,
+    /// `x · Φ(x)`.
+    Gelu = 3,
+}
 
 /// Independent running sums. Float addition is not reordered for us.
 const LANES: usize = 16;
 
 /// Within 3e-7 of `eˣ`, relatively, for `x` in ±87; beyond that it stays at the edge. NaN stays NaN.
 #[inline(always)]
-pub(super) fn exp(x: f32) -> f32 {
+pub fn exp(x: f32) -> f32 {
     // ln 2 in two parts, the first short enough that its multiples are exact.
     const LN_2: [f32; 2] = [355.0 / 512.0, -2.121_944_4e-4];
     let x = x.clamp(-87.0, 87.0);
@@ -21,13 +33,15 @@ pub(super) fn exp(x: f32) -> f32 {
     series * f32::from_bits(shifted.to_bits().wrapping_add(127) << 23)
 }
 
+/// `1 / (1 + e⁻ˣ)`.
 #[inline(always)]
-pub(super) fn sigmoid(x: f32) -> f32 {
+pub fn sigmoid(x: f32) -> f32 {
     1.0 / (1.0 + exp(-x))
 }
 
+/// `x · sigmoid(x)`.
 #[inline(always)]
-pub(super) fn silu(x: f32) -> f32 {
+pub fn silu(x: f32) -> f32 {
     // `exp` stops growing at 87, so the numerator must too.
     x.clamp(-87.0, f32::INFINITY) / (1.0 + exp(-x))
 }
@@ -50,8 +64,9 @@ fn gelu(x: f32) -> f32 {
     x.clamp(GELU_FLOOR, f32::INFINITY) * if x < 0.0 { tail } else { 1.0 - tail }
 }
 
+/// Applies `activation` to each value.
 #[inline(always)]
-pub(super) fn activate(values: &mut [f32], activation: Activation) {
+pub fn activate(values: &mut [f32], activation: Activation) {
     match activation {
         Activation::Identity => {}
         Activation::Silu => values.iter_mut().for_each(|value| *value = silu(*value)),
@@ -60,22 +75,25 @@ pub(super) fn activate(values: &mut [f32], activation: Activation) {
     }
 }
 
+/// Multiplies each value by its own factor.
 #[inline(always)]
-pub(super) fn multiply(values: &mut [f32], factors: &[f32]) {
+pub fn multiply(values: &mut [f32], factors: &[f32]) {
     for (value, factor) in values.iter_mut().zip(factors) {
         *value *= factor;
     }
 }
 
+/// Adds `term` to `sum`, value by value.
 #[inline(always)]
-pub(super) fn add(sum: &mut [f32], term: &[f32]) {
+pub fn add(sum: &mut [f32], term: &[f32]) {
     for (sum, term) in sum.iter_mut().zip(term) {
         *sum += term;
     }
 }
 
+/// Multiplies every value by `factor`.
 #[inline(always)]
-pub(super) fn scale(values: &mut [f32], factor: f32) {
+pub fn scale(values: &mut [f32], factor: f32) {
     for value in values {
         *value *= factor;
     }
@@ -98,31 +116,36 @@ fn reduce(
     rest.iter().map(|&value| term(value)).chain(lanes).fold(start, join)
 }
 
+/// The sum of the values, in an order that depends on their number alone.
 #[inline(always)]
-pub(super) fn sum(values: &[f32]) -> f32 {
+pub fn sum(values: &[f32]) -> f32 {
     reduce(values, 0.0, |x| x, |a, b| a + b)
 }
 
+/// The sum of their squares, in the same order as [`sum`].
 #[inline(always)]
-pub(super) fn sum_of_squares(values: &[f32]) -> f32 {
+pub fn sum_of_squares(values: &[f32]) -> f32 {
     reduce(values, 0.0, |x| x * x, |a, b| a + b)
 }
 
+/// `1 / √(mean(row²) + eps)`.
 #[inline(always)]
-pub(super) fn inverse_rms(row: &[f32], eps: f32) -> f32 {
+pub fn inverse_rms(row: &[f32], eps: f32) -> f32 {
     (sum_of_squares(row) / row.len() as f32 + eps).sqrt().recip()
 }
 
+/// `row / rms(row) · weight`, in place.
 #[inline(always)]
-pub(super) fn rms_norm(row: &mut [f32], weight: &[f32], eps: f32) {
+pub fn rms_norm(row: &mut [f32], weight: &[f32], eps: f32) {
     let factor = inverse_rms(row, eps);
     for (value, weight) in row.iter_mut().zip(weight) {
         *value *= factor * weight;
     }
 }
 
+/// Turns scores into probabilities, in place.
 #[inline(always)]
-pub(super) fn softmax(scores: &mut [f32]) {
+pub fn softmax(scores: &mut [f32]) {
     let peak = reduce(scores, f32::MIN, |x| x, |a, b| if b > a { b } else { a });
     for score in scores.iter_mut() {
         // Stopping at e⁻⁶⁰ keeps later products clear of subnormal numbers, which are slow.
