@@ -5,8 +5,10 @@
 
 pub mod floats;
 mod isa;
+pub mod math;
 pub mod packed;
 pub mod parallel;
+pub mod product;
 
 pub use isa::{InstructionSet, UnknownInstructionSet};
 
