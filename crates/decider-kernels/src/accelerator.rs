@@ -79,6 +79,15 @@ impl Accelerator {
         self
     }
 
+    /// The width that this device gives the inputs of products with 4-bit weights. It is 16 on a GPU,
+    /// and for an instruction set that gains nothing from 8.
+    pub fn activations(&self) -> ActivationBits {
+        match self.gpu() {
+            Some(_) => ActivationBits::Sixteen,
+            None => self.context.activations.on(decider_simd::InstructionSet::detect()),
+        }
+    }
+
     /// The variants of the matrix product that this GPU can run, the most promising first. The CPU
     /// has none.
     pub fn variants(&self) -> Vec<Variant> {
@@ -226,7 +235,7 @@ impl Accelerator {
 /// Runs `work` inside the thread pool, from where each CPU kernel finds the workers awake.
 fn on_cpu<T: Send>(work: impl FnOnce() -> T + Send) -> T {
     #[cfg(not(target_arch = "wasm32"))]
-    return rayon::scope(|_| work());
+    return decider_simd::parallel::among_threads(work);
     #[cfg(target_arch = "wasm32")]
     work()
 }

@@ -32,8 +32,8 @@ mod weights;
 
 pub use accelerator::{Accelerator, DeviceChoice};
 pub use activity::{Activity, KernelTime};
-pub use decider_simd::BLOCK;
 pub use decider_simd::packed::ActivationBits;
+pub use decider_simd::{BLOCK, InstructionSet};
 pub use error::DeviceError;
 pub use format::{Format, NotFinite};
 pub use info::{DeviceInfo, DeviceKind};

@@ -72,6 +72,7 @@ impl Engine {
     ) -> Result<Self, Error> {
         let config = &manifest.config;
         let accelerator = suited(accelerator, manifest, options.kernel)?;
+        let accelerator = accelerator.with_activations(options.activations);
         // All before the weights, so that a bad device costs no download.
         let window = fitting_window(manifest, &accelerator, options)?;
         capacity::check_memory(accelerator.info(), &manifest.records)?;

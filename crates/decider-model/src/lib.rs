@@ -37,7 +37,7 @@ mod weights;
 pub use config::{
     Architecture, Gemma4Config, LayerType, LinearAttentionConfig, ModelConfig, VisionConfig,
 };
-pub use decider_kernels::{DeviceChoice, DeviceInfo, DeviceKind, Format, Variant};
+pub use decider_kernels::{ActivationBits, DeviceChoice, DeviceInfo, DeviceKind, Format, Variant};
 pub use engine::Engine;
 pub use error::Error;
 pub use job::Job;

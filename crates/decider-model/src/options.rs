@@ -2,10 +2,10 @@
 
 use std::num::NonZeroUsize;
 
-use crate::{Error, Variant};
+use crate::{ActivationBits, Error, Variant};
 
 /// How an engine treats requests.
-#[derive(Debug, Clone, PartialEq, Eq, Default)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Options {
     /// The name in responses. By default, the manifest's.
@@ -21,8 +21,26 @@ pub struct Options {
     pub memory_bytes: Option<u64>,
     /// Pins the variant of a GPU's matrix product. No other is tried if it fails. The CPU ignores it.
     pub kernel: Option<Variant>,
+    /// What the CPU rounds activations to where weights have 4 bits: by default 8, which is faster.
+    /// Other weights and a GPU ignore it.
+    pub activations: ActivationBits,
     /// Pass size and cache size.
     pub runner: RunnerOptions,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            model_name: None,
+            strict_window: false,
+            max_batch: None,
+            vision: false,
+            memory_bytes: None,
+            kernel: None,
+            activations: ActivationBits::Eight,
+            runner: RunnerOptions::default(),
+        }
+    }
 }
 
 /// How work is cut up and what is kept between requests.

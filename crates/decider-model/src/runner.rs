@@ -12,7 +12,7 @@ use web_time::Instant;
 use crate::capacity::cache_limits;
 use crate::model::{Flight, Pace, Pools};
 use crate::vision::{Appearance, Vision, appearances};
-use crate::{Error, Model, RunnerOptions};
+use crate::{ActivationBits, Error, Model, RunnerOptions};
 
 /// Multiply-adds that one thread does in a second, as measured on an x86 server with AVX2.
 const THREAD_SPEED: f64 = if cfg!(target_arch = "wasm32") { 12.5e9 } else { 40e9 };
@@ -92,6 +92,15 @@ impl Runner {
         self.has_cpu_kernels = false;
         self.pools = Pools::default();
         self.cache.clear();
+    }
+
+    /// Changes the width of the CPU kernels' activations, and forgets the cached states.
+    pub(crate) fn set_activations(&mut self, bits: ActivationBits) {
+        if self.has_cpu_kernels {
+            self.accelerator = self.accelerator.clone().with_activations(bits);
+            self.ops = Box::new(self.accelerator.clone());
+            self.cache.clear();
+        }
     }
 
     /// The model.

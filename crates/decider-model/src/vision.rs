@@ -11,7 +11,7 @@ use decider_kernels::Accelerator;
 use crate::folder::{FileEntry, Source};
 use crate::model::Tower;
 use crate::reader::Reader;
-use crate::{Error, ModelConfig, kernel_check};
+use crate::{ActivationBits, Error, ModelConfig, kernel_check};
 
 pub(crate) enum Vision {
     /// What a request with an image is told.
@@ -55,7 +55,8 @@ impl Vision {
     ) -> Result<Self, Error> {
         let Some(sizes) = &config.vision else { return Ok(Self::default()) };
         // A tower's last blocks have activations near the end of the range of f16.
-        let ops = accelerator.clone().without_f16().batched();
+        let ops =
+            accelerator.clone().without_f16().with_activations(ActivationBits::Sixteen).batched();
         let mut records = reader.records(files, accelerator).await?;
         let tower = accelerator.complete(|| Tower::new(sizes, config.hidden_size, &mut records));
         let tower = tower.await??;

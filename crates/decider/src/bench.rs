@@ -46,6 +46,7 @@ impl Loader {
             self.events.notice(NoticeKind::Device, format!("Using the CPU: {reason}"));
             std::mem::replace(&mut device, Accelerator::cpu()).destroy();
         }
+        let device = device.with_activations(self.options.engine.activations);
         Ok(bench::synthetic(config, format, device).await?)
     }
 
@@ -102,6 +103,7 @@ impl Loader {
             }
             Err(_) => (Ok(Accelerator::cpu()), cpu_rate(shape(formats[0])).await),
         };
+        let device = device.map(|device| device.with_activations(self.options.engine.activations));
         let measured = async { found.measure(device?, formats[0], rate, runs, &on_step).await };
         if let Err(error) = measured.await {
             found.subject = format!("The model could not be run: {error}.");

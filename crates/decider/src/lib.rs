@@ -71,11 +71,13 @@ pub use decider_convert::{CalibrationSet, ConvertError};
 pub use decider_core::{
     Answer, Image, Json, ManyStates, Question, Request, RequestError, Response, Truncated, Usage,
 };
+pub use decider_kernels::InstructionSet;
 pub use decider_model::folder::{Manifest, Method, RangeReader};
 pub use decider_model::tuning::{Record as TuningRecord, Verdict};
 pub use decider_model::verify::Report;
 pub use decider_model::{
-    DeviceChoice, DeviceInfo, DeviceKind, Engine, Error as EngineError, Format, Prepared, Variant,
+    ActivationBits, DeviceChoice, DeviceInfo, DeviceKind, Engine, Error as EngineError, Format,
+    Prepared, Variant,
 };
 
 pub use budget::Memory;

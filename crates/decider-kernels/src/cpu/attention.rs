@@ -1,7 +1,8 @@
 //! Attention, a tile of queries at a time. Heads that share keys are rows of the same products.
 
+use decider_simd::floats::{View, product};
+
 use super::{floats, math, parallel, primitive, vectorized};
-use crate::dense::{self, View};
 use crate::layout::QueryTile;
 use crate::{AttentionCore, AttentionShape, Layout, Rows};
 
@@ -145,7 +146,7 @@ impl Inputs<'_> {
 
         let mut weights = vec![0.0; count * keys];
         for &(first, _, path_keys, _) in &stretches {
-            dense::product(
+            product(
                 &mut weights[first..],
                 keys,
                 false,
@@ -162,7 +163,7 @@ impl Inputs<'_> {
         }
         let mut mixed = queries;
         for &(first, length, _, values) in &stretches {
-            dense::product(
+            product(
                 &mut mixed,
                 dim,
                 first > 0,

@@ -1,11 +1,10 @@
 //! Gated DeltaNet, one value head to a task.
 
 use decider_core::plan::{CONV_HISTORY, History, Pass, StatePlace};
-
+use decider_simd::floats::{View, product};
 use decider_simd::parallel::{self, Stripe};
 
 use super::{floats, math, primitive, vectorized};
-use crate::dense::{self, View};
 use crate::{DeltaNetCore, DeltaNetShape};
 
 /// Value columns that go through the recurrence together; their state fits the first-level cache.
@@ -27,7 +26,7 @@ pub(super) fn mix(
 
     let mut ab = vec![0.0; tokens * 2 * heads];
     let weights = View::new(floats(&in_proj_ab), [2 * heads, hidden], hidden).transposed();
-    dense::product(&mut ab, 2 * heads, false, View::new(x, [tokens, hidden], hidden), weights);
+    product(&mut ab, 2 * heads, false, View::new(x, [tokens, hidden], hidden), weights);
 
     let mut widths = vec![shape.key_dim * shape.value_dim; heads];
     widths.push(CONV_HISTORY * shape.conv_width());

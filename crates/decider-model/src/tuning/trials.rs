@@ -11,8 +11,8 @@ use web_time::Instant;
 use super::contest::measure;
 use super::products::{Batch, Products};
 use super::{Fault, Sample, Shape};
-use crate::Error;
 use crate::kernel_check::check_product;
+use crate::{Error, Options};
 
 /// The trials for one shape of model, on the preferred GPU.
 pub struct Trials {
@@ -82,7 +82,7 @@ impl Trials {
 
 /// The CPU's best rate on the products of `shape`, in floating-point operations a second.
 pub async fn cpu_rate(shape: Shape) -> Option<f64> {
-    let cpu = Accelerator::cpu();
+    let cpu = Accelerator::cpu().with_activations(Options::default().activations);
     let mut stopwatch = Stopwatch::on(cpu.clone());
     let measured = measure(async |flops| stopwatch.time(&cpu, shape, flops).await).await;
     measured.ok().map(|(_, rate)| rate)

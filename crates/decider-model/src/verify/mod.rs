@@ -17,7 +17,7 @@ pub use release::Release;
 
 pub use crate::folder::{Case, Probabilities};
 use crate::folder::{Manifest, Source};
-use crate::{Engine, Error, Format};
+use crate::{ActivationBits, Engine, Error, Format};
 
 /// How far a device may be from the converter. Quantized products are rounded differently on each:
 /// to f16 tiles, or to 16-bit activations. Version 2's readout rounds to bfloat16 in any format.
@@ -129,6 +129,22 @@ impl Manifest {
     }
 }
 
+/// An engine whose 8-bit activations have 16 bits until this is dropped, also by a cancellation.
+struct Precise<'a>(&'a mut Engine);
+
+impl<'a> Precise<'a> {
+    fn new(engine: &'a mut Engine) -> Self {
+        engine.runner().set_activations(ActivationBits::Sixteen);
+        Self(engine)
+    }
+}
+
+impl Drop for Precise<'_> {
+    fn drop(&mut self) {
+        self.0.runner().set_activations(ActivationBits::Eight);
+    }
+}
+
 impl Engine {
     /// Replays the manifest's evidence on this device, and compares a known release with its
     /// published figures. `source` is the engine's folder, from which any goldens are read.
@@ -161,6 +177,13 @@ impl Engine {
         let tolerance = if is_exact { FLOAT_TOLERANCE } else { PACKED_TOLERANCE };
         let replay = match &as_stored(&manifest.evidence)[..] {
             [] => Check::new("replay", None, "no answers were recorded when it was converted"),
+            // The converter's activations have 16 bits. What 8 cost belongs to the accuracy, and
+            // the self-check has tried their kernel.
+            stored if format == Format::Q4 && self.has_eight_bit_activations() => {
+                let precise = Precise::new(self).0.replay(&manifest.evidence, &mut proceed).await?;
+                let source = "the converter's record, with activations of 16 bits as there";
+                Check::compare("replay", stored, &precise, tolerance, source)
+            }
             stored => Check::compare("replay", stored, &found, tolerance, "the converter's record"),
         };
 
@@ -179,6 +202,10 @@ impl Engine {
             checks,
             accuracy: (!found.is_empty()).then(|| Agreement::between(&manifest.evidence, &found)),
         })
+    }
+
+    fn has_eight_bit_activations(&mut self) -> bool {
+        self.runner().accelerator().activations() == ActivationBits::Eight
     }
 
     /// `cases` as this engine answers them.

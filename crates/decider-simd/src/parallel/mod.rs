@@ -1,9 +1,12 @@
 //! Splitting work among threads. In wasm there is one.
 
+#[cfg(not(target_arch = "wasm32"))]
+mod native;
+
 use std::ops::Range;
 
 #[cfg(not(target_arch = "wasm32"))]
-pub use rayon::current_num_threads as threads;
+pub use native::{among_threads, for_each, threads};
 
 /// Threads that share the work.
 #[cfg(target_arch = "wasm32")]
@@ -12,13 +15,8 @@ pub fn threads() -> usize {
 }
 
 /// Runs `work` on every task, in any order.
+#[cfg(target_arch = "wasm32")]
 pub fn for_each<T: Send>(tasks: impl IntoIterator<Item = T>, work: impl Fn(T) + Send + Sync) {
-    #[cfg(not(target_arch = "wasm32"))]
-    {
-        use rayon::prelude::*;
-        tasks.into_iter().collect::<Vec<_>>().into_par_iter().with_max_len(1).for_each(work);
-    }
-    #[cfg(target_arch = "wasm32")]
     tasks.into_iter().for_each(work);
 }
 

@@ -1,6 +1,6 @@
 //! `devices`.
 
-use decider::{DeviceInfo, Host, TuningRecord};
+use decider::{DeviceInfo, Host, InstructionSet, TuningRecord};
 use decider_model::tuning::{Conditions, rate_text};
 use futures_lite::future::block_on;
 use serde::Serialize;
@@ -26,7 +26,9 @@ struct Listed {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    // A variable that is wrong is no reason to list nothing.
+    // The list would name another instruction set than the user meant.
+    InstructionSet::checked().map_err(|error| decider::Error::InvalidOption(error.to_string()))?;
+    // Any other variable that is wrong is no reason to list nothing.
     let stored = Host::native().map(|host| block_on(host.tunings())).unwrap_or_default();
     let tuning_of = |info: &DeviceInfo| -> Vec<_> {
         let holds =

@@ -14,7 +14,9 @@ pub mod tune;
 pub mod verify;
 
 use clap::ValueEnum;
-use decider::{Decider, DeviceChoice, Format, Loader, Model, Options, STARTER, Variant};
+use decider::{
+    ActivationBits, Decider, DeviceChoice, Format, Loader, Model, Options, STARTER, Variant,
+};
 use decider_model::folder;
 use futures_lite::future::block_on;
 
@@ -84,6 +86,25 @@ impl From<Device> for DeviceChoice {
     }
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Activations {
+    /// Faster, at a small cost in accuracy.
+    #[value(name = "8")]
+    Eight,
+    /// Closer to a GPU's answers.
+    #[value(name = "16")]
+    Sixteen,
+}
+
+impl From<Activations> for ActivationBits {
+    fn from(activations: Activations) -> Self {
+        match activations {
+            Activations::Eight => Self::Eight,
+            Activations::Sixteen => Self::Sixteen,
+        }
+    }
+}
+
 /// Which model to run, and where.
 #[derive(clap::Args, Clone)]
 pub struct ModelArgs {
@@ -101,6 +122,9 @@ pub struct ModelArgs {
     /// How its weights are rounded [default: calibrated for q4, else nearest].
     #[arg(long, value_enum)]
     method: Option<Method>,
+    /// The bits of a q4 model's activations on the CPU.
+    #[arg(long, value_enum, value_name = "BITS", default_value = "8")]
+    activations: Activations,
 }
 
 fn kernel_help() -> String {
@@ -146,6 +170,7 @@ impl ModelArgs {
         (options.device, options.engine.kernel) = (self.device.into(), self.kernel);
         (options.format, options.method) =
             (self.quant.map(Into::into), self.method.map(Into::into));
+        options.engine.activations = self.activations.into();
         let mut loader = Loader::new(self.name())?;
         loader.options = options;
         Ok(loader)

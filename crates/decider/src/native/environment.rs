@@ -4,6 +4,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{env, fs};
 
+use decider_kernels::InstructionSet;
+
 use super::{DiskStore, HttpClient, NativeRuntime};
 use crate::{Cures, Error, Host};
 
@@ -22,6 +24,7 @@ impl Host {
     /// | Variable | Sets |
     /// | --- | --- |
     /// | `DECIDER_WGPU_CACHE` | The cache of converted models |
+    /// | `DECIDER_WGPU_ISA` | The best instruction set that the CPU kernels may use |
     /// | `DECIDER_WGPU_MEMORY` | The machine's memory, in gigabytes |
     /// | `DECIDER_WGPU_PATIENCE` | The seconds for which a download waits out an outage |
     /// | `HF_HOME`, `HF_HUB_CACHE` | The Hub cache |
@@ -29,6 +32,7 @@ impl Host {
     /// | `HF_HUB_DOWNLOAD_TIMEOUT` | The seconds of silence after which a transfer is resumed |
     /// | `https_proxy`, `http_proxy`, `all_proxy`, `no_proxy` | See [`proxy_for`](crate::proxy_for) |
     pub fn native() -> Result<Self, Error> {
+        InstructionSet::checked().map_err(|error| Error::InvalidOption(error.to_string()))?;
         let mut host = Self::new(Arc::new(HttpClient::default()), Arc::new(NativeRuntime));
         host.cures = CURES;
         host.read_variables(variable)?;
