@@ -186,7 +186,7 @@ mod tests {
 
     #[test]
     fn whole_numbers_are_multiplied_exactly() {
-        let shapes = [[1, 1, 1], [5, 3, 37], [2, 260, 3]];
+        let shapes = [[1, 1, 1], [5, 3, 37], [2, if cfg!(miri) { 2 } else { 260 }, 3]];
         for (isa, [rows, inner, columns]) in
             InstructionSet::available().into_iter().flat_map(|isa| shapes.map(|it| (isa, it)))
         {

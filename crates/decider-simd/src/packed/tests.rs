@@ -73,7 +73,8 @@ fn check(
 fn awkward_shapes_match_integer_arithmetic() {
     let x =
         |i: usize| if i % BLOCK == i / BLOCK % BLOCK { 127 } else { (i * 7919 % 255) as i32 - 127 };
-    for shape in [[1, 1, 32], [5, 17, 96], [8, 32, 64], [3, 7, 160], [2, 35, 32]] {
+    let shapes = [[1, 1, 32], [5, 35, 64], [5, 17, 96], [8, 32, 64], [3, 7, 160]];
+    for shape in shapes.into_iter().take(if cfg!(miri) { 2 } else { shapes.len() }) {
         for kernel in KERNELS {
             let levels = 1 << kernel.0 as usize;
             check(kernel, shape, |i| (i * 104_729 % 257 % levels) as i32 - levels as i32 / 2, x);

@@ -125,8 +125,8 @@ impl<const BITS: usize, const ACTIVATION_BITS: usize, const VNNI: bool> Dot
                 avx!(match (ACTIVATION_BITS, VNNI) {
                     (8, true) => _mm256_dpbusd_avx_epi32(sums, weights, x),
                     (8, false) => _mm256_add_epi16(sums, _mm256_maddubs_epi16(weights, x)),
-                    (_, true) => _mm256_dpwssd_avx_epi32(sums, weights, x),
-                    (_, false) => _mm256_add_epi32(sums, _mm256_madd_epi16(weights, x)),
+                    // With VNNI, the compiler makes one `vpdpwssd` of these two.
+                    _ => _mm256_add_epi32(sums, _mm256_madd_epi16(weights, x)),
                 })
             },
         );

@@ -108,7 +108,8 @@ impl<const BITS: usize, const ACTIVATION_BITS: usize> Dot for Avx512<BITS, ACTIV
             |sums, weights, x| {
                 avx512!(match ACTIVATION_BITS {
                     8 => _mm512_dpbusd_epi32(sums, weights, x),
-                    _ => _mm512_dpwssd_epi32(sums, weights, x),
+                    // The compiler makes one `vpdpwssd` of these two, whose intrinsic Miri lacks.
+                    _ => _mm512_add_epi32(sums, _mm512_madd_epi16(weights, x)),
                 })
             },
         );
