@@ -6,7 +6,8 @@ use decider_core::{PromptGroup, Question, QuestionTokens, Request};
 use decider_kernels::{Accelerator, Plain};
 use decider_model::folder::LocalFolder;
 use decider_model::{
-    DeviceChoice, Engine, Format, Model, ModelConfig, Options, Runner, RunnerOptions,
+    ActivationBits, DeviceChoice, Engine, Format, Model, ModelConfig, Options, Runner,
+    RunnerOptions,
 };
 use futures_lite::future::block_on;
 use proptest::collection::vec;
@@ -14,13 +15,17 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
-use crate::recorded::{self, BFLOAT16, F32};
+use crate::recorded::{self, BFLOAT16, F32, Q8};
 use crate::sandbox::{CODES, GEMMAS, LLAMA, QWEN, Sandbox, VISION};
 
 fn load(model: &str, quant: &str, device: DeviceChoice) -> Engine {
+    load_with(model, quant, device, Options::default())
+}
+
+fn load_with(model: &str, quant: &str, device: DeviceChoice, options: Options) -> Engine {
     let sandbox = Sandbox::new();
     let folder = LocalFolder::new(sandbox.convert(model, quant));
-    block_on(Engine::load(&folder, device, Options::default(), &mut drop)).unwrap()
+    block_on(Engine::load(&folder, device, options, &mut drop)).unwrap()
 }
 
 fn post(engine: &mut Engine, body: &str) -> (u16, Value) {
@@ -57,14 +62,55 @@ fn the_plain_twins_give_the_references_answers() {
 
 #[test]
 fn q4_kernels_agree_with_floats_on_the_same_weights() {
+    let mut precise = Options::default();
+    precise.activations = ActivationBits::Sixteen;
     let [mut twins, mut cpu, mut gpu] = [DeviceChoice::Cpu, DeviceChoice::Cpu, DeviceChoice::Gpu]
-        .map(|device| load(QWEN, "q4", device));
+        .map(|device| load_with(QWEN, "q4", device, precise.clone()));
     twins.runner().set_ops(Plain);
     for case in recorded::cases(QWEN).iter().filter(|case| case.name.starts_with("plain/")) {
         let expected = post(&mut twins, &case.body).1;
         for engine in [&mut cpu, &mut gpu] {
             let gap = largest_gap(&post(engine, &case.body).1, &expected);
             assert!(gap <= 0.005, "{} on {}: {gap}", case.name, engine.device().name);
+        }
+    }
+}
+
+/// The bounds are those of 8-bit weights with 8-bit activations, which PyTorch has simulated.
+#[test]
+fn eight_bit_activations_stay_near_floats_on_the_same_weights() {
+    for model in [QWEN, LLAMA, GEMMAS[0]] {
+        let [mut twins, mut cpu] = [(); 2].map(|()| load(model, "q4", DeviceChoice::Cpu));
+        twins.runner().set_ops(Plain);
+        let cases = recorded::cases(model);
+        let plain = cases.iter().filter(|case| case.name.starts_with("plain/"));
+        let gap = |case: &recorded::Case| {
+            largest_gap(&post(&mut cpu, &case.body).1, &post(&mut twins, &case.body).1)
+        };
+        let gaps: Vec<_> = plain.map(gap).collect();
+        assert!(!gaps.is_empty() && gaps.iter().all(|&gap| gap <= Q8.max), "{model}: {gaps:?}");
+    }
+}
+
+/// `verify` replays with 16 bits. Neither its states nor its setting may reach a later request.
+#[test]
+fn verifying_leaves_eight_bit_activations_as_they_were_also_when_it_is_cancelled() {
+    let sandbox = Sandbox::new();
+    let folder = LocalFolder::new(sandbox.convert(QWEN, "q4"));
+    let mut engine =
+        block_on(Engine::load(&folder, DeviceChoice::Cpu, Options::default(), &mut drop)).unwrap();
+    let requests: Vec<_> = engine.manifest().evidence.iter().map(|it| it.request.clone()).collect();
+    let answers = |engine: &mut Engine| -> Vec<_> {
+        requests.iter().map(|request| post(engine, request).1["answers"].take()).collect()
+    };
+    let before = answers(&mut engine);
+    for allowed in 0.. {
+        let mut left = 0..allowed;
+        let report = block_on(engine.verify(&folder, async || left.next().is_some()));
+        assert_eq!(answers(&mut engine), before, "after {allowed} passes");
+        if let Ok(report) = report {
+            assert!(report.passed && allowed > 1);
+            break;
         }
     }
 }
@@ -129,7 +175,10 @@ fn check_sharing(model: &str, quant: &str, device: DeviceChoice, bound: f64, cas
 #[test]
 fn any_mix_of_requests_gives_the_answers_of_each_alone_on_the_cpu() {
     check_sharing(QWEN, "f32", DeviceChoice::Cpu, 0.001, 40);
-    check_sharing(QWEN, "q4", DeviceChoice::Cpu, 0.01, 40);
+    // A quantized torso gives the same bits, so only the last digit's rounding can differ.
+    for (model, cases) in [(QWEN, 40), (LLAMA, 10), (GEMMAS[0], 10)] {
+        check_sharing(model, "q4", DeviceChoice::Cpu, 0.00011, cases);
+    }
     check_sharing(GEMMAS[0], "f32", DeviceChoice::Cpu, 0.001, 20);
     check_sharing(CODES, "f32", DeviceChoice::Cpu, BFLOAT16.max, 20);
 }

@@ -8,6 +8,7 @@ mod cache_repair;
 mod calibrated;
 mod codes;
 mod convert;
+mod cpu;
 mod engine;
 mod eval;
 mod folder;
