@@ -61,6 +61,14 @@ need_rust() {
   need_cargo
 }
 
+# with_cpu_variant VARIANT COMMAND FLAG…: runs a cargo command on the npm package's CPU module.
+# VARIANT is relaxed, threads or threads-relaxed, and each of its words names a file of settings.
+with_cpu_variant() {
+  local word settings=(--config "$root/.cargo/cpu-module/common.toml")
+  for word in ${1//-/ }; do settings+=(--config "$root/.cargo/cpu-module/$word.toml"); done
+  cargo "$2" -p decider-wasm-cpu --target wasm32-unknown-unknown "${settings[@]}" "${@:3}"
+}
+
 # Any Rust, but the same one as need_rust if that is set up: two compilers would rebuild in turn.
 need_cargo() {
   if ! has_wasm_target && [[ -x $cache/rust/bin/cargo ]]; then export PATH=$cache/rust/bin:$PATH; fi

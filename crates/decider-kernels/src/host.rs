@@ -7,6 +7,8 @@ use std::ops::Range;
 
 use burn::backend::Flex;
 use burn::tensor::{DType, Device, Tensor, TensorData};
+#[doc(hidden)]
+pub use decider_simd::offload;
 pub use decider_simd::parallel::threads;
 
 /// A copy of some `rows` of `x`.

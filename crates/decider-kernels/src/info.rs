@@ -53,7 +53,10 @@ impl DeviceInfo {
         Self {
             kind: DeviceKind::Cpu,
             name: format!("CPU, {threads} thread{}", if threads == 1 { "" } else { "s" }),
-            backend: decider_simd::InstructionSet::detect().name().to_owned(),
+            backend: match decider_simd::offload::installed() {
+                Some(module) => module.instruction_set(),
+                None => decider_simd::InstructionSet::detect().name().to_owned(),
+            },
             driver: String::new(),
             variant: None,
             software: false,

@@ -214,9 +214,13 @@ fn unpack(weight: &Matrix) -> Tensor<2> {
 
 /// Leaves the unpacking to burn, which also shows that the stored bytes are burn's format.
 fn unpack_part(part: &MatrixPart) -> Tensor<2> {
-    let words = part.words.val().into_data().into_bytes();
-    let bytes =
-        Bytes::from_bytes_vec(words[..part.format.bytes(part.rows * part.columns)].to_vec());
+    let bytes = Bytes::from_bytes_vec(match &part.offloaded {
+        Some(buffer) => buffer.to_vec(),
+        None => {
+            let words = part.words.val().into_data().into_bytes();
+            words[..part.format.bytes(part.rows * part.columns)].to_vec()
+        }
+    });
     let dtype = part.format.dtype();
     Tensor::<2>::from_data(
         TensorData::from_bytes(bytes, part.shape(), dtype),

@@ -1,8 +1,11 @@
 //! The parameters that the operations read, as burn modules.
 
+use std::sync::Arc;
+
 use burn::module::{Module, Param, ParamId};
 use burn::tensor::{Bytes, DType, Device, Int, Tensor, TensorData};
 use decider_core::plan::CONV_HISTORY;
+use decider_simd::offload::{self, Buffer};
 
 use crate::{BLOCK, Format, driver};
 
@@ -28,6 +31,10 @@ pub struct Matrix {
 pub struct MatrixPart {
     /// The stored bytes. As a quantized tensor, Flex would unpack them on loading.
     pub(crate) words: Param<Tensor<1, Int>>,
+    /// In wasm, the bytes of a quantized part that was moved to the CPU module. `words` is then a
+    /// placeholder.
+    #[module(skip)]
+    pub(crate) offloaded: Option<Arc<Buffer>>,
     #[module(skip)]
     pub(crate) format: Format,
     pub(crate) rows: usize,
@@ -35,7 +42,8 @@ pub struct MatrixPart {
 }
 
 impl MatrixPart {
-    /// Places `bytes`, in the layout of [`Format::encode`], on `device`. The CPU does not copy them.
+    /// Places `bytes`, in the layout of [`Format::encode`], on `device`. Natively the CPU does not
+    /// copy them.
     ///
     /// # Panics
     /// If `columns` is not a multiple of [`BLOCK`] or `bytes` has the wrong length.
@@ -49,7 +57,14 @@ impl MatrixPart {
         // In 128 bits, where no shape wraps around to the length of `bytes`.
         let blocks = rows as u128 * (columns / BLOCK) as u128;
         assert_eq!(blocks.checked_mul(format.bytes(BLOCK) as u128), Some(bytes.len() as u128));
-        if bytemuck::try_cast_slice::<u8, i32>(&bytes).is_err() {
+        let module = offload::installed().filter(|_| *device == Device::flex());
+        let offloaded = module
+            .filter(|_| format != Format::F32)
+            .map(|module| Arc::new(Buffer::holding(module, &bytes[..])));
+        if offloaded.is_some() {
+            bytes = Bytes::from_elems(vec![0_i32]);
+        } else if module.is_some() || bytemuck::try_cast_slice::<u8, i32>(&bytes).is_err() {
+            // Bytes that stayed a slice of their record would keep its offloaded parts here too.
             let mut words = vec![0_i32; bytes.len().div_ceil(4)];
             bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(&bytes);
             bytes = Bytes::from_elems(words);
@@ -57,7 +72,7 @@ impl MatrixPart {
         let shape = [bytes.len() / 4];
         let data = TensorData::from_bytes(bytes, shape, DType::I32);
         let words = driver::long_lived(device, || Tensor::from_data(data, (device, DType::I32)));
-        Self { words: Param::initialized(ParamId::new(), words), format, rows, columns }
+        Self { words: Param::initialized(ParamId::new(), words), offloaded, format, rows, columns }
     }
 
     /// `[rows, columns]`.

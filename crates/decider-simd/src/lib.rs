@@ -6,6 +6,8 @@
 pub mod floats;
 mod isa;
 pub mod math;
+#[doc(hidden)]
+pub mod offload;
 pub mod packed;
 pub mod parallel;
 pub mod product;

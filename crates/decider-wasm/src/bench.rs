@@ -9,6 +9,7 @@ use serde::Serialize;
 use tsify::{Ts, Tsify};
 use wasm_bindgen::prelude::*;
 
+use crate::cpu_module;
 use crate::failure::Failure;
 use crate::values::DeviceInfo;
 
@@ -70,7 +71,7 @@ impl From<bench::Measurement> for Measurement {
             dispatches: own.dispatches,
             gpu_waits: own.gpu_waits,
             host_ms: own.host_ms,
-            peak_memory_bytes: own.peak_memory_bytes.unwrap_or(0),
+            peak_memory_bytes: own.peak_memory_bytes.unwrap_or(0) + cpu_module::memory_bytes(),
             gpu_memory_bytes: own.gpu_memory_bytes,
         }
     }

@@ -9,6 +9,7 @@
 #![cfg(target_arch = "wasm32")]
 
 mod bench;
+mod cpu_module;
 mod failure;
 mod host;
 mod library;

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::time::Duration;
 
 use decider::{CacheMode, Format, Loader, Location, Method, Tuning, Vision};
+use decider_kernels::ActivationBits;
 use decider_model::ModelConfig;
 use tsify::Ts;
 use wasm_bindgen::prelude::*;
@@ -97,6 +98,8 @@ async fn loader(platform: &Platform, settings: Settings) -> Result<Loader, Failu
     options.engine.kernel =
         kernel.map_err(|error| decider::Error::InvalidOption(format!("kernel: {error}")))?;
     options.engine.strict_window = settings.strict_window;
+    options.engine.activations =
+        if settings.activations == 8 { ActivationBits::Eight } else { ActivationBits::Sixteen };
     // Calibration and evidence would each read the base model again, and here it is not kept.
     (options.method, options.evidence) = ((!is_folder).then_some(Method::Nearest), false);
     options.cache = match settings.cache {

@@ -33,6 +33,9 @@ pub struct Settings {
     pub cache: Cache,
     pub strict_window: bool,
     pub vision: bool,
+    /// The bits that the CPU rounds the inputs of a `q4` product to.
+    #[tsify(type = "8 | 16")]
+    pub activations: u8,
     /// In seconds.
     #[tsify(optional)]
     pub patience: Option<f64>,
@@ -160,12 +163,16 @@ pub struct DeviceInfo {
     gpu_flops: Option<f64>,
     #[tsify(optional)]
     cpu_flops: Option<f64>,
+    #[tsify(optional)]
+    threads: Option<usize>,
+    #[tsify(optional)]
+    instruction_set: Option<String>,
 }
 
 impl From<decider::DeviceInfo> for DeviceInfo {
-    fn from(
-        decider::DeviceInfo { kind, name, software, shader_f16, variant, .. }: decider::DeviceInfo,
-    ) -> Self {
+    fn from(own: decider::DeviceInfo) -> Self {
+        let decider::DeviceInfo { kind, name, backend, software, shader_f16, variant, .. } = own;
+        let is_cpu = kind == DeviceKind::Cpu;
         let kernel = variant.map(decider::Variant::name);
         Self {
             kind,
@@ -176,6 +183,8 @@ impl From<decider::DeviceInfo> for DeviceInfo {
             kernel,
             gpu_flops: None,
             cpu_flops: None,
+            threads: is_cpu.then(decider_kernels::host::threads),
+            instruction_set: is_cpu.then_some(backend),
         }
     }
 }

@@ -26,7 +26,7 @@ export interface Measurement {
   dispatches: number;
   gpu_waits: number;
   host_ms: number | null;
-  /** The size of the wasm heap. */
+  /** The size of the wasm heaps. */
   peak_memory_bytes: number;
   gpu_memory_bytes: number | null;
   kernels: { name: string; calls: number; ms: number }[];
@@ -41,7 +41,15 @@ export interface BenchReport {
 
 export interface DeviceReportOptions extends Pick<
   BenchOptions,
-  "device" | "kernel" | "quant" | "cache" | "runs" | "signal" | "onNotice"
+  | "device"
+  | "kernel"
+  | "threads"
+  | "activations"
+  | "quant"
+  | "cache"
+  | "runs"
+  | "signal"
+  | "onNotice"
 > {
   /** Called with a few words on each step as it begins. */
   onStep?: (step: string) => void;

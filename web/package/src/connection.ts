@@ -3,6 +3,7 @@ import { host } from "./host.js";
 import { PendingCalls } from "./pending.js";
 import type { Call, FromWorker } from "./protocol.js";
 import type { WorkerPort } from "./spawn.js";
+import { Threads } from "./threads.js";
 import type { LoadOptions } from "./types.js";
 
 export const DISPOSED: Failure = { code: "disposed", message: "this Decider was disposed" };
@@ -18,6 +19,14 @@ export interface Listeners extends Pick<LoadOptions, "onProgress" | "onNotice"> 
 export class Connection {
   readonly #port: WorkerPort;
   readonly #pending = new PendingCalls<string>();
+  readonly #threads = new Threads(
+    (message) => {
+      this.#port.post(message);
+    },
+    (reason) => {
+      this.end({ code: "worker_failed", message: `a thread stopped: ${reason}` });
+    },
+  );
   #ended: Failure | undefined;
   #isTuning = false;
 
@@ -31,7 +40,9 @@ export class Connection {
       else if (message.type === "step") onStep?.(message.step);
       else if (message.type === "ended") this.end(message.failure);
       else if (message.type === "result") this.#pending.resolve(message.id, message.json);
-      else this.#pending.reject(message.id, errorOf(message.failure));
+      else if (message.type === "failure")
+        this.#pending.reject(message.id, errorOf(message.failure));
+      else if (message.type === "startThreads") this.#threads.start(message);
     };
     try {
       this.#port = host.spawn(receive, (reason) => {
@@ -96,10 +107,11 @@ export class Connection {
     }
   }
 
-  /** Stops the worker, and rejects waiting and later calls with `failure`. */
+  /** Stops the worker and its threads, and rejects waiting and later calls with `failure`. */
   end(failure: Failure): void {
     this.#ended ??= failure;
     this.#port.terminate();
+    this.#threads.endAll();
     this.#pending.rejectAll(errorOf(this.#ended));
   }
 }

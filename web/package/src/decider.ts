@@ -135,7 +135,7 @@ export class Decider {
     return this.#session.call({ type: "verify" }, signal);
   }
 
-  /** Frees the model and its worker. Waiting and later calls are rejected. */
+  /** Frees the model, its worker and its threads. Waiting and later calls are rejected. */
   dispose(): void {
     this.#session.dispose();
   }

@@ -19,6 +19,10 @@ export interface Settings {
   strictWindow: boolean;
   vision: boolean;
   patience?: number;
+  threads?: number;
+  activations: 8 | 16;
+  /** Whether the model was loaded before, by a worker that has ended. */
+  isReload?: boolean;
 }
 
 export interface Description {
@@ -68,7 +72,25 @@ export interface Results {
   deviceReport: { markdown: string };
 }
 
-export type ToWorker = (Call | { type: "cancel" }) & { id: number };
+/** A worker asks for helpers, each with the end of a stack of its own in `memory`. */
+export interface StartThreads {
+  type: "startThreads";
+  module: WebAssembly.Module;
+  memory: WebAssembly.Memory;
+  stacks: number[];
+}
+
+/** The first and only message to a worker that is to be a helper. */
+export interface Help extends Pick<StartThreads, "module" | "memory"> {
+  type: "help";
+  stack: number;
+}
+
+export type ToWorker =
+  | ((Call | { type: "cancel" }) & { id: number })
+  | Help
+  /** One of the helpers that were asked for runs, or why it does not. */
+  | { type: "threadStarted"; failure?: string };
 
 export type Report =
   | { type: "progress"; progress: types.Progress }
@@ -82,6 +104,9 @@ export type FromWorker =
   | { type: "failure"; id: number; failure: Failure }
   /** The worker can do nothing more. */
   | { type: "ended"; failure: Failure }
+  | StartThreads
+  /** From a helper: it begins to take tasks, or it has been dismissed. */
+  | { type: "helping"; running: boolean }
   | Report;
 
 /** Tells Node's main thread which lock to remove if it ends the worker, which then runs no more code. */

@@ -15,7 +15,11 @@ export class Session {
   #disposed = false;
 
   private constructor(settings: Settings, listeners: Listeners) {
-    this.#settings = { ...settings, cache: settings.cache === "off" ? "off" : "use" };
+    this.#settings = {
+      ...settings,
+      cache: settings.cache === "off" ? "off" : "use",
+      isReload: true,
+    };
     this.#listeners = listeners;
   }
 

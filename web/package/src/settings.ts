@@ -5,15 +5,24 @@ import { host } from "./host.js";
 import type { Settings } from "./protocol.js";
 import type { LoadOptions } from "./types.js";
 
+const MAX_THREADS = 256;
+
 export function settingsOf(model: string | URL, options: LoadOptions): Settings {
   const { device = "auto", cache = "use", quant, strictWindow = false, vision = false } = options;
   if (typeof vision !== "boolean") throw invalidOption("vision is neither true nor false");
-  const { hub, token, patience, kernel } = options;
+  const { hub, token, patience, kernel, threads, activations = 8 } = options;
   if (kernel !== undefined && typeof kernel !== "string")
     throw invalidOption("kernel is not a name");
   if (patience !== undefined && !(typeof patience === "number" && patience >= 0)) {
     throw invalidOption("patience is not a number of seconds");
   }
+  if (
+    threads !== undefined &&
+    !(Number.isInteger(threads) && threads >= 1 && threads <= MAX_THREADS)
+  ) {
+    throw invalidOption(`threads is not a whole number from 1 to ${MAX_THREADS}`);
+  }
+  if (![8, 16].includes(activations)) throw invalidOption("activations is neither 8 nor 16");
   return {
     name: String(model),
     url: urlOf(model),
@@ -22,6 +31,8 @@ export function settingsOf(model: string | URL, options: LoadOptions): Settings 
     patience,
     device: oneOf("device", device, ["auto", "gpu", "cpu"]),
     kernel,
+    threads,
+    activations,
     cache: oneOf("cache", cache, ["use", "refresh", "off"]),
     quant: quant ? oneOf("quant", quant, ["f32", "q8", "q4"]) : undefined,
     strictWindow: Boolean(strictWindow as unknown),

@@ -38,6 +38,11 @@ export interface ModelOptions extends Abortable {
   cache?: "use" | "refresh" | "off";
   /** The seconds for which a download waits for a host that has stopped answering. By default 300. */
   patience?: number;
+  /**
+   * The threads that the CPU computes on. A page has more than one only if it is cross-origin
+   * isolated. By default all processors but one in a page, and all cores in Node, up to 16.
+   */
+  threads?: number;
 }
 
 export interface LoadOptions extends ModelOptions {
@@ -45,6 +50,8 @@ export interface LoadOptions extends ModelOptions {
   strictWindow?: boolean;
   /** Pins the GPU's kernel for matrix products. By default it is the fastest, by measurement. */
   kernel?: string;
+  /** The bits that the CPU may round a `q4` model's activations to. By default 8, which is faster. */
+  activations?: 8 | 16;
   onProgress?: (progress: Progress) => void;
   /** By default, notices go to `console.warn`. */
   onNotice?: (notice: Notice) => void;
@@ -69,8 +76,9 @@ export interface Notice {
    * `unverified`: a known release was converted, and does not give its published answers.
    * `waiting`: a download waits for a host that is busy or down. `outdated`: a model that an older
    * release converted is used, because the Hub cannot be reached to convert it again.
+   * `fewer_threads`: the CPU answers, and the page is not isolated or a thread did not start.
    */
-  code: "uncached" | "repaired" | "unverified" | "waiting" | "outdated";
+  code: "uncached" | "repaired" | "unverified" | "waiting" | "outdated" | "fewer_threads";
   message: string;
 }
 
@@ -101,6 +109,10 @@ export interface DeviceInfo {
   gpuFlops?: number;
   /** The same for the CPU. */
   cpuFlops?: number;
+  /** The threads that the CPU computes on. A GPU has no such field. */
+  threads?: number;
+  /** The CPU's instructions: `relaxed-simd` where the platform has them, or else `simd128`. */
+  instructionSet?: string;
 }
 
 /** What loading a model would take. */

@@ -4,6 +4,7 @@ import { parentPort } from "node:worker_threads";
 import { messageOf } from "./errors.js";
 import { openDisk, openFile } from "./worker/disk.js";
 import { dispatcher } from "./worker/dispatch.js";
+import { usableCores } from "./worker/node-cores.js";
 import { withFilesAndProxies } from "./worker/node-fetch.js";
 
 // The engine reports a panic this way, and Node lacks it.
@@ -17,9 +18,13 @@ globalThis.fetch = withFilesAndProxies(fetch);
 
 parentPort?.on(
   "message",
-  dispatcher((message) => parentPort?.postMessage(message), {
-    variables: process.env,
-    openDisk,
-    openFile: (url) => openFile(new URL(url)),
-  }),
+  dispatcher(
+    (message) => parentPort?.postMessage(message),
+    { spare: usableCores, canShare: true },
+    {
+      variables: process.env,
+      openDisk,
+      openFile: (url) => openFile(new URL(url)),
+    },
+  ),
 );

@@ -3,9 +3,13 @@
 import type { ToWorker } from "./protocol.js";
 import { dispatcher } from "./worker/dispatch.js";
 
-const receive = dispatcher((message) => {
-  postMessage(message);
-});
+const receive = dispatcher(
+  (message) => {
+    postMessage(message);
+  },
+  // One processor is left to the page.
+  { spare: () => navigator.hardwareConcurrency - 1, canShare: globalThis.crossOriginIsolated },
+);
 
 onmessage = ({ data }: MessageEvent<ToWorker>) => {
   receive(data);

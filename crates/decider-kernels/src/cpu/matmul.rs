@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use burn::backend::Flex;
+use decider_simd::offload;
 use decider_simd::packed::{self, ActivationBits, Bits};
 use decider_simd::product::{self, Output};
 
@@ -42,7 +43,11 @@ pub(super) fn product_of_rows(
         let first = epilogue.outputs(first_row + start - wanted.start);
         let out = Output { values: &mut y, width, first, epilogue };
         let words = part.words.val().try_into_primitive::<Flex>().expect(ON_ANOTHER_DEVICE);
-        if part.format == Format::F32 {
+        let bits = if part.format == Format::Q4 { Bits::Four } else { Bits::Eight };
+        if let Some(buffer) = &part.offloaded {
+            let weights = (&**buffer, bits, part.shape());
+            offload::product::quantized(x, weights, start..end, activations, out);
+        } else if part.format == Format::F32 {
             let weights: &[f32] = bytemuck::cast_slice(words.bytes());
             product::in_tasks(start..end, FLOAT_ROWS, out, |rows, sums| {
                 let x = View::new(x, [tokens, inputs], inputs);
@@ -51,7 +56,6 @@ pub(super) fn product_of_rows(
                 dense::product(sums, FLOAT_ROWS, false, x, weights.transposed());
             });
         } else {
-            let bits = if part.format == Format::Q4 { Bits::Four } else { Bits::Eight };
             let weights = packed::Weights::new(words.bytes(), bits, part.shape());
             product::quantized(x, weights, start..end, activations, out);
         }

@@ -1,22 +1,27 @@
-//! Splitting work among threads. In wasm there is one.
+//! Splitting work among threads. In wasm there is one, unless the module's memory is shared.
 
 #[cfg(not(target_arch = "wasm32"))]
 mod native;
+#[cfg(shared_memory)]
+pub mod shared;
 
 use std::ops::Range;
 
 #[cfg(not(target_arch = "wasm32"))]
 pub use native::{among_threads, for_each, threads};
 
-/// Threads that share the work.
+/// Threads that share the work of the heavy kernels.
 #[cfg(target_arch = "wasm32")]
 pub fn threads() -> usize {
-    1
+    crate::offload::installed().map_or(1, |module| module.threads())
 }
 
 /// Runs `work` on every task, in any order.
 #[cfg(target_arch = "wasm32")]
 pub fn for_each<T: Send>(tasks: impl IntoIterator<Item = T>, work: impl Fn(T) + Send + Sync) {
+    #[cfg(shared_memory)]
+    shared::for_each(tasks, work);
+    #[cfg(not(shared_memory))]
     tasks.into_iter().for_each(work);
 }
 

@@ -3,8 +3,10 @@
 import * as starter from "../../starter/index.js";
 import instantiate, * as wasm from "../../wasm/decider_wasm.js";
 import { toFailure, type Failure } from "../errors.js";
-import type { Call, FromWorker, Results, ToWorker } from "../protocol.js";
+import type { Call, FromWorker, Help, Results, Settings, ToWorker } from "../protocol.js";
 import { describeBrowser, watchAdapters } from "./adapter.js";
+import { help } from "./cpu-module.js";
+import { Cpu, type Cores } from "./cpu.js";
 
 /** How each call is answered. This is where the package's types are checked against Rust's. */
 type Handlers = {
@@ -17,6 +19,7 @@ type Handlers = {
 /** Returns the handler of the worker's messages. */
 export function dispatcher(
   post: (message: FromWorker) => void,
+  cores: Cores,
   node?: wasm.NodePlatform,
 ): (message: ToWorker) => void {
   const platform: wasm.Platform = {
@@ -27,6 +30,7 @@ export function dispatcher(
   };
   /** By the id of each call that is running, what stops it. */
   const stoppers = new Map<number, () => void>();
+  const cpu = new Cpu(cores, post);
   let started: Promise<unknown> | undefined;
   let model: wasm.Model | undefined;
   let bench: wasm.Bench | undefined;
@@ -37,7 +41,8 @@ export function dispatcher(
   });
 
   const handlers: Handlers = {
-    load: async ({ settings }) => (model = await wasm.load(platform, settings)).description(),
+    load: async ({ settings }) =>
+      settled((model = await wasm.load(platform, settings)).description(), settings),
     inspect: ({ settings }) => wasm.inspect(platform, settings),
     listCached: () => wasm.listCached(platform),
     deleteCached: ({ key }) => wasm.deleteCached(platform, key),
@@ -46,18 +51,46 @@ export function dispatcher(
     countTokens: ({ body, parts }) => present(model).countTokens(body, parts),
     verify: (_, stop) => present(model).verify(stop),
     startBench: async ({ settings, shape }) =>
-      (bench = await wasm.startBench(platform, settings, shape)).plan(),
+      settled((bench = await wasm.startBench(platform, settings, shape)).plan(), settings),
     deviceReport: async ({ settings, runs }) => ({
       markdown: await wasm.deviceReport(platform, settings, runs),
     }),
     measure: ({ workload, runs }) => present(bench).measure(workload, runs),
   };
 
+  /** Starts the engine for a worker's first call, which is the only one that may have settings. */
+  async function start(call: Call): Promise<void> {
+    const module = new URL("../../wasm/decider_wasm_bg.wasm", import.meta.url);
+    await Promise.all([
+      instantiate({ module_or_path: fetch(module) }),
+      // Also where a GPU will answer: it is checked and timed against the CPU.
+      "settings" in call && cpu.open(call.settings.threads, call.type === "inspect"),
+    ]);
+    if (cpu.module) wasm.useCpuModule(cpu.module);
+  }
+
+  /** Once the device is chosen, a GPU needs no threads, and the CPU says if it lacks some. */
+  function settled<T extends { device: wasm.DeviceInfo }>(loaded: T, settings: Settings): T {
+    if (loaded.device.kind === "gpu") cpu.dismiss();
+    else if (!settings.isReload) cpu.explain();
+    return loaded;
+  }
+
+  async function serveAsHelper(message: Help): Promise<void> {
+    try {
+      await help(message, () => {
+        post({ type: "helping", running: true });
+      });
+      post({ type: "helping", running: false });
+    } catch (error) {
+      post({ type: "ended", failure: toFailure(error) });
+    }
+  }
+
   async function perform({ id, ...call }: Call & { id: number }): Promise<void> {
     const stop = new Promise<void>((resolve) => stoppers.set(id, resolve));
     try {
-      const module = new URL("../../wasm/decider_wasm_bg.wasm", import.meta.url);
-      await (started ??= instantiate({ module_or_path: fetch(module) }));
+      await (started ??= start(call));
       const handle = handlers[call.type] as (call: Call, stop: Promise<void>) => unknown;
       const result = await handle(call, stop);
       // A response is JSON text already.
@@ -79,6 +112,8 @@ export function dispatcher(
 
   return (message) => {
     if (message.type === "cancel") stoppers.get(message.id)?.();
+    else if (message.type === "threadStarted") cpu.onStarted(message.failure);
+    else if (message.type === "help") void serveAsHelper(message);
     else void perform(message);
   };
 }

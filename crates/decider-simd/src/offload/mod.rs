@@ -1,0 +1,155 @@
+//! Running kernels in a second wasm module, the *CPU module*.
+//!
+//! The package's main module can have neither threads, which wgpu's bindings forbid, nor relaxed
+//! SIMD, without which it must still load. So the same kernels are built once more, into a small
+//! module that has them. It has a memory of its own: weights are moved there for good, and
+//! activations are copied in and out.
+//!
+//! A call is a plain struct of numbers and addresses. Each kernel's file holds both of its ends:
+//! the function that the main module calls, and the one that [`serve`] runs in the CPU module.
+
+pub mod product;
+
+use std::sync::OnceLock;
+
+use bytemuck::{Pod, Zeroable};
+
+/// The CPU module, as the main module reaches it. A method that fails does not return.
+pub trait CpuModule: Send + Sync {
+    /// Threads that share its work.
+    fn threads(&self) -> usize;
+    /// The name of the instruction set that it was built for.
+    fn instruction_set(&self) -> String;
+    /// The address of so many new bytes of its memory, aligned for any number.
+    fn allocate(&self, bytes: usize) -> usize;
+    /// Gives back what [`allocate`](Self::allocate) returned.
+    fn free(&self, address: usize, bytes: usize);
+    /// Copies bytes into its memory.
+    fn write(&self, address: usize, bytes: &[u8]);
+    /// Copies bytes out of its memory.
+    fn read(&self, address: usize, bytes: &mut [u8]);
+    /// Has it run [`serve`] with these arguments.
+    fn run(&self, kernel: u32, call: usize);
+}
+
+static MODULE: OnceLock<&dyn CpuModule> = OnceLock::new();
+
+/// From now on, `module` takes the kernels that it has. Only the first call counts.
+pub fn install(module: &'static dyn CpuModule) {
+    MODULE.get_or_init(|| module);
+}
+
+/// The CPU module, if there is one. Natively there never is.
+#[inline]
+pub fn installed() -> Option<&'static dyn CpuModule> {
+    if cfg!(target_arch = "wasm32") { MODULE.get().copied() } else { None }
+}
+
+/// Bytes in the CPU module's memory, which are freed when this is dropped.
+pub struct Buffer {
+    module: &'static dyn CpuModule,
+    span: Span,
+}
+
+impl Buffer {
+    /// A copy of `values`.
+    pub fn holding<T: Pod>(module: &'static dyn CpuModule, values: &[T]) -> Self {
+        let buffer = Self::with_room(module, size_of_val(values));
+        buffer.write(0, values);
+        buffer
+    }
+
+    /// A copy of its bytes.
+    pub fn to_vec(&self) -> Vec<u8> {
+        let mut bytes = vec![0; self.span.bytes];
+        self.read(0, &mut bytes);
+        bytes
+    }
+
+    fn with_room(module: &'static dyn CpuModule, bytes: usize) -> Self {
+        Self { module, span: Span { address: module.allocate(bytes), bytes } }
+    }
+
+    /// Overwrites its values from the one at `first` on.
+    fn write<T: Pod>(&self, first: usize, values: &[T]) {
+        self.module.write(self.address_of(first, values), bytemuck::cast_slice(values));
+    }
+
+    /// Fills `values` with its own from the one at `first` on.
+    fn read<T: Pod>(&self, first: usize, values: &mut [T]) {
+        self.module.read(self.address_of(first, values), bytemuck::cast_slice_mut(values));
+    }
+
+    fn address_of<T>(&self, first: usize, values: &[T]) -> usize {
+        let count = self.span.bytes / size_of::<T>();
+        assert!(first <= count && values.len() <= count - first);
+        self.span.address + first * size_of::<T>()
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        self.module.free(self.span.address, self.span.bytes);
+    }
+}
+
+impl std::fmt::Debug for Buffer {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(formatter, "{} bytes in the CPU module", self.span.bytes)
+    }
+}
+
+/// How a call names a [`Buffer`].
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Span {
+    address: usize,
+    bytes: usize,
+}
+
+impl Span {
+    /// # Safety
+    /// This runs in the CPU module, and the buffer outlives the slice and is not written meanwhile.
+    unsafe fn values<'a, T: Pod>(self) -> &'a [T] {
+        // SAFETY: the caller's promise. A buffer is aligned for any number.
+        unsafe { std::slice::from_raw_parts(self.address as _, self.bytes / size_of::<T>()) }
+    }
+
+    /// # Safety
+    /// This runs in the CPU module, and the buffer outlives the slice and is not used meanwhile.
+    unsafe fn values_mut<'a, T: Pod>(self) -> &'a mut [T] {
+        // SAFETY: the caller's promise. A buffer is aligned for any number.
+        unsafe { std::slice::from_raw_parts_mut(self.address as _, self.bytes / size_of::<T>()) }
+    }
+}
+
+/// The arguments of one kernel.
+trait Call: Pod {
+    /// The number by which [`serve`] knows the kernel.
+    const KERNEL: u32;
+
+    /// Runs the kernel.
+    ///
+    /// # Safety
+    /// This runs in the CPU module, and the call's spans are of different buffers that still exist.
+    unsafe fn serve(self);
+
+    /// Has `module` run the kernel, and waits for it.
+    fn send(self, module: &'static dyn CpuModule) {
+        module.run(Self::KERNEL, Buffer::holding(module, &[self]).span.address);
+    }
+}
+
+/// In the CPU module, runs the call that lies at `call`.
+///
+/// # Safety
+/// The arguments are those that the main module has just given to [`CpuModule::run`].
+pub unsafe fn serve(kernel: u32, call: usize) {
+    // SAFETY: `Call::send` wrote a call of this kernel's type, whose buffers last until it returns.
+    unsafe {
+        match kernel {
+            product::Product::KERNEL => (call as *const product::Product).read().serve(),
+            _ => unreachable!("both modules are built from the same source"),
+        }
+    }
+}

@@ -1,0 +1,57 @@
+/**
+ * The threads that help a worker's CPU kernels. They are started here and not by that worker,
+ * because it cannot hear of their death while it waits for their work.
+ */
+
+import { host } from "./host.js";
+import type { FromWorker, StartThreads, ToWorker } from "./protocol.js";
+import type { WorkerPort } from "./spawn.js";
+
+export class Threads {
+  readonly #ports = new Set<WorkerPort>();
+  readonly #tell: (message: ToWorker) => void;
+  readonly #onDeath: (reason: string) => void;
+
+  /** `tell` posts to the worker. `onDeath` is called if a thread stops while it may have work. */
+  constructor(tell: (message: ToWorker) => void, onDeath: (reason: string) => void) {
+    this.#tell = tell;
+    this.#onDeath = onDeath;
+  }
+
+  /** Starts a thread for each stack, and tells the worker of each whether it runs. */
+  start({ module, memory, stacks }: StartThreads): void {
+    for (const stack of stacks) {
+      let [port, isHelping] = [undefined as WorkerPort | undefined, false];
+      const fail = (reason: string) => {
+        if (port && !this.#end(port)) return;
+        if (isHelping) this.#onDeath(reason);
+        else this.#tell({ type: "threadStarted", failure: reason });
+      };
+      const receive = (message: FromWorker) => {
+        if (message.type === "ended") fail(message.failure.message);
+        if (message.type !== "helping") return;
+        isHelping = message.running;
+        if (isHelping) this.#tell({ type: "threadStarted" });
+        else if (port) this.#end(port);
+      };
+      try {
+        port = host.spawn(receive, fail);
+        this.#ports.add(port);
+        port.setBusy(false);
+        port.post({ type: "help", module, memory, stack });
+      } catch (error) {
+        fail(String(error));
+      }
+    }
+  }
+
+  endAll(): void {
+    for (const port of this.#ports) this.#end(port);
+  }
+
+  /** Returns whether it was still running. */
+  #end(port: WorkerPort): boolean {
+    port.terminate();
+    return this.#ports.delete(port);
+  }
+}
