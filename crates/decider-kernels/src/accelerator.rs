@@ -84,6 +84,7 @@ impl Accelerator {
     pub fn activations(&self) -> ActivationBits {
         match self.gpu() {
             Some(_) => ActivationBits::Sixteen,
+            None if decider_simd::offload::is_relaxed() => self.context.activations,
             None => self.context.activations.on(decider_simd::InstructionSet::detect()),
         }
     }

@@ -50,13 +50,14 @@ impl DeviceInfo {
     /// The CPU kernels on this machine.
     pub fn cpu() -> Self {
         let threads = decider_simd::parallel::threads();
+        let backend = match decider_simd::offload::is_relaxed() {
+            true => "relaxed-simd",
+            false => decider_simd::InstructionSet::detect().name(),
+        };
         Self {
             kind: DeviceKind::Cpu,
             name: format!("CPU, {threads} thread{}", if threads == 1 { "" } else { "s" }),
-            backend: match decider_simd::offload::installed() {
-                Some(module) => module.instruction_set(),
-                None => decider_simd::InstructionSet::detect().name().to_owned(),
-            },
+            backend: backend.to_owned(),
             driver: String::new(),
             variant: None,
             software: false,

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use burn::module::{Module, Param, ParamId};
 use burn::tensor::{Bytes, DType, Device, Int, Tensor, TensorData};
-use decider_core::plan::CONV_HISTORY;
+use decider_simd::attention::check_head_width;
+pub use decider_simd::delta_net::DeltaNetShape;
 use decider_simd::offload::{self, Buffer};
 
 use crate::{BLOCK, Format, driver};
@@ -31,8 +32,7 @@ pub struct Matrix {
 pub struct MatrixPart {
     /// The stored bytes. As a quantized tensor, Flex would unpack them on loading.
     pub(crate) words: Param<Tensor<1, Int>>,
-    /// In wasm, the bytes of a quantized part that was moved to the CPU module. `words` is then a
-    /// placeholder.
+    /// In wasm, the bytes if they were moved to the CPU module. `words` is then a placeholder.
     #[module(skip)]
     pub(crate) offloaded: Option<Arc<Buffer>>,
     #[module(skip)]
@@ -58,13 +58,10 @@ impl MatrixPart {
         let blocks = rows as u128 * (columns / BLOCK) as u128;
         assert_eq!(blocks.checked_mul(format.bytes(BLOCK) as u128), Some(bytes.len() as u128));
         let module = offload::installed().filter(|_| *device == Device::flex());
-        let offloaded = module
-            .filter(|_| format != Format::F32)
-            .map(|module| Arc::new(Buffer::holding(module, &bytes[..])));
+        let offloaded = module.map(|module| Arc::new(Buffer::holding(module, &bytes[..])));
         if offloaded.is_some() {
             bytes = Bytes::from_elems(vec![0_i32]);
-        } else if module.is_some() || bytemuck::try_cast_slice::<u8, i32>(&bytes).is_err() {
-            // Bytes that stayed a slice of their record would keep its offloaded parts here too.
+        } else if bytemuck::try_cast_slice::<u8, i32>(&bytes).is_err() {
             let mut words = vec![0_i32; bytes.len().div_ceil(4)];
             bytemuck::cast_slice_mut(&mut words)[..bytes.len()].copy_from_slice(&bytes);
             bytes = Bytes::from_elems(words);
@@ -238,61 +235,6 @@ pub struct AttentionCore {
     pub shape: AttentionShape,
 }
 
-/// The sizes of a Gated DeltaNet layer.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct DeltaNetShape {
-    /// Query and key heads, each shared by `value_heads / key_heads` value heads.
-    pub key_heads: usize,
-    /// Value heads. Each has a `key_dim × value_dim` state.
-    pub value_heads: usize,
-    /// The width of a query or key head.
-    pub key_dim: usize,
-    /// The width of a value head.
-    pub value_dim: usize,
-}
-
-impl DeltaNetShape {
-    /// Columns of all queries, and likewise of all keys.
-    pub fn key_width(&self) -> usize {
-        self.key_heads * self.key_dim
-    }
-
-    /// Columns of all values, of their gates, and of the output.
-    pub fn value_width(&self) -> usize {
-        self.value_heads * self.value_dim
-    }
-
-    /// Columns that go through the convolution: queries, keys, values.
-    pub fn conv_width(&self) -> usize {
-        2 * self.key_width() + self.value_width()
-    }
-
-    /// Columns of the projection: the convolution's, then the output gates.
-    pub fn projection_width(&self) -> usize {
-        self.conv_width() + self.value_width()
-    }
-
-    /// Floats of recurrent state.
-    pub fn state_size(&self) -> usize {
-        self.value_width() * self.key_dim
-    }
-
-    /// Floats in a slot of the pool: the state, then the convolution's history.
-    pub fn slot_size(&self) -> usize {
-        self.state_size() + CONV_HISTORY * self.conv_width()
-    }
-
-    /// Whether the kernels can run these sizes.
-    pub fn check(&self) -> Result<(), String> {
-        let Self { key_heads, value_heads, .. } = *self;
-        if key_heads == 0 || value_heads == 0 || !value_heads.is_multiple_of(key_heads) {
-            return Err(format!("{value_heads} value heads cannot share {key_heads} key heads"));
-        }
-        check_head_width("DeltaNet key", self.key_dim, 128)?;
-        check_head_width("DeltaNet value", self.value_dim, 128)
-    }
-}
-
 /// What a Gated DeltaNet layer needs between its input and output projections.
 #[derive(Module, Debug)]
 pub struct DeltaNetCore {
@@ -309,11 +251,4 @@ pub struct DeltaNetCore {
     /// The sizes.
     #[module(skip)]
     pub shape: DeltaNetShape,
-}
-
-fn check_head_width(what: &str, width: usize, limit: usize) -> Result<(), String> {
-    if (1..=limit).contains(&width) && width.is_multiple_of(BLOCK) {
-        return Ok(());
-    }
-    Err(format!("{what} heads are {width} wide; multiples of {BLOCK} up to {limit} are supported"))
 }

@@ -3,6 +3,8 @@
 //! It needs nothing of burn, so it builds for another processor in seconds and can be tested under
 //! an emulator.
 
+pub mod attention;
+pub mod delta_net;
 pub mod floats;
 mod isa;
 pub mod math;

@@ -4,12 +4,13 @@
 
 use std::ops::Range;
 
+use crate::floats::{self, View};
 use crate::math::{self, Activation};
 use crate::packed::{self, ActivationBits, Weights};
 use crate::{InstructionSet, parallel, vectorized};
 
-/// Rows of a quantized weight that one task takes.
-const PACKED_ROWS: usize = 32;
+/// Rows of a weight that one task takes.
+const TASK_ROWS: usize = 32;
 
 /// What a matrix product does with its sums.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -48,7 +49,18 @@ pub fn quantized(
     out: Output,
 ) {
     let multiplier = packed::multiplier_with(InstructionSet::detect(), x, weights, activations);
-    in_tasks(rows, PACKED_ROWS, out, |rows, sums| multiplier.multiply(rows, sums, PACKED_ROWS));
+    in_tasks(rows, TASK_ROWS, out, |rows, sums| multiplier.multiply(rows, sums, TASK_ROWS));
+}
+
+/// Multiplies `x`, `[tokens, columns]`, by some `rows` of an f32 weight with as many columns.
+pub fn floats(x: &[f32], weights: &[f32], rows: Range<usize>, out: Output) {
+    let tokens = out.values.len() / out.width;
+    let columns = x.len() / tokens;
+    in_tasks(rows, TASK_ROWS, out, |rows, sums| {
+        let weights = View::new(&weights[rows.start * columns..], [rows.len(), columns], columns);
+        let x = View::new(x, [tokens, columns], columns);
+        floats::product(sums, TASK_ROWS, false, x, weights.transposed());
+    });
 }
 
 /// Cuts a weight's `rows` into tasks of `size`. For each, `multiply` fills `[tokens, size]` sums,

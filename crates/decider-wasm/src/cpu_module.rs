@@ -9,7 +9,7 @@ use wasm_bindgen::prelude::*;
 const CPU_MODULE: &str = r#"
 export interface CpuModule {
   readonly threads: number;
-  readonly instructionSet: string;
+  readonly isRelaxed: boolean;
   /** The size of its memory. */
   readonly bytes: number;
   allocate(bytes: number): number;
@@ -27,8 +27,8 @@ extern "C" {
     pub type CpuModule;
     #[wasm_bindgen(method, getter)]
     fn threads(this: &CpuModule) -> usize;
-    #[wasm_bindgen(method, getter, js_name = instructionSet)]
-    fn instruction_set(this: &CpuModule) -> String;
+    #[wasm_bindgen(method, getter, js_name = isRelaxed)]
+    fn is_relaxed(this: &CpuModule) -> bool;
     #[wasm_bindgen(method, getter)]
     fn bytes(this: &CpuModule) -> f64;
     #[wasm_bindgen(method)]
@@ -71,8 +71,8 @@ impl offload::CpuModule for Installed {
         with(CpuModule::threads)
     }
 
-    fn instruction_set(&self) -> String {
-        with(CpuModule::instruction_set)
+    fn is_relaxed(&self) -> bool {
+        with(CpuModule::is_relaxed)
     }
 
     fn allocate(&self, bytes: usize) -> usize {

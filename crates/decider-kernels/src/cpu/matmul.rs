@@ -43,11 +43,21 @@ pub(super) fn product_of_rows(
         let first = epilogue.outputs(first_row + start - wanted.start);
         let out = Output { values: &mut y, width, first, epilogue };
         let words = part.words.val().try_into_primitive::<Flex>().expect(ON_ANOTHER_DEVICE);
-        let bits = if part.format == Format::Q4 { Bits::Four } else { Bits::Eight };
+        let bits = match part.format {
+            Format::F32 => None,
+            Format::Q8 => Some(Bits::Eight),
+            Format::Q4 => Some(Bits::Four),
+        };
         if let Some(buffer) = &part.offloaded {
             let weights = (&**buffer, bits, part.shape());
-            offload::product::quantized(x, weights, start..end, activations, out);
-        } else if part.format == Format::F32 {
+            offload::product::run(x, weights, start..end, activations, out);
+        } else if let Some(bits) = bits {
+            let weights = packed::Weights::new(words.bytes(), bits, part.shape());
+            product::quantized(x, weights, start..end, activations, out);
+        } else if cfg!(target_arch = "wasm32") {
+            // As the CPU module does it, so that an answer does not depend on which module gave it.
+            product::floats(x, bytemuck::cast_slice(words.bytes()), start..end, out);
+        } else {
             let weights: &[f32] = bytemuck::cast_slice(words.bytes());
             product::in_tasks(start..end, FLOAT_ROWS, out, |rows, sums| {
                 let x = View::new(x, [tokens, inputs], inputs);
@@ -55,9 +65,6 @@ pub(super) fn product_of_rows(
                     View::new(&weights[rows.start * inputs..], [rows.len(), inputs], inputs);
                 dense::product(sums, FLOAT_ROWS, false, x, weights.transposed());
             });
-        } else {
-            let weights = packed::Weights::new(words.bytes(), bits, part.shape());
-            product::quantized(x, weights, start..end, activations, out);
         }
     }
     y

@@ -8,18 +8,24 @@
 //! A call is a plain struct of numbers and addresses. Each kernel's file holds both of its ends:
 //! the function that the main module calls, and the one that [`serve`] runs in the CPU module.
 
+pub mod attention;
+pub mod delta_net;
 pub mod product;
 
 use std::sync::OnceLock;
 
-use bytemuck::{Pod, Zeroable};
+use bytemuck::{NoUninit, Pod, Zeroable};
+
+use self::attention::AttentionCall;
+use self::delta_net::DeltaNetCall;
+use self::product::ProductCall;
 
 /// The CPU module, as the main module reaches it. A method that fails does not return.
 pub trait CpuModule: Send + Sync {
     /// Threads that share its work.
     fn threads(&self) -> usize;
-    /// The name of the instruction set that it was built for.
-    fn instruction_set(&self) -> String;
+    /// Whether it was built with relaxed SIMD, and so multiplies bytes.
+    fn is_relaxed(&self) -> bool;
     /// The address of so many new bytes of its memory, aligned for any number.
     fn allocate(&self, bytes: usize) -> usize;
     /// Gives back what [`allocate`](Self::allocate) returned.
@@ -45,6 +51,18 @@ pub fn installed() -> Option<&'static dyn CpuModule> {
     if cfg!(target_arch = "wasm32") { MODULE.get().copied() } else { None }
 }
 
+/// The CPU module, if it has threads. Nothing else repays the copying for a kernel without weights.
+#[inline]
+pub fn with_threads() -> Option<&'static dyn CpuModule> {
+    installed().filter(|module| module.threads() > 1)
+}
+
+/// Whether products run with relaxed SIMD in the CPU module.
+#[inline]
+pub fn is_relaxed() -> bool {
+    installed().is_some_and(|module| module.is_relaxed())
+}
+
 /// Bytes in the CPU module's memory, which are freed when this is dropped.
 pub struct Buffer {
     module: &'static dyn CpuModule,
@@ -53,8 +71,8 @@ pub struct Buffer {
 
 impl Buffer {
     /// A copy of `values`.
-    pub fn holding<T: Pod>(module: &'static dyn CpuModule, values: &[T]) -> Self {
-        let buffer = Self::with_room(module, size_of_val(values));
+    pub fn holding<T: NoUninit>(module: &'static dyn CpuModule, values: &[T]) -> Self {
+        let buffer = Self::like(module, values);
         buffer.write(0, values);
         buffer
     }
@@ -66,12 +84,17 @@ impl Buffer {
         bytes
     }
 
+    /// As large as `values`, and holding nothing yet.
+    fn like<T>(module: &'static dyn CpuModule, values: &[T]) -> Self {
+        Self::with_room(module, size_of_val(values))
+    }
+
     fn with_room(module: &'static dyn CpuModule, bytes: usize) -> Self {
         Self { module, span: Span { address: module.allocate(bytes), bytes } }
     }
 
     /// Overwrites its values from the one at `first` on.
-    fn write<T: Pod>(&self, first: usize, values: &[T]) {
+    fn write<T: NoUninit>(&self, first: usize, values: &[T]) {
         self.module.write(self.address_of(first, values), bytemuck::cast_slice(values));
     }
 
@@ -110,7 +133,8 @@ struct Span {
 impl Span {
     /// # Safety
     /// This runs in the CPU module, and the buffer outlives the slice and is not written meanwhile.
-    unsafe fn values<'a, T: Pod>(self) -> &'a [T] {
+    /// Unless any bits are a `T`, it was filled with values of that type.
+    unsafe fn values<'a, T: NoUninit>(self) -> &'a [T] {
         // SAFETY: the caller's promise. A buffer is aligned for any number.
         unsafe { std::slice::from_raw_parts(self.address as _, self.bytes / size_of::<T>()) }
     }
@@ -148,7 +172,9 @@ pub unsafe fn serve(kernel: u32, call: usize) {
     // SAFETY: `Call::send` wrote a call of this kernel's type, whose buffers last until it returns.
     unsafe {
         match kernel {
-            product::Product::KERNEL => (call as *const product::Product).read().serve(),
+            ProductCall::KERNEL => (call as *const ProductCall).read().serve(),
+            AttentionCall::KERNEL => (call as *const AttentionCall).read().serve(),
+            DeltaNetCall::KERNEL => (call as *const DeltaNetCall).read().serve(),
             _ => unreachable!("both modules are built from the same source"),
         }
     }

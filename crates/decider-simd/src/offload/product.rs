@@ -1,4 +1,4 @@
-//! Products with a quantized weight that lies in the CPU module.
+//! Products with a weight that lies in the CPU module.
 
 use std::ops::Range;
 
@@ -20,21 +20,23 @@ const EPILOGUES: [Epilogue; 5] = [
 
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C)]
-pub(super) struct Product {
+pub(super) struct ProductCall {
     x: Span,
     weights: Span,
     y: Span,
     shape: [usize; 2],
     rows: [usize; 2],
+    /// 4, 8 or 32.
     weight_bits: usize,
     activation_bits: usize,
     epilogue: usize,
 }
 
-/// Like [`product::quantized`], for `weights` that hold what [`Weights::new`] takes.
-pub fn quantized(
+/// Like [`product::quantized`], for `weights` that hold what [`Weights::new`] takes. Without `bits`
+/// they hold floats, and it is like [`product::floats`].
+pub fn run(
     x: &[f32],
-    (weights, bits, shape): (&Buffer, Bits, [usize; 2]),
+    (weights, bits, shape): (&Buffer, Option<Bits>, [usize; 2]),
     rows: Range<usize>,
     activations: ActivationBits,
     out: Output,
@@ -43,13 +45,13 @@ pub fn quantized(
     let x = Buffer::holding(module, x);
     let y = Buffer::with_room(module, out.values.len() / out.width * columns * size_of::<f32>());
     let epilogue = EPILOGUES.iter().position(|&known| known == out.epilogue);
-    let call = Product {
+    let call = ProductCall {
         x: x.span,
         weights: weights.span,
         y: y.span,
         shape,
         rows: [rows.start, rows.end],
-        weight_bits: bits as usize,
+        weight_bits: bits.map_or(32, |bits| bits as usize),
         activation_bits: activations as usize,
         epilogue: epilogue.expect("every epilogue is listed"),
     };
@@ -62,20 +64,24 @@ pub fn quantized(
     }
 }
 
-impl Call for Product {
+impl Call for ProductCall {
     const KERNEL: u32 = 0;
 
     unsafe fn serve(self) {
         // SAFETY: the caller's promise.
         let (x, bytes, values) =
             unsafe { (self.x.values(), self.weights.values(), self.y.values_mut()) };
-        let bits = if self.weight_bits == Bits::Four as usize { Bits::Four } else { Bits::Eight };
         let activations = match self.activation_bits {
             8 => ActivationBits::Eight,
             _ => ActivationBits::Sixteen,
         };
         let (rows, epilogue) = (self.rows[0]..self.rows[1], EPILOGUES[self.epilogue]);
         let out = Output { values, width: epilogue.outputs(rows.len()), first: 0, epilogue };
+        let bits = match self.weight_bits {
+            4 => Bits::Four,
+            8 => Bits::Eight,
+            _ => return product::floats(x, bytemuck::cast_slice(bytes), rows, out),
+        };
         product::quantized(x, Weights::new(bytes, bits, self.shape), rows, activations, out);
     }
 }

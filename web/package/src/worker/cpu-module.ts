@@ -72,7 +72,7 @@ async function instantiate(
 export class CpuModule implements wasm.CpuModule {
   /** The worker's own thread, and the helpers that have started. */
   threads = 1;
-  readonly instructionSet: string;
+  readonly isRelaxed: boolean;
   readonly #module: WebAssembly.Module;
   readonly #memory: WebAssembly.Memory;
   readonly #exports: Exports;
@@ -84,7 +84,7 @@ export class CpuModule implements wasm.CpuModule {
     isRelaxed: boolean,
   ) {
     [this.#module, this.#memory, this.#exports] = [module, memory, exports];
-    this.instructionSet = isRelaxed ? "relaxed-simd" : "simd128";
+    this.isRelaxed = isRelaxed;
   }
 
   /** The best variant for this platform, or nothing if the main module is as good. It may throw. */

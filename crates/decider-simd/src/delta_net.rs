@@ -1,0 +1,396 @@
+//! Gated DeltaNet on plain slices, one value head to a task.
+
+use bytemuck::{NoUninit, Pod, Zeroable};
+
+use crate::attention::check_head_width;
+use crate::floats::{View, product};
+use crate::parallel::{self, Stripe};
+use crate::{math, vectorized};
+
+/// Earlier tokens that the short convolution reads.
+pub const CONV_HISTORY: usize = 3;
+
+/// Value columns that go through the recurrence together; their state fits the first-level cache.
+/// A head's state is stored as `[value_dim / COLUMNS, key_dim, COLUMNS]`.
+const COLUMNS: usize = 32;
+type Columns = [f32; COLUMNS];
+/// Tokens whose gates one task projects. Each task packs the weights anew, so fewer would be slower.
+const GATE_TOKENS: usize = 48;
+
+/// The sizes of a Gated DeltaNet layer.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub struct DeltaNetShape {
+    /// Query and key heads, each shared by `value_heads / key_heads` value heads.
+    pub key_heads: usize,
+    /// Value heads. Each has a `key_dim × value_dim` state.
+    pub value_heads: usize,
+    /// The width of a query or key head.
+    pub key_dim: usize,
+    /// The width of a value head.
+    pub value_dim: usize,
+}
+
+impl DeltaNetShape {
+    /// Columns of all queries, and likewise of all keys.
+    pub fn key_width(&self) -> usize {
+        self.key_heads * self.key_dim
+    }
+
+    /// Columns of all values, of their gates, and of the output.
+    pub fn value_width(&self) -> usize {
+        self.value_heads * self.value_dim
+    }
+
+    /// Columns that go through the convolution: queries, keys, values.
+    pub fn conv_width(&self) -> usize {
+        2 * self.key_width() + self.value_width()
+    }
+
+    /// Columns of the projection: the convolution's, then the output gates.
+    pub fn projection_width(&self) -> usize {
+        self.conv_width() + self.value_width()
+    }
+
+    /// Floats of recurrent state.
+    pub fn state_size(&self) -> usize {
+        self.value_width() * self.key_dim
+    }
+
+    /// Floats in a slot of the pool: the state, then the convolution's history.
+    pub fn slot_size(&self) -> usize {
+        self.state_size() + CONV_HISTORY * self.conv_width()
+    }
+
+    /// Whether the kernels can run these sizes.
+    pub fn check(&self) -> Result<(), String> {
+        let Self { key_heads, value_heads, .. } = *self;
+        if key_heads == 0 || value_heads == 0 || !value_heads.is_multiple_of(key_heads) {
+            return Err(format!("{value_heads} value heads cannot share {key_heads} key heads"));
+        }
+        check_head_width("DeltaNet key", self.key_dim, 128)?;
+        check_head_width("DeltaNet value", self.value_dim, 128)
+    }
+}
+
+/// Consecutive tokens of one path.
+#[derive(Clone, Copy, NoUninit)]
+#[repr(C)]
+pub struct Span {
+    /// Its first row, and the row after its last.
+    pub rows: [u32; 2],
+    /// Where its recurrent state starts from.
+    pub load: State,
+    /// Where its final recurrent state goes.
+    pub store: State,
+}
+
+/// A place that holds a recurrent state. It is no enum with fields, as it must be plain bytes.
+#[derive(Clone, Copy, NoUninit)]
+#[repr(C)]
+pub struct State {
+    /// What kind of place it is.
+    pub kind: StateKind,
+    /// Which slot, if it is one.
+    pub index: u32,
+}
+
+/// The kinds of [`State`].
+#[derive(Clone, Copy, PartialEq, Eq, NoUninit)]
+#[repr(u32)]
+pub enum StateKind {
+    /// To load: zeros. To store: nothing is written.
+    Nowhere,
+    /// To load only: the state that the previous span ended with.
+    Carried,
+    /// A slot that lasts for this call.
+    Scratch,
+    /// A slot of the pool.
+    Slot,
+}
+
+/// Where the convolution finds an earlier token.
+#[derive(Clone, Copy, NoUninit)]
+#[repr(C)]
+pub struct Input {
+    /// What kind of place it is.
+    pub kind: InputKind,
+    /// The row; or the slot times [`CONV_HISTORY`], plus which of its tokens, oldest first.
+    pub index: u32,
+}
+
+/// The kinds of [`Input`].
+#[derive(Clone, Copy, PartialEq, Eq, NoUninit)]
+#[repr(u32)]
+pub enum InputKind {
+    /// Before the start of the prompt.
+    Zero,
+    /// A row of this pass.
+    Row,
+    /// A token that a slot of the pool has kept.
+    Slot,
+}
+
+impl Input {
+    fn row(index: u32) -> Self {
+        Self { kind: InputKind::Row, index }
+    }
+}
+
+/// One more than the highest slot of this `kind` that the spans name.
+fn count(spans: &[Span], kind: StateKind) -> usize {
+    let places = spans.iter().flat_map(|span| [span.load, span.store]);
+    places
+        .filter(|place| place.kind == kind)
+        .map(|place| place.index as usize + 1)
+        .max()
+        .unwrap_or(0)
+}
+
+/// One layer's work on one pass.
+#[derive(Clone, Copy)]
+pub struct DeltaNet<'a> {
+    /// The sizes.
+    pub shape: DeltaNetShape,
+    /// The layer's input, `[tokens, hidden]`.
+    pub x: &'a [f32],
+    /// `[tokens, projection_width]`.
+    pub projected: &'a [f32],
+    /// They cover the tokens, and each comes after the one that it continues.
+    pub spans: &'a [Span],
+    /// For each token, where its predecessors are, oldest first.
+    pub history: &'a [[Input; CONV_HISTORY]],
+    /// By channel, its taps, the current token's last.
+    pub conv1d: &'a [[f32; CONV_HISTORY + 1]],
+    /// `[2 · value_heads, hidden]`: the decay's rows, then the write strength's.
+    pub in_proj_ab: &'a [f32],
+    /// `[2, value_heads]`: `A_log`, then `dt_bias`.
+    pub decay: &'a [f32],
+    /// The weight of the norm over each value head's output.
+    pub norm: &'a [f32],
+    /// That norm's epsilon.
+    pub eps: f32,
+}
+
+impl DeltaNet<'_> {
+    /// Fills `out`, `[tokens, value_width]`, and the slots of `pool` that the spans store into.
+    pub fn run(&self, pool: &mut [f32], out: &mut [f32]) {
+        let Self { shape, projected, spans, history, conv1d, decay, norm, eps, .. } = *self;
+        let (heads, ab) = (shape.value_heads, self.gate_inputs());
+        let mut widths = vec![shape.key_dim * shape.value_dim; heads];
+        widths.push(CONV_HISTORY * shape.conv_width());
+        let mut states = parallel::stripes(pool, shape.slot_size(), &widths);
+        let mut histories = states.pop().unwrap_or_default();
+        store_histories(self, &mut histories);
+
+        let (histories, ab) = (&histories, &ab);
+        let layer = Layer { shape, spans, history, projected, histories, ab, conv1d, decay };
+        let stripes = parallel::stripes(out, shape.value_width(), &vec![shape.value_dim; heads]);
+        parallel::for_each(
+            stripes.into_iter().zip(states).enumerate(),
+            |(head, (mut out, mut slots))| {
+                vectorized!({
+                    layer.recall(head, &mut slots, &mut out);
+                    for (token, out) in out.into_iter().enumerate() {
+                        math::rms_norm(out, norm, eps);
+                        let gates = token * shape.projection_width()
+                            + shape.conv_width()
+                            + head * shape.value_dim;
+                        for (out, &gate) in out.iter_mut().zip(&projected[gates..]) {
+                            *out *= math::silu(gate);
+                        }
+                    }
+                });
+            },
+        );
+    }
+
+    /// `[tokens, 2 · value_heads]`: what the decays and write strengths are computed from.
+    fn gate_inputs(&self) -> Vec<f32> {
+        let (tokens, width) = (self.history.len(), 2 * self.shape.value_heads);
+        let hidden = self.x.len() / tokens;
+        let weights = View::new(self.in_proj_ab, [width, hidden], hidden).transposed();
+        let mut ab = vec![0.0; tokens * width];
+        let tasks = ab.chunks_mut(GATE_TOKENS * width).zip(self.x.chunks(GATE_TOKENS * hidden));
+        parallel::for_each(tasks, |(ab, x)| {
+            product(ab, width, false, View::new(x, [x.len() / hidden, hidden], hidden), weights);
+        });
+        ab
+    }
+}
+
+/// The convolution's input at `place`, or `None` before the prompt.
+#[inline(always)]
+fn conv_input<'a>(
+    place: Input,
+    projected: &'a [f32],
+    histories: &'a Stripe,
+    shape: DeltaNetShape,
+) -> Option<&'a [f32]> {
+    let width = shape.conv_width();
+    let index = place.index as usize;
+    match place.kind {
+        InputKind::Zero => None,
+        InputKind::Row => Some(&projected[index * shape.projection_width()..][..width]),
+        InputKind::Slot => {
+            Some(&histories[index / CONV_HISTORY][index % CONV_HISTORY * width..][..width])
+        }
+    }
+}
+
+/// Can come first, because no pass writes a slot whose history it reads.
+fn store_histories(inputs: &DeltaNet, histories: &mut Stripe) {
+    let DeltaNet { shape, projected, spans, history, .. } = *inputs;
+    for span in spans {
+        let State { kind: StateKind::Slot, index: slot } = span.store else { continue };
+        let last = span.rows[1] - 1;
+        let [_, older, newer] = history[last as usize];
+        let kept = std::mem::take(&mut histories[slot as usize]);
+        for (place, kept) in [older, newer, Input::row(last)]
+            .into_iter()
+            .zip(kept.chunks_exact_mut(shape.conv_width()))
+        {
+            match conv_input(place, projected, histories, shape) {
+                Some(input) => kept.copy_from_slice(input),
+                None => kept.fill(0.0),
+            }
+        }
+        histories[slot as usize] = kept;
+    }
+}
+
+struct Layer<'a> {
+    shape: DeltaNetShape,
+    spans: &'a [Span],
+    history: &'a [[Input; CONV_HISTORY]],
+    projected: &'a [f32],
+    histories: &'a Stripe<'a>,
+    /// `[tokens, 2 · value_heads]`.
+    ab: &'a [f32],
+    conv1d: &'a [[f32; CONV_HISTORY + 1]],
+    decay: &'a [f32],
+}
+
+impl Layer<'_> {
+    /// `[tokens, width]`: convolution and SiLU over `width` channels from `first`.
+    #[inline(always)]
+    fn convolve(&self, first: usize, width: usize) -> Vec<f32> {
+        let channels = &self.conv1d[first..][..width];
+        let taps: [Vec<f32>; CONV_HISTORY + 1] =
+            std::array::from_fn(|tap| channels.iter().map(|taps| taps[tap]).collect());
+        let mut mixed = vec![0.0; self.history.len() * width];
+        for ((token, out), &[oldest, older, newer]) in
+            (0..).zip(mixed.chunks_exact_mut(width)).zip(self.history)
+        {
+            for (place, taps) in [oldest, older, newer, Input::row(token)].into_iter().zip(&taps) {
+                let Some(input) = conv_input(place, self.projected, self.histories, self.shape)
+                else {
+                    continue;
+                };
+                for ((out, input), tap) in out.iter_mut().zip(&input[first..]).zip(taps) {
+                    *out += input * tap;
+                }
+            }
+            for out in out {
+                *out = math::silu(*out);
+            }
+        }
+        mixed
+    }
+
+    /// Queries or keys, each scaled to `length`.
+    #[inline(always)]
+    fn directions(&self, first: usize, length: f32) -> Vec<f32> {
+        let mut rows = self.convolve(first, self.shape.key_dim);
+        for row in rows.chunks_exact_mut(self.shape.key_dim) {
+            math::scale(row, length / (math::sum_of_squares(row) + 1e-6).sqrt());
+        }
+        rows
+    }
+
+    /// Each token's decay and write strength.
+    fn gates(&self, head: usize) -> Vec<(f32, f32)> {
+        let heads = self.shape.value_heads;
+        let (rate, dt_bias) = (self.decay[head].exp(), self.decay[heads + head]);
+        let softplus = |x: f32| x.max(0.0) + (-x.abs()).exp().ln_1p();
+        // A floor of e⁻⁴⁰ is as good as zero, and keeps the state clear of slow subnormal numbers.
+        let decay = |a: f32| (-rate * softplus(a + dt_bias)).clamp(-40.0, 0.0).exp();
+        self.ab
+            .chunks_exact(2 * heads)
+            .map(|ab| (decay(ab[head]), math::sigmoid(ab[heads + head])))
+            .collect()
+    }
+
+    /// Walks the spans with one head's state, writing each token's output before the norm.
+    #[inline(always)]
+    fn recall(&self, head: usize, slots: &mut Stripe, out: &mut Stripe) {
+        let DeltaNetShape { key_heads, value_heads, key_dim, value_dim } = self.shape;
+        let key_start = head / (value_heads / key_heads) * key_dim;
+        let queries = self.directions(key_start, (key_dim as f32).sqrt().recip());
+        let keys = self.directions(self.shape.key_width() + key_start, 1.0);
+        let values = self.convolve(2 * self.shape.key_width() + head * value_dim, value_dim);
+        let (values, gates) = (values.as_chunks::<COLUMNS>().0, self.gates(head));
+
+        let mut state = vec![[0.0; COLUMNS]; key_dim];
+        let mut scratch = vec![state.clone(); count(self.spans, StateKind::Scratch)];
+        let groups = value_dim / COLUMNS;
+        for group in 0..groups {
+            let stored = group * key_dim * COLUMNS..(group + 1) * key_dim * COLUMNS;
+            for span in self.spans {
+                let [from, into] = [span.load, span.store].map(|place| place.index as usize);
+                match span.load.kind {
+                    StateKind::Nowhere => state.fill([0.0; COLUMNS]),
+                    StateKind::Carried => {}
+                    StateKind::Scratch => state.copy_from_slice(&scratch[from]),
+                    StateKind::Slot => {
+                        state.as_flattened_mut().copy_from_slice(&slots[from][stored.clone()])
+                    }
+                }
+                for token in span.rows[0] as usize..span.rows[1] as usize {
+                    let (query, key) = (
+                        &queries[token * key_dim..][..key_dim],
+                        &keys[token * key_dim..][..key_dim],
+                    );
+                    let recalled =
+                        step(&mut state, query, key, &values[token * groups + group], gates[token]);
+                    out[token][group * COLUMNS..][..COLUMNS].copy_from_slice(&recalled);
+                }
+                match span.store.kind {
+                    StateKind::Scratch => scratch[into].copy_from_slice(&state),
+                    StateKind::Slot => {
+                        slots[into][stored.clone()].copy_from_slice(state.as_flattened())
+                    }
+                    StateKind::Nowhere | StateKind::Carried => {}
+                }
+            }
+        }
+    }
+}
+
+/// `S ← decay · S;  delta = beta · (v − Sᵀk);  S ← S + k deltaᵀ`. Returns `Sᵀq`.
+#[inline(always)]
+fn step(
+    state: &mut [Columns],
+    query: &[f32],
+    key: &[f32],
+    value: &Columns,
+    (decay, beta): (f32, f32),
+) -> Columns {
+    let mut delta = [0.0; COLUMNS];
+    for (row, key) in state.iter().zip(key) {
+        for column in 0..COLUMNS {
+            delta[column] += row[column] * key;
+        }
+    }
+    for column in 0..COLUMNS {
+        delta[column] = (value[column] - decay * delta[column]) * beta;
+    }
+    let mut out = [0.0; COLUMNS];
+    for ((row, &key), &query) in state.iter_mut().zip(key).zip(query) {
+        for column in 0..COLUMNS {
+            row[column] = row[column] * decay + key * delta[column];
+            out[column] += row[column] * query;
+        }
+    }
+    out
+}
