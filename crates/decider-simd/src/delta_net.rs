@@ -5,7 +5,8 @@ use bytemuck::{NoUninit, Pod, Zeroable};
 use crate::attention::check_head_width;
 use crate::floats::{View, product};
 use crate::parallel::{self, Stripe};
-use crate::{math, vectorized};
+use crate::vector::{Floats, with_floats};
+use crate::{InstructionSet, math};
 
 /// Earlier tokens that the short convolution reads.
 pub const CONV_HISTORY: usize = 3;
@@ -189,8 +190,8 @@ impl DeltaNet<'_> {
         parallel::for_each(
             stripes.into_iter().zip(states).enumerate(),
             |(head, (mut out, mut slots))| {
-                vectorized!({
-                    layer.recall(head, &mut slots, &mut out);
+                with_floats!(InstructionSet::detect(), |floats| {
+                    layer.recall(floats, head, &mut slots, &mut out);
                     for (token, out) in out.into_iter().enumerate() {
                         math::rms_norm(out, norm, eps);
                         let gates = token * shape.projection_width()
@@ -278,23 +279,27 @@ impl Layer<'_> {
         let channels = &self.conv1d[first..][..width];
         let taps: [Vec<f32>; CONV_HISTORY + 1] =
             std::array::from_fn(|tap| channels.iter().map(|taps| taps[tap]).collect());
-        let mut mixed = vec![0.0; self.history.len() * width];
+        let (zeros, mut mixed) = (vec![0.0; width], vec![0.0; self.history.len() * width]);
         for ((token, out), &[oldest, older, newer]) in
             (0..).zip(mixed.chunks_exact_mut(width)).zip(self.history)
         {
-            for (place, taps) in [oldest, older, newer, Input::row(token)].into_iter().zip(&taps) {
-                let Some(input) = conv_input(place, self.projected, self.histories, self.shape)
-                else {
-                    continue;
-                };
-                for ((out, input), tap) in out.iter_mut().zip(&input[first..]).zip(taps) {
-                    *out += input * tap;
-                }
-            }
-            for out in out {
-                *out = math::silu(*out);
+            let input = |place: Input| match conv_input(
+                place,
+                self.projected,
+                self.histories,
+                self.shape,
+            ) {
+                Some(input) => &input[first..][..width],
+                None => &zeros[..width],
+            };
+            let inputs = [input(oldest), input(older), input(newer), input(Input::row(token))];
+            let taps = [&taps[0][..width], &taps[1][..width], &taps[2][..width], &taps[3][..width]];
+            for (channel, out) in out[..width].iter_mut().enumerate() {
+                let term = |tap: usize| inputs[tap][channel] * taps[tap][channel];
+                *out = term(0) + term(1) + term(2) + term(3);
             }
         }
+        math::activate(&mut mixed, math::Activation::Silu);
         mixed
     }
 
@@ -323,7 +328,7 @@ impl Layer<'_> {
 
     /// Walks the spans with one head's state, writing each token's output before the norm.
     #[inline(always)]
-    fn recall(&self, head: usize, slots: &mut Stripe, out: &mut Stripe) {
+    fn recall<F: Floats>(&self, floats: F, head: usize, slots: &mut Stripe, out: &mut Stripe) {
         let DeltaNetShape { key_heads, value_heads, key_dim, value_dim } = self.shape;
         let key_start = head / (value_heads / key_heads) * key_dim;
         let queries = self.directions(key_start, (key_dim as f32).sqrt().recip());
@@ -331,8 +336,15 @@ impl Layer<'_> {
         let values = self.convolve(2 * self.shape.key_width() + head * value_dim, value_dim);
         let (values, gates) = (values.as_chunks::<COLUMNS>().0, self.gates(head));
 
-        let mut state = vec![[0.0; COLUMNS]; key_dim];
-        let mut scratch = vec![state.clone(); count(self.spans, StateKind::Scratch)];
+        let mut overlaps = Vec::with_capacity(gates.len());
+        for (query, key) in queries.chunks_exact(key_dim).zip(keys.chunks_exact(key_dim)) {
+            overlaps.push(math::dot(query, key));
+        }
+
+        // Made of vectors, so that none of them straddles two cache lines.
+        let mut aligned = vec![floats.splat(0.0); key_dim * COLUMNS / F::LANES];
+        let state: &mut [Columns] = bytemuck::cast_slice_mut(&mut aligned);
+        let mut scratch = vec![state.to_vec(); count(self.spans, StateKind::Scratch)];
         let groups = value_dim / COLUMNS;
         for group in 0..groups {
             let stored = group * key_dim * COLUMNS..(group + 1) * key_dim * COLUMNS;
@@ -351,12 +363,13 @@ impl Layer<'_> {
                         &queries[token * key_dim..][..key_dim],
                         &keys[token * key_dim..][..key_dim],
                     );
-                    let recalled =
-                        step(&mut state, query, key, &values[token * groups + group], gates[token]);
-                    out[token][group * COLUMNS..][..COLUMNS].copy_from_slice(&recalled);
+                    let ((decay, beta), overlap) = (gates[token], overlaps[token]);
+                    let value = &values[token * groups + group];
+                    let out = &mut out[token][group * COLUMNS..][..COLUMNS];
+                    step(floats, state, Token { query, key, value, decay, beta, overlap }, out);
                 }
                 match span.store.kind {
-                    StateKind::Scratch => scratch[into].copy_from_slice(&state),
+                    StateKind::Scratch => scratch[into].copy_from_slice(state),
                     StateKind::Slot => {
                         slots[into][stored.clone()].copy_from_slice(state.as_flattened())
                     }
@@ -367,30 +380,71 @@ impl Layer<'_> {
     }
 }
 
-/// `S ← decay · S;  delta = beta · (v − Sᵀk);  S ← S + k deltaᵀ`. Returns `Sᵀq`.
+/// One token of one head, and the columns of its value that go through the recurrence together.
+struct Token<'a> {
+    query: &'a [f32],
+    key: &'a [f32],
+    value: &'a Columns,
+    decay: f32,
+    beta: f32,
+    /// `query · key`.
+    overlap: f32,
+}
+
+/// `S ← decay · S;  delta = beta · (v − Sᵀk);  S ← S + k deltaᵀ;  out = Sᵀq`.
+///
+/// The output is taken from the old state, as `decay · Sᵀq + (q · k) delta`. Both sums then run in
+/// one loop, where neither waits for its own last addition, and the update has no sum at all.
 #[inline(always)]
-fn step(
-    state: &mut [Columns],
-    query: &[f32],
-    key: &[f32],
-    value: &Columns,
-    (decay, beta): (f32, f32),
-) -> Columns {
-    let mut delta = [0.0; COLUMNS];
-    for (row, key) in state.iter().zip(key) {
-        for column in 0..COLUMNS {
-            delta[column] += row[column] * key;
+fn step<F: Floats>(floats: F, state: &mut [Columns], token: Token, out: &mut [f32]) {
+    // Up to four vectors of columns at a time, for which there are registers.
+    let vectors = 4.min(COLUMNS / F::LANES);
+    let (zeros, decay) = ([floats.splat(0.0); 4], floats.splat(token.decay));
+    for first in (0..COLUMNS).step_by(vectors * F::LANES) {
+        let column = |vector: usize| first + vector * F::LANES;
+        let (mut by_key, mut by_query) = (zeros, zeros);
+        for ((row, &key), &query) in state.iter().zip(token.key).zip(token.query) {
+            let (key, query) = (floats.splat(key), floats.splat(query));
+            for vector in 0..vectors {
+                let row = floats.load(&row[column(vector)..]);
+                by_key[vector] = floats.mul_add(row, key, by_key[vector]);
+                by_query[vector] = floats.mul_add(row, query, by_query[vector]);
+            }
+        }
+        let mut delta = zeros;
+        for vector in 0..vectors {
+            let value = floats.load(&token.value[column(vector)..]);
+            let surprise = floats.mul_add(floats.splat(-token.decay), by_key[vector], value);
+            delta[vector] = floats.mul(surprise, floats.splat(token.beta));
+            let kept = floats.mul(by_query[vector], decay);
+            let recalled = floats.mul_add(delta[vector], floats.splat(token.overlap), kept);
+            floats.store(recalled, &mut out[column(vector)..]);
+        }
+        for (row, &key) in state.iter_mut().zip(token.key) {
+            let key = floats.splat(key);
+            for (vector, &delta) in delta.iter().enumerate().take(vectors) {
+                let row = &mut row[column(vector)..];
+                floats.store(floats.mul_add(key, delta, floats.mul(floats.load(row), decay)), row);
+            }
         }
     }
-    for column in 0..COLUMNS {
-        delta[column] = (value[column] - decay * delta[column]) * beta;
-    }
-    let mut out = [0.0; COLUMNS];
-    for ((row, &key), &query) in state.iter_mut().zip(key).zip(query) {
-        for column in 0..COLUMNS {
-            row[column] = row[column] * decay + key * delta[column];
-            out[column] += row[column] * query;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_follows_the_delta_rule_on_every_instruction_set() {
+        // In column c the state is (c, 2c) and the value 4c. Halved, it recalls 2.5c for the key
+        // (1, 2), so delta is 2 · 1.5c and the state becomes (3.5c, 7c). The query (3, −1) reads 3.5c.
+        let times = |factor: f32| -> Columns { std::array::from_fn(|c| factor * c as f32) };
+        for isa in InstructionSet::available() {
+            let (mut state, mut out) = ([times(1.0), times(2.0)], [0.0; COLUMNS]);
+            let (query, key, value) = (&[3.0, -1.0], &[1.0, 2.0], &times(4.0));
+            let token = Token { query, key, value, decay: 0.5, beta: 2.0, overlap: 1.0 };
+            with_floats!(isa, |floats| step(floats, &mut state, token, &mut out));
+            assert_eq!((state, out), ([times(3.5), times(7.0)], times(3.5)), "{isa:?}");
         }
     }
-    out
 }

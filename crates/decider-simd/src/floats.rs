@@ -6,11 +6,13 @@
 //! first to last, so a request gets the same bits whatever shares its pass.
 
 use crate::InstructionSet;
-#[cfg(target_arch = "x86_64")]
-use crate::isa::Kind;
+use crate::vector::{Floats, with_floats};
 
 /// Terms of each sum that are taken at a time, so that their right factors stay in the cache.
 const DEPTH: usize = 256;
+/// Rows and vectors of a tile. Its eight sums stay in registers.
+const ROWS: usize = 4;
+const VECTORS: usize = 2;
 
 /// A matrix inside a slice.
 #[derive(Clone, Copy)]
@@ -73,73 +75,71 @@ fn product_on(
     if !accumulate {
         out.chunks_mut(stride).take(rows).for_each(|row| row[..columns].fill(0.0));
     }
-    // A tile is eight vectors of sums. Fusing is only fast where the processor has an instruction for it.
-    macro_rules! with_tile {
-        ($with:path, $lanes:literal, $fused:expr) => {
-            $with(
-                #[inline(always)]
-                || add_product::<$lanes, $fused>(out, stride, left, right),
-            )
-        };
-    }
-    match isa.0 {
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: this kind is only made where its features were detected.
-        Kind::Avx512Vnni => unsafe { with_tile!(crate::isa::with::avx512_vnni, 32, true) },
-        #[cfg(target_arch = "x86_64")]
-        // SAFETY: as above.
-        Kind::AvxVnni | Kind::Avx2 => unsafe { with_tile!(crate::isa::with::avx2, 16, true) },
-        _ => with_tile!(crate::isa::with::baseline, 8, { cfg!(target_arch = "aarch64") }),
-    }
+    with_floats!(isa, |floats| add_product(floats, out, stride, left, right));
 }
 
 #[inline(always)]
-fn add_product<const LANES: usize, const FUSED: bool>(
-    out: &mut [f32],
-    stride: usize,
-    left: View,
-    right: View,
-) {
-    const ROWS: usize = 4;
+fn add_product<F: Floats>(floats: F, out: &mut [f32], stride: usize, left: View, right: View) {
     let ([rows, inner], columns) = (left.shape, right.shape[1]);
-    let mut panel = vec![[0.0; LANES]; inner.min(DEPTH)];
+    let mut panel = vec![[floats.splat(0.0); VECTORS]; inner.min(DEPTH)];
     for first in (0..inner).step_by(DEPTH) {
         let panel = &mut panel[..DEPTH.min(inner - first)];
-        for column in (0..columns).step_by(LANES) {
-            let width = LANES.min(columns - column);
-            pack(panel, right, [first, column], width);
+        for column in (0..columns).step_by(VECTORS * F::LANES) {
+            let width = (VECTORS * F::LANES).min(columns - column);
+            pack(floats, panel, right, [first, column], width);
             for row in (0..rows).step_by(ROWS) {
-                // Rows past the end repeat the last one, and are not stored.
+                // Rows past the end repeat the last one.
                 let height = ROWS.min(rows - row);
                 let mut factors: [&[f32]; ROWS] = [&[]; ROWS];
-                let mut sums = [[0.0; LANES]; ROWS];
+                let mut sums = [[floats.splat(0.0); VECTORS]; ROWS];
                 for index in 0..ROWS {
                     let row = row + index.min(height - 1);
                     factors[index] = &left.values[row * left.strides[0] + first..][..panel.len()];
-                    copy::<LANES>(&mut sums[index], &out[row * stride + column..], width);
+                    sums[index] = load(floats, &out[row * stride + column..][..width]);
                 }
-                let sums = tile::<LANES, ROWS, FUSED>(sums, factors, panel);
-                for (index, sums) in sums.iter().enumerate().take(height) {
-                    copy::<LANES>(&mut out[(row + index) * stride + column..], sums, width);
+                for (term, vectors) in panel.iter().enumerate() {
+                    for (sums, factors) in sums.iter_mut().zip(factors) {
+                        let factor = floats.splat(factors[term]);
+                        for (sum, &vector) in sums.iter_mut().zip(vectors) {
+                            *sum = floats.mul_add(factor, vector, *sum);
+                        }
+                    }
+                }
+                for (index, sums) in sums.into_iter().enumerate() {
+                    let row = row + index.min(height - 1);
+                    store(floats, sums, &mut out[row * stride + column..][..width]);
                 }
             }
         }
     }
 }
 
-/// Copies `width` values. The usual width is known when compiling, which saves a call.
+/// `values`, and zeros after them if they are the narrow end of a row.
 #[inline(always)]
-fn copy<const LANES: usize>(into: &mut [f32], from: &[f32], width: usize) {
-    match (into.first_chunk_mut::<LANES>(), from.first_chunk()) {
-        (Some(into), Some(from)) if width == LANES => *into = *from,
-        _ => into[..width].copy_from_slice(&from[..width]),
+fn load<F: Floats>(floats: F, values: &[f32]) -> [F::Vector; VECTORS] {
+    if values.len() == VECTORS * F::LANES {
+        return [floats.load(values), floats.load(&values[F::LANES..])];
+    }
+    let mut vectors = [floats.splat(0.0); VECTORS];
+    bytemuck::cast_slice_mut(&mut vectors)[..values.len()].copy_from_slice(values);
+    vectors
+}
+
+#[inline(always)]
+fn store<F: Floats>(floats: F, [low, high]: [F::Vector; VECTORS], into: &mut [f32]) {
+    if into.len() == VECTORS * F::LANES {
+        floats.store(low, into);
+        floats.store(high, &mut into[F::LANES..]);
+    } else {
+        into.copy_from_slice(&bytemuck::cast_slice(&[low, high])[..into.len()]);
     }
 }
 
 /// Fills the first `width` lanes of `panel` from `matrix`, starting at its `[row, column]`.
 #[inline(always)]
-fn pack<const LANES: usize>(
-    panel: &mut [[f32; LANES]],
+fn pack<F: Floats>(
+    floats: F,
+    panel: &mut [[F::Vector; VECTORS]],
     matrix: View,
     [row, column]: [usize; 2],
     width: usize,
@@ -147,33 +147,16 @@ fn pack<const LANES: usize>(
     let [row_stride, column_stride] = matrix.strides;
     let values = &matrix.values[row * row_stride + column * column_stride..];
     if column_stride == 1 {
-        for (index, lanes) in panel.iter_mut().enumerate() {
-            copy::<LANES>(lanes, &values[index * row_stride..], width);
+        for (index, vectors) in panel.iter_mut().enumerate() {
+            *vectors = load(floats, &values[index * row_stride..][..width]);
         }
     } else {
         for lane in 0..width {
-            for (lanes, &value) in panel.iter_mut().zip(&values[lane * column_stride..]) {
-                lanes[lane] = value;
+            for (vectors, &value) in panel.iter_mut().zip(&values[lane * column_stride..]) {
+                bytemuck::cast_slice_mut(vectors)[lane] = value;
             }
         }
     }
-}
-
-#[inline(always)]
-fn tile<const LANES: usize, const ROWS: usize, const FUSED: bool>(
-    mut sums: [[f32; LANES]; ROWS],
-    factors: [&[f32]; ROWS],
-    panel: &[[f32; LANES]],
-) -> [[f32; LANES]; ROWS] {
-    for (term, lanes) in panel.iter().enumerate() {
-        for row in 0..ROWS {
-            let factor = factors[row][term];
-            for (sum, value) in sums[row].iter_mut().zip(lanes) {
-                *sum = if FUSED { factor.mul_add(*value, *sum) } else { factor * value + *sum };
-            }
-        }
-    }
-    sums
 }
 
 #[cfg(test)]

@@ -13,6 +13,7 @@ pub mod offload;
 pub mod packed;
 pub mod parallel;
 pub mod product;
+mod vector;
 
 pub use isa::{InstructionSet, UnknownInstructionSet};
 

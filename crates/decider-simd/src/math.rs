@@ -128,6 +128,18 @@ pub fn sum_of_squares(values: &[f32]) -> f32 {
     reduce(values, 0.0, |x| x * x, |a, b| a + b)
 }
 
+/// The sum of the products of two slices, whose length is a multiple of 16.
+#[inline(always)]
+pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let mut lanes = [0.0; LANES];
+    for (a, b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
+        for lane in 0..LANES {
+            lanes[lane] += a[lane] * b[lane];
+        }
+    }
+    lanes.iter().sum()
+}
+
 /// `1 / √(mean(row²) + eps)`.
 #[inline(always)]
 pub fn inverse_rms(row: &[f32], eps: f32) -> f32 {
