@@ -37,7 +37,8 @@ export function withFilesAndProxies(direct: typeof fetch): typeof fetch {
       if (!location || (method === "HEAD" && reply.headers.has("x-linked-size"))) {
         // undici's `Response` is not the global class, which the library tests for.
         const own = new Response(reply.body, { status: reply.status, headers: [...reply.headers] });
-        return Object.defineProperty(own, "url", { value: url.href });
+        // The first response is kept in use, or a garbage collection would cancel their body.
+        return Object.defineProperties(own, { url: { value: url.href }, first: { value: reply } });
       }
       await reply.body?.cancel();
       const next = new URL(location, url);
