@@ -75,10 +75,14 @@ class Comparison:
     def browser(self) -> None:
         from . import browser
 
-        for device, seconds in browser.measure(self.work, 86, self.runs).items():
-            backend = "WebGPU" if device == "gpu" else "wasm on one thread"
+        one, two, gpu = browser.measure(self.work, 86, self.runs)
+        backends = {"wasm on one thread": one, "wasm on two threads": two, "WebGPU": gpu}
+        for backend, seconds in backends.items():
             what = f"Chromium, {backend}, starter at `q4`, 86"
-            row(what, "onnxruntime-web, int4", seconds["ours"], seconds["peer"])
+            row(what, "onnxruntime-web, int4", seconds["chromium"], seconds["peer"])
+        for host in ("Chromium", "Node"):
+            what = f"{host}, wasm on two threads, starter at `q4`, 86"
+            row(what, "Ours on one thread", two[host.lower()], one[host.lower()])
 
     def budgets(self) -> None:
         from . import browser

@@ -1,4 +1,4 @@
-"""Times the npm package and onnxruntime-web in Chromium, on the starter's torso at four bits."""
+"""Times the npm package and onnxruntime-web, on the starter's torso at four bits."""
 
 import json
 import subprocess
@@ -16,8 +16,8 @@ EXPORTS = {"gpu": ["-e", "webgpu"], "cpu": ["-e", "cpu"]}
 OPTIONS = ("exclude_lm_head=true", "use_webgpu_fp32=true")
 
 
-def measure(work: Path, tokens: int, runs: int) -> dict[str, Any]:
-    """Seconds by device and engine."""
+def measure(work: Path, tokens: int, runs: int) -> list[dict[str, Any]]:
+    """By `device` and `threads`, our seconds in `chromium` and `node`, and the `peer`'s."""
     source = _starter_base(work)
     for device, backend in EXPORTS.items():
         out = work / f"onnx-{device}"
@@ -27,7 +27,7 @@ def measure(work: Path, tokens: int, runs: int) -> dict[str, Any]:
             subprocess.run([*command, "--extra_options", *OPTIONS], check=True, stdout=sys.stderr)
     script = Path(__file__).with_name("browser.js")
     output = subprocess.check_output(["node", str(script), str(work), str(tokens), str(runs)])
-    return dict(json.loads(output))
+    return list(json.loads(output))
 
 
 def budgets(work: Path, full_size: Path) -> list[list[str]]:

@@ -67,6 +67,7 @@ test("the page reads a mirror that sends CORS headers by itself", async () => {
   const page = await open((await startDemo(hub)).origin);
   await page.getByRole("button", { name: /^Download 2\d\d MB$/ }).waitFor();
   expect(new URL(page.url()).searchParams.get("hub")).toBe(`${hub.origin}/hub`);
+  expect(await page.evaluate(() => crossOriginIsolated)).toBe(true);
 });
 
 test("a converted folder is served with no binary, and answers with no click", async () => {

@@ -417,6 +417,20 @@ describe("rules", () => {
   });
 });
 
+test("the engine's document is isolated, so that the CPU may use threads", async () => {
+  await forum();
+  const session = await browser.context.newCDPSession(options);
+  const { targetInfos } = await session.send("Target.getTargets");
+  const { targetId } = targetInfos.find(({ url }) => url.endsWith("offscreen.html"));
+  const { sessionId } = await session.send("Target.attachToTarget", { targetId });
+  const reply = once(session, "Target.receivedMessageFromTarget");
+  const params = { expression: "crossOriginIsolated" };
+  const message = JSON.stringify({ id: 1, method: "Runtime.evaluate", params });
+  await session.send("Target.sendMessageToTarget", { sessionId, message });
+  expect(JSON.parse((await reply)[0].message).result.result.value).toBe(true);
+  await session.detach();
+});
+
 describe("every waiting post is released, and the next request recovers,", () => {
   /** Each may prepare, and returns the blow. */
   const deaths = {

@@ -12,7 +12,7 @@ import { afterAll, beforeAll, beforeEach, expect, inject, onTestFinished, test }
 import webpack from "webpack";
 import { startFirefox } from "./firefox.js";
 import { named, replay, TOLERANCE, under } from "./recorded.ts";
-import { openSite, serve } from "./site.js";
+import { ISOLATION, openSite, serve } from "./site.js";
 
 const POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'";
 const NEXT = ["next@16.5.3", "react@19.3.1", "react-dom@19.3.1"];
@@ -25,8 +25,8 @@ const write = (file, content) => writeFileSync(join(app, file), content);
 const html = (script) =>
   `<!doctype html><link rel="icon" href="data:,"><script type="module" src="${script}"></script>`;
 const program = (from, model, setup = "") => `import { Decider } from "${from}"; ${setup}
-  export const outcome = () => Decider.load(${JSON.stringify(model)})
-    .then((decider) => decider.systemOne(${JSON.stringify(recorded.body)}))
+  export const outcome = () => Decider.load(${JSON.stringify(model)}, { threads: 2 })
+    .then(async (decider) => ({ ...decider.device, ...(await decider.systemOne(${JSON.stringify(recorded.body)})) }))
     .catch(({ message }) => ({ message }));
   if (typeof window !== "undefined") window.outcome = outcome;`;
 
@@ -38,7 +38,7 @@ beforeAll(async () => {
   mkdirSync(join(app, "src"));
   write("src/index.js", program("decider-wgpu", "/models/qwen-f32"));
   write("index.html", html("./src/index.js"));
-  site = await openSite(inject("models"), { webgpu: false, folders: { app } });
+  site = await openSite(inject("models"), { webgpu: false, folders: { app }, isolated: true });
 });
 beforeEach(() => site.reset());
 afterAll(async () => {
@@ -46,10 +46,13 @@ afterAll(async () => {
   rmSync(app, { recursive: true });
 });
 
-async function expectAnswer(path) {
+/** Every page but those of Next.js is isolated, and must find the CPU module and start a thread. */
+async function expectAnswer(path, threads = 2) {
   const page = await site.open(path);
   await page.waitForFunction(() => window.outcome);
-  await replay([recorded], TOLERANCE.f32, () => page.evaluate(() => window.outcome()));
+  const outcome = await page.evaluate(() => window.outcome());
+  await replay([recorded], TOLERANCE.f32, () => outcome);
+  expect(outcome).toMatchObject({ threads, instructionSet: "relaxed-simd" });
 }
 
 /** The message with which the page at `path` fails to load its model. */
@@ -161,7 +164,7 @@ test("under Deno it answers on either device, and `auto` takes no emulated GPU",
     `import { Decider } from "decider-wgpu";
     const outcomes = [];
     for (const device of ["auto", "gpu"]) {
-      const decider = await Decider.load(${JSON.stringify(join(inject("models"), "qwen-f32"))}, { device });
+      const decider = await Decider.load(${JSON.stringify(join(inject("models"), "qwen-f32"))}, { device, threads: 2 });
       outcomes.push({ ...decider.device, ...(await decider.systemOne(${JSON.stringify(recorded.body)})) });
     }
     console.log(JSON.stringify(outcomes));`,
@@ -172,6 +175,7 @@ test("under Deno it answers on either device, and `auto` takes no emulated GPU",
   const [auto, gpu] = JSON.parse(printed);
   for (const outcome of [auto, gpu]) await replay([recorded], TOLERANCE.f32, () => outcome);
   const isEmulated = /llvmpipe|SwiftShader/.test(gpu.name);
+  expect(auto.threads).toBe(isEmulated ? 2 : undefined);
   expect([auto.kind, gpu.kind, gpu.software]).toEqual([
     isEmulated ? "cpu" : "gpu",
     "gpu",
@@ -190,7 +194,7 @@ test("in Vite's development server", async () => {
   const server = await vite.createServer({
     root: app,
     logLevel: "warn",
-    server: { host: "127.0.0.1", port: 0, proxy: { "/models": site.origin } },
+    server: { host: "127.0.0.1", port: 0, headers: ISOLATION, proxy: { "/models": site.origin } },
   });
   try {
     await expectAnswer((await server.listen()).resolvedUrls.local[0]);
@@ -247,7 +251,7 @@ test.each(["dev", "start"])("in Next.js, under next %s", async (command) => {
     for await (const chunk of server.stdout.iterator({ destroyOnReturn: false })) {
       if ((printed += chunk).includes("Ready")) break;
     }
-    await expectAnswer(/http:\/\/127\.0\.0\.1:\d+/.exec(printed)[0]);
+    await expectAnswer(/http:\/\/127\.0\.0\.1:\d+/.exec(printed)[0], 1);
   } finally {
     process.kill(-server.pid, "SIGKILL");
     await ended;

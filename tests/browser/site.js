@@ -21,8 +21,14 @@ const BLANK = `<!doctype html><link rel="icon" href="data:,">
 <script type="module">import * as api from "/package/dist/index.js"; window.api = api;</script>`;
 export const COMMIT = "0123456789abcdef0123456789abcdef01234567";
 
+/** With these headers a page is cross-origin isolated, and so may have threads. */
+export const ISOLATION = {
+  "Cross-Origin-Opener-Policy": "same-origin",
+  "Cross-Origin-Embedder-Policy": "require-corp",
+};
+
 /** `models` is a folder of model folders, and `models/hub/ORG/NAME` are the Hub's repositories. */
-export async function serve(models, folders = {}, { cors } = {}) {
+export async function serve(models, folders = {}, { cors, isolated } = {}) {
   const roots = {
     package: PACKAGE,
     playground: join(PACKAGE, "../playground/dist"),
@@ -43,6 +49,7 @@ export async function serve(models, folders = {}, { cors } = {}) {
     for (const what of cors ? ["allow-origin", "allow-headers", "expose-headers"] : []) {
       response.setHeader(`access-control-${what}`, "*");
     }
+    for (const header of isolated ? Object.entries(ISOLATION) : []) response.setHeader(...header);
     const next = () => {
       const [, top, ...rest] = url.split("/");
       request.url = `/${rest.join("/")}`;
@@ -91,8 +98,8 @@ export async function serve(models, folders = {}, { cors } = {}) {
  * Without `webgpu` the browser has no adapter. Pages are as in a private window, whose storage is
  * in memory, unless `profile` names a folder.
  */
-export async function openSite(models, { webgpu, folders, profile }) {
-  const server = await serve(models, folders);
+export async function openSite(models, { webgpu, folders, profile, isolated }) {
+  const server = await serve(models, folders, { isolated });
   const options = {
     executablePath: process.env.CHROMIUM,
     args: [...QUIET, webgpu ? "--enable-unsafe-webgpu" : "--disable-gpu"],
@@ -144,6 +151,8 @@ export function load(page, model, options = {}) {
     ([model, options]) =>
       window.api.Decider.load(model, {
         hub: "/hub",
+        // Otherwise a page that is not isolated gets a notice.
+        threads: 1,
         onProgress: [].push.bind((window.progress = [])),
         onNotice: [].push.bind((window.notices = [])),
         ...options,

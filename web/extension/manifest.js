@@ -29,6 +29,9 @@ export const manifests = {
     ...common,
     minimum_chrome_version: "124",
     permissions: [...common.permissions, "offscreen"],
+    // These isolate the extension's pages, which lets the CPU use threads. Firefox has no such keys.
+    cross_origin_opener_policy: { value: "same-origin" },
+    cross_origin_embedder_policy: { value: "require-corp" },
     background: { service_worker: "background.js", type: "module" },
   },
   firefox: {

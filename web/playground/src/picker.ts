@@ -1,6 +1,6 @@
 /** The choice of model and device, which both pages have. `?model=URL&device=gpu` presets it. */
 
-import type { DeviceChoice, ModelOptions, Progress, Quant } from "decider-wgpu";
+import type { DeviceChoice, DeviceInfo, ModelOptions, Progress, Quant } from "decider-wgpu";
 import { find } from "./dom.js";
 import CONTROLS from "./picker.html?raw";
 
@@ -120,6 +120,7 @@ export function size(bytes: number): string {
     : `${(bytes / 1e6).toFixed(bytes < 1e7 ? 1 : 0)} MB`;
 }
 
-export function deviceName({ kind, software }: { kind: string; software: boolean }): string {
-  return kind === "cpu" ? "the CPU" : `WebGPU${software ? " (software)" : ""}`;
+export function deviceName({ kind, software, threads = 1 }: DeviceInfo): string {
+  if (kind === "gpu") return `WebGPU${software ? " (software)" : ""}`;
+  return threads > 1 ? `the CPU (${threads} threads)` : "the CPU";
 }
