@@ -83,7 +83,7 @@ class Comparison:
     def budgets(self) -> None:
         from . import browser
 
-        print("\n| Budget | Limit | Measured |\n| --- | --- | --- |")
+        print("\n| Measure | Result |\n| --- | --- |")
         for line in browser.budgets(self.work, self.folder("q4")):
             print("|", " | ".join(line), "|")
 

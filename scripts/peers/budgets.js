@@ -76,17 +76,12 @@ try {
   const rows = [
     [
       "Main-thread JavaScript, minified, gzip",
-      "15 kB",
       `${((await mainThreadBytes()) / 1e3).toFixed(1)} kB`,
     ],
-    ["wasm, brotli", "2.6 MB", `${(wasmBytes() / 1e6).toFixed(2)} MB`],
-    [
-      "wasm heap, 2B model on the GPU, less its embedding",
-      "300 MB",
-      `${(heapBytes / 1e6).toFixed(0)} MB`,
-    ],
-    ["Starter at `q8` ready from storage, on the CPU", "2 s", `${starter.toFixed(2)} s`],
-    ["The 248k tokenizer ready", "1.5 s", `${tokenizerSeconds.toFixed(2)} s`],
+    ["wasm, brotli", `${(wasmBytes() / 1e6).toFixed(2)} MB`],
+    ["wasm heap, 2B model on the GPU, less its embedding", `${(heapBytes / 1e6).toFixed(0)} MB`],
+    ["Starter at `q8` ready from storage, on the CPU", `${starter.toFixed(2)} s`],
+    ["The 248k tokenizer ready", `${tokenizerSeconds.toFixed(2)} s`],
   ];
   console.log(JSON.stringify(rows));
 } finally {

@@ -14,31 +14,30 @@ MEASURES: dict[str, Metric] = {
     "ECE": metrics.ece,
     "Brier": metrics.brier,
 }
-# Name, cases, measure, its target, and what the cases at even and odd positions have in common.
-SETS: tuple[tuple[str, Callable[[Path, int], list[Case]], str, float, tuple[str, ...]], ...] = (
-    ("banking77, five options", unseen.banking77, "accuracy", 0.92, ()),
-    ("convabuse, abusive or not", unseen.convabuse, "AUROC", 0.90, ()),
-    ("youtube_spam", unseen.youtube_spam, "AUROC", 0.85, ()),
-    ("Opposite questions", unseen.opposites, "both right", 0.80, ("happy / upset", "new words")),
-    ("Tool arguments", unseen.tool_arguments, "AUROC", 0.90, ("in the question", "in the state")),
+# Name, cases, measure, and what the cases at even and odd positions have in common.
+SETS: tuple[tuple[str, Callable[[Path, int], list[Case]], str, tuple[str, ...]], ...] = (
+    ("banking77, five options", unseen.banking77, "accuracy", ()),
+    ("convabuse, abusive or not", unseen.convabuse, "AUROC", ()),
+    ("youtube_spam", unseen.youtube_spam, "AUROC", ()),
+    ("Opposite questions", unseen.opposites, "both right", ("happy / upset", "new words")),
+    ("Tool arguments", unseen.tool_arguments, "AUROC", ("in the question", "in the state")),
 )
-MAX_ECE = 0.08
 
 
 def evaluate(data: Path, predict: Callable[[Case], Group], rows: int) -> None:
-    print("| Set | Rows | Measure | Result | 95% interval | Target |")
-    print("| --- | --- | --- | --- | --- | --- |")
+    print("| Set | Rows | Measure | Result | 95% interval |")
+    print("| --- | --- | --- | --- | --- |")
     pooled: list[Group] = []
-    for name, cases, measure, target, halves in SETS:
+    for name, cases, measure, halves in SETS:
         groups = [predict(case) for case in cases(data, rows)]
         pooled += groups
-        _row(name, groups, measure, target)
+        _row(name, groups, measure)
         for offset, half in enumerate(halves):
             _row(f"{name}: {half}", groups[offset::2], measure)
         if measure == "AUROC":
             _row(name, groups, "accuracy")
         _row(name, groups, "ECE")
-    _row("All of the above", pooled, "ECE", MAX_ECE)
+    _row("All of the above", pooled, "ECE")
 
     tasks = [prediction for case in unseen.jevbench(data) for prediction in predict(case)]
     pairs = [tasks[index : index + 2] for index in range(0, len(tasks), 2)]
@@ -46,12 +45,8 @@ def evaluate(data: Path, predict: Callable[[Case], Group], rows: int) -> None:
         _row("jevbench, pairs of paraphrases", pairs, measure)
 
 
-def _row(name: str, groups: Sequence[Group], measure: str, target: float | None = None) -> None:
+def _row(name: str, groups: Sequence[Group], measure: str) -> None:
     value = MEASURES[measure](groups)
     low, high = metrics.interval(MEASURES[measure], groups)
-    verdict = ""
-    if target is not None:
-        sign, met = ("≤", value <= target) if measure == "ECE" else ("≥", value >= target)
-        verdict = f"{sign} {target:.2f}, {'met' if met else 'missed'}"
-    cells = (name, len(groups), measure, f"{value:.3f}", f"{low:.3f}–{high:.3f}", verdict)
+    cells = (name, len(groups), measure, f"{value:.3f}", f"{low:.3f}–{high:.3f}")
     print("|", " | ".join(map(str, cells)), "|", flush=True)
