@@ -6,6 +6,8 @@
 
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::{Record, Verdict};
 
 /// How long a load waits for [`Effort::Quick`].
@@ -40,7 +42,8 @@ pub enum Effort {
 }
 
 /// Why a trial gave no result.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Fault {
     /// The variant computed something else than the CPU.
     Wrong(String),
@@ -50,10 +53,25 @@ pub enum Fault {
     Overdue,
     /// No device could be opened, which says nothing about the variant.
     NoDevice,
+    /// The process that ran the trial ended.
+    Crashed,
+}
+
+impl Fault {
+    /// What this says of `kernel`, of which `record` has the earlier verdict.
+    pub fn verdict(self, kernel: &str, record: &Record) -> Option<Verdict> {
+        Some(match self {
+            Self::Wrong(reason) => Verdict::Wrong { reason },
+            Self::Failed(reason) => Verdict::Failed { reason },
+            Self::Overdue => Verdict::SlowToCompile,
+            Self::NoDevice => return None,
+            Self::Crashed => record.next_crash(kernel),
+        })
+    }
 }
 
 /// One timed run.
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
 pub struct Sample {
     /// The floating-point operations that it did.
     pub flops: f64,
@@ -94,11 +112,7 @@ pub trait Rig {
 /// outcome in `record` and in storage.
 pub async fn contest(rig: &mut impl Rig, candidates: &[&str], effort: Effort, record: &mut Record) {
     if let Some(kernel) = record.trying.take() {
-        let times = match record.verdicts.get(&kernel) {
-            Some(Verdict::Crashed { times }) => times.saturating_add(1),
-            _ => 1,
-        };
-        record.disqualify(&kernel, Verdict::Crashed { times });
+        record.disqualify(&kernel, record.next_crash(&kernel));
     }
     let earlier = record.kernel.take();
     let mut candidates = candidates.to_vec();
@@ -110,7 +124,15 @@ pub async fn contest(rig: &mut impl Rig, candidates: &[&str], effort: Effort, re
         (Some(_), _) => Some(kernel) == earlier.as_deref(),
     });
 
-    let mut contest = Contest { rig, record, effort, deadline: None, work: None, usual: None };
+    let mut contest = Contest {
+        rig,
+        record,
+        effort,
+        deadline: None,
+        work: None,
+        usual: None,
+        beaten: Vec::new(),
+    };
     for (index, kernel) in candidates.into_iter().enumerate() {
         if index > 0 && effort != Effort::Full {
             contest.deadline = Some(BUDGET);
@@ -135,6 +157,8 @@ struct Contest<'a, R> {
     work: Option<f64>,
     /// How long the first check that passed took.
     usual: Option<Duration>,
+    /// The earlier champions, each with its `work`, the latest last.
+    beaten: Vec<(String, f64)>,
 }
 
 /// What ends a trial early.
@@ -162,21 +186,18 @@ impl<R: Rig> Contest<'_, R> {
 
     /// Gives `kernel` its verdict, and says whether the contest can go on.
     async fn try_out(&mut self, kernel: &str) -> bool {
-        let (culprit, verdict) = match self.trial(kernel).await {
+        let (culprit, fault) = match self.trial(kernel).await {
             Ok(()) => return true,
-            Err(Stop::OutOfTime | Stop::Fault(_, Fault::NoDevice)) => return false,
-            Err(Stop::Fault(culprit, Fault::Wrong(reason))) => (culprit, Verdict::Wrong { reason }),
-            Err(Stop::Fault(culprit, Fault::Failed(reason))) => {
-                (culprit, Verdict::Failed { reason })
-            }
-            Err(Stop::Fault(culprit, Fault::Overdue)) => (culprit, Verdict::SlowToCompile),
+            Err(Stop::OutOfTime) => return false,
+            Err(Stop::Fault(culprit, fault)) => (culprit, fault),
         };
+        let Some(verdict) = fault.verdict(&culprit, self.record) else { return false };
         self.record.verdicts.insert(culprit.clone(), verdict);
         if culprit == kernel {
             return true;
         }
-        // The champion has failed, so its challenger starts again without a rival.
-        (self.record.kernel, self.work) = (None, None);
+        // The champion has failed, so its challenger starts again against the one before it.
+        (self.record.kernel, self.work) = self.beaten.pop().unzip();
         Box::pin(self.try_out(kernel)).await
     }
 
@@ -228,6 +249,7 @@ impl<R: Rig> Contest<'_, R> {
             *flops = flops.max(best[0]);
         }
         if has_won {
+            self.beaten.push((champion.to_owned(), work));
             // The new champion's samples last as long as the old one's did.
             self.work = Some(work * best[1] / best[0]);
         }

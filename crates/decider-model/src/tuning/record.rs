@@ -143,7 +143,18 @@ impl Record {
             (None, _, Some(Verdict::Crashed { .. })) => {
                 Some(format!("the program ended while it was trying {gpu}"))
             }
+            (None, _, Some(Verdict::SlowToCompile)) => {
+                Some(format!("{gpu} did not finish its trial"))
+            }
             _ => None,
+        }
+    }
+
+    /// The verdict on `kernel` after it has crashed once more.
+    pub(super) fn next_crash(&self, kernel: &str) -> Verdict {
+        match self.verdicts.get(kernel) {
+            Some(Verdict::Crashed { times }) => Verdict::Crashed { times: times.saturating_add(1) },
+            _ => Verdict::Crashed { times: 1 },
         }
     }
 

@@ -24,6 +24,8 @@ enum Flaw {
     FailsAfter(usize),
     /// It ends the process.
     Kills,
+    /// It ends a process that ran nothing but trials.
+    Crashes,
     NoDevice,
 }
 
@@ -96,6 +98,7 @@ impl Rig for FakeRig {
             Flaw::Wrong => Err(Fault::Wrong("planted".to_owned())),
             Flaw::FailsCheck => Err(Fault::Failed("planted".to_owned())),
             Flaw::NoDevice => Err(Fault::NoDevice),
+            Flaw::Crashes => Err(Fault::Crashed),
             Flaw::Kills => resume_unwind(Box::new(())),
             Flaw::Compiles(seconds) => self.spend(Duration::from_secs(seconds), deadline),
             _ => self.spend(Duration::from_millis(60), deadline),
@@ -239,6 +242,26 @@ fn a_candidate_that_kills_the_process_is_left_out_afterwards() {
 }
 
 #[test]
+fn a_crash_in_another_process_is_counted_and_the_contest_goes_on() {
+    let planted = [sound("default", 1.0), ("crasher", 9.0, Flaw::Crashes), sound("fast", 2.0)];
+    let mut rig = FakeRig::new(&planted);
+    for (effort, times) in [(Effort::Quick, 1), (Effort::Full, 2), (Effort::Full, 2)] {
+        let record = rig.run(effort).unwrap();
+        assert_eq!(record.kernel.as_deref(), Some("fast"));
+        assert_eq!(record.verdicts["crasher"], Verdict::Crashed { times });
+    }
+}
+
+#[test]
+fn a_champion_that_fails_later_gives_way_to_the_one_that_it_beat() {
+    // It wins in twelve samples, and fails in its duel with the next.
+    let planted = [sound("default", 1.0), ("lost", 9.0, Flaw::FailsAfter(13)), sound("slow", 0.1)];
+    let record = FakeRig::new(&planted).run(Effort::Full).unwrap();
+    assert_eq!(record.verdicts["lost"].to_string(), "failed: planted");
+    assert_eq!(record.kernel.as_deref(), Some("default"));
+}
+
+#[test]
 fn where_a_crash_could_not_be_remembered_only_the_default_is_tried() {
     let planted = [sound("default", 1.0), ("killer", 9.0, Flaw::Kills)];
     let mut rig = FakeRig { is_read_only: true, ..FakeRig::new(&planted) };
@@ -280,6 +303,8 @@ fn the_first_stored_format_is_read_and_written_back_whole() {
     assert_eq!(card.kernel.as_deref(), Some("rolled-f32"));
     card.disqualify("rolled-f32", Verdict::Crashed { times: 1 });
     assert!(card.case_for_cpu().unwrap().contains("ended"));
+    card.disqualify("rolled-f32", Verdict::SlowToCompile);
+    assert!(card.case_for_cpu().unwrap().contains("did not finish"));
 }
 
 #[test]

@@ -3,9 +3,10 @@
 //! A device that has reported a fault cannot be trusted again. So trials never use the device of a
 //! model, and they open a new one after each fault.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
-use decider_kernels::{Accelerator, DeviceChoice, Variant};
+use decider_kernels::{Accelerator, DeviceChoice, Format, Variant};
 use web_time::Instant;
 
 use super::contest::measure;
@@ -40,6 +41,22 @@ impl Trials {
         let (formats, gpu) = ([self.shape.quant].into(), self.device(variant).await?.1);
         let started = Instant::now();
         let checked = check_product(&gpu, &formats).await;
+        checked.map(|()| started.elapsed()).map_err(|error| self.fault(error))
+    }
+
+    /// Like [`check`](Self::check), for every form of `variant` that a model's self-check compiles.
+    /// Each format of weights has a shader of its own, and so have the f32 tiles that an overflow
+    /// falls back on.
+    pub async fn check_all_forms(&mut self, variant: Variant) -> Result<Duration, Fault> {
+        let mut formats = BTreeSet::from([self.shape.quant, Format::F32]);
+        // A calibrated model keeps some of its matrices at eight bits.
+        formats.extend((self.shape.quant == Format::Q4).then_some(Format::Q8));
+        let gpu = self.device(variant).await?.1;
+        let started = Instant::now();
+        let mut checked = check_product(&gpu, &formats).await;
+        if checked.is_ok() && variant.has_half_tiles() {
+            checked = check_product(&gpu.without_f16(), &formats).await;
+        }
         checked.map(|()| started.elapsed()).map_err(|error| self.fault(error))
     }
 
