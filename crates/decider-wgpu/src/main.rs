@@ -10,6 +10,7 @@ mod fuzz;
 mod progress;
 mod server;
 mod terminal;
+mod trials;
 
 use std::process::ExitCode;
 
@@ -50,8 +51,8 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+fn run(command: Command) -> Result<(), error::Error> {
+    match command {
         Command::Ask(args) => commands::ask::run(&args),
         Command::Serve(args) => commands::serve::run(&args),
         Command::Batch(args) => commands::batch::run(&args),
@@ -70,8 +71,11 @@ fn main() -> ExitCode {
                 &String::from_utf8_lossy(&script).replace("decider__subcmd__wgpu", "decider__wgpu"),
             )
         }
-    };
-    match outcome {
+    }
+}
+
+fn main() -> ExitCode {
+    match trials::serve_if_asked().unwrap_or_else(|| run(Cli::parse().command)) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             terminal::notice(format!("error: {}", terminal::printable_lines(&error.to_string())));

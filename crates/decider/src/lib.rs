@@ -95,6 +95,8 @@ pub use options::{CacheMode, Conversion, Options, Vision};
 pub use proxy::proxy_for;
 pub use queue::{Decider, StateError, Status, TURN_TOKENS};
 pub use tuning::Tuning;
+#[cfg(not(target_arch = "wasm32"))]
+pub use tuning::{TrialCommand, serve_trials};
 
 /// Runs the programs of the manual's page.
 #[cfg(doctest)]

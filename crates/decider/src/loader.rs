@@ -2,6 +2,7 @@
 
 use std::cell::Cell;
 use std::rc::Rc;
+use std::slice;
 use std::sync::Arc;
 
 use decider_model::folder::{Manifest, Source, total_size};
@@ -55,7 +56,7 @@ pub struct Inspection {
     pub is_cached: bool,
     /// Whether storage has room for the rest, as far as it tells.
     pub fits_storage: bool,
-    /// The device that would be tried first.
+    /// The device that would be tried first, as far as the stored [tuning](crate::Tuning) tells.
     pub device: Option<DeviceInfo>,
     /// Why it cannot run, if it cannot.
     pub obstacle: Option<Error>,
@@ -191,7 +192,7 @@ impl Loader {
         let download = async |is_tuning: &Cell<bool>| {
             // A model that will be refused costs no download.
             if !is_tuning.get()
-                || self.inspection(&footprint, Ok(()), true).await.obstacle.is_some()
+                || self.inspection(&footprint, shape, Ok(()), true).await.obstacle.is_some()
             {
                 return Ok(());
             }
@@ -226,7 +227,9 @@ impl Loader {
             let folder = decider_model::folder::LocalFolder::new(path);
             let manifest = crate::native::manifest_of(&folder).await?;
             let footprint = Footprint::of(&manifest, with_tower);
-            let found = self.inspection(&footprint, self.check_options(&manifest), true).await;
+            let shape = Shape::of(&manifest.config, footprint.format);
+            let found =
+                self.inspection(&footprint, shape, self.check_options(&manifest), true).await;
             return Ok(Inspection { cached_bytes: footprint.bytes, is_cached: true, ..found });
         }
         let supply = Supply::open(&self.net(), &self.location, &self.options).await?;
@@ -242,9 +245,10 @@ impl Loader {
                 Footprint::of(&manifest, with_tower),
                 sizes.of(manifest.text_files().chain(tower)),
             );
-            (footprint.bytes - cached, footprint, self.check_options(&manifest), cached)
+            let shape = Shape::of(&manifest.config, footprint.format);
+            (footprint.bytes - cached, footprint, shape, self.check_options(&manifest), cached)
         });
-        let (download_bytes, footprint, suits, cached_bytes) = match listed {
+        let (download_bytes, footprint, shape, suits, cached_bytes) = match listed {
             Some(listed @ (missing, ..)) if missing == 0 || supply.url().is_some() => listed,
             _ => {
                 let plan = supply.plan().await?;
@@ -253,7 +257,7 @@ impl Loader {
                 let share_left = 1.0 - cached as f64 / footprint.bytes as f64;
                 let base_bytes = (plan.base_bytes() as f64 * share_left).round() as u64;
                 let suits = require_tower(&footprint.name, plan.has_tower(), &self.options);
-                (plan.checkpoint_bytes + base_bytes, footprint, suits, cached)
+                (plan.checkpoint_bytes + base_bytes, footprint, plan.shape(), suits, cached)
             }
         };
         Ok(Inspection {
@@ -261,7 +265,7 @@ impl Loader {
             download_bytes,
             is_cached: was_loaded && download_bytes == 0,
             fits_storage: supply.shelf.has_room(footprint.bytes - cached_bytes).await,
-            ..self.inspection(&footprint, suits, supply.is_on_disk()).await
+            ..self.inspection(&footprint, shape, suits, supply.is_on_disk()).await
         })
     }
 
@@ -269,11 +273,13 @@ impl Loader {
     async fn inspection(
         &self,
         footprint: &Footprint,
+        shape: Shape,
         suits: Result<(), Error>,
         is_stored: bool,
     ) -> Inspection {
         let devices = budget::devices(&self.host, self.options.device).await;
         let fits = devices.clone().and_then(|all| footprint.require(&self.host, &all, is_stored));
+        let devices = devices.unwrap_or_default();
         Inspection {
             name: footprint.name.clone(),
             format: footprint.format,
@@ -282,8 +288,25 @@ impl Loader {
             download_bytes: 0,
             is_cached: false,
             fits_storage: true,
-            device: devices.ok().and_then(|devices| devices.into_iter().next()),
+            device: self.first_device(&devices, footprint, shape, is_stored).await,
             obstacle: suits.and(fits).err(),
         }
+    }
+
+    /// The one of `devices` that a load would begin with. They are in the order of `budget::devices`.
+    pub(crate) async fn first_device(
+        &self,
+        devices: &[DeviceInfo],
+        footprint: &Footprint,
+        shape: Shape,
+        is_stored: bool,
+    ) -> Option<DeviceInfo> {
+        if let [gpu, cpu] = devices
+            && footprint.require(&self.host, slice::from_ref(cpu), is_stored).is_ok()
+            && self.passes_over(gpu, shape).await
+        {
+            return Some(cpu.clone());
+        }
+        devices.first().cloned()
     }
 }

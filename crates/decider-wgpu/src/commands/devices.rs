@@ -70,10 +70,11 @@ fn choice(record: &TuningRecord) -> String {
     };
     let cpu = record.cpu_flops.map(|flops| format!("; the CPU does {}", rate_text(flops)));
     format!(
-        "{} x {} at {}: {gpu}{}",
+        "{} x {} at {}: {gpu}{}{}",
         shape.hidden,
         shape.inner,
         shape.quant,
-        cpu.unwrap_or_default()
+        cpu.unwrap_or_default(),
+        if record.case_for_cpu().is_some() { "; auto takes the CPU" } else { "" }
     )
 }

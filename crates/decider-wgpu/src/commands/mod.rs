@@ -148,6 +148,7 @@ impl ModelArgs {
             (self.quant.map(Into::into), self.method.map(Into::into));
         let mut loader = Loader::new(self.name())?;
         loader.options = options;
+        loader.host.trial_command = crate::trials::command();
         Ok(loader)
     }
 }

@@ -32,6 +32,8 @@ mod serve;
 mod server;
 mod starter;
 mod steps;
+#[cfg(target_os = "linux")]
+mod trials;
 mod tune;
 mod turns;
 mod verify;

@@ -71,6 +71,10 @@ pub struct Host {
     /// Without one, the weights are converted from ranges as they arrive, and are not kept.
     #[cfg(not(target_arch = "wasm32"))]
     pub hub_cache: Option<std::path::PathBuf>,
+    /// The command whose process tries a GPU's kernels. Without one, or if it does not start, they
+    /// are tried on a thread, where a driver's crash ends the program.
+    #[cfg(not(target_arch = "wasm32"))]
+    pub trial_command: Option<crate::TrialCommand>,
     /// How long a download waits for a host that has answered before and has stopped.
     pub patience: Duration,
     /// A transfer that is silent for this long is dropped and resumed.
@@ -95,6 +99,8 @@ impl Host {
             offline: false,
             #[cfg(not(target_arch = "wasm32"))]
             hub_cache: None,
+            #[cfg(not(target_arch = "wasm32"))]
+            trial_command: None,
             patience: Duration::from_secs(300),
             stall: Duration::from_secs(30),
             starter: Starter::built_in(),

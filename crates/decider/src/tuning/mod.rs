@@ -1,8 +1,8 @@
 //! When a load tunes its GPU, and what it does with the result.
 //!
 //! `decider_model::tuning` has the contest between the variants of the matrix product. This module
-//! gives it storage, threads and a clock, and runs it only where that pays: once for each GPU and
-//! shape of model, and during the download if there is one.
+//! gives it storage, a clock and a place for its trials, and runs it only where that pays: once for
+//! each GPU and shape of model, and during the download if there is one.
 
 mod rig;
 mod station;
@@ -16,14 +16,16 @@ use decider_kernels::{Accelerator, DeviceError};
 use decider_model::tuning::{
     Conditions, Effort, Record, Shape, Trials, Verdict, contest, cpu_rate, rate_text,
 };
-use decider_model::{DeviceChoice, DeviceKind, Error as EngineError, Variant};
+use decider_model::{DeviceChoice, DeviceInfo, DeviceKind, Error as EngineError, Variant};
 use futures_lite::future::zip;
 
 use rig::{Clock, DeviceRig};
+#[cfg(not(target_arch = "wasm32"))]
+pub use station::{TrialCommand, serve_trials};
 pub(crate) use storage::FOLDER;
 use storage::Storage;
 
-use crate::{CacheMode, Error, Host, Loader, NoticeKind, Phase};
+use crate::{CacheMode, Error, Host, Loader, NoticeKind, Options, Phase};
 
 /// How much a load measures. A tiny model is never tuned, and neither is the CPU.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
@@ -60,7 +62,7 @@ impl Job {
         let events = self.rig.events.clone();
         events.progress(Phase::Tune, 0, 1);
         contest(&mut self.rig, &self.candidates, self.effort, &mut self.record).await;
-        self.rig.finish();
+        self.rig.finish(&mut self.record).await;
         events.progress(Phase::Tune, 1, 1);
         events.notice(NoticeKind::Info, summary(&self.record));
         self.record
@@ -114,6 +116,17 @@ impl Loader {
             }
         };
         Ok((record.iter().fold(gpu, following), record))
+    }
+
+    /// Whether what is stored makes `auto` pass `gpu` over for a model of `shape` that fits the CPU.
+    pub(crate) async fn passes_over(&self, gpu: &DeviceInfo, shape: Shape) -> bool {
+        let Options { device, tuning, engine, .. } = &self.options;
+        if *device != DeviceChoice::Auto || *tuning == Tuning::Off || engine.kernel.is_some() {
+            return false;
+        }
+        let conditions = Conditions::of(gpu, &self.host.runtime.browser(), shape);
+        let stored = self.tuning_storage().find(&conditions).await;
+        stored.as_ref().and_then(Record::case_for_cpu).is_some()
     }
 
     /// Tries every variant on `gpu`'s adapter, and closes `gpu`.
@@ -250,4 +263,49 @@ pub(crate) fn pinned(gpu: Accelerator, kernel: Variant) -> Result<Accelerator, E
         let names = names.join(", ");
         Error::InvalidOption(format!("{name} cannot run the kernel {kernel}; it has {names}"))
     })
+}
+
+#[cfg(all(test, not(target_arch = "wasm32")))]
+mod tests {
+    use decider_model::{Format, ModelConfig};
+    use futures_lite::future::block_on;
+
+    use super::*;
+    use crate::DiskStore;
+    use crate::budget::Footprint;
+
+    #[test]
+    fn an_inspection_names_the_cpu_where_a_load_would_take_it() {
+        let cache = tempfile::TempDir::new().unwrap();
+        let mut loader = Loader::new("starter").unwrap();
+        loader.host.store = Ok(Arc::new(DiskStore::new(cache.path().to_owned())));
+        let shape = Shape::of(&ModelConfig::qwen3_5_2b(), Format::Q4);
+        let (name, format) = (String::new(), shape.quant);
+        let footprint = Footprint { name, format, bytes: 100, embedding_bytes: 1, row_bytes: 0 };
+        let mut card = DeviceInfo::cpu();
+        (card.kind, card.memory_bytes) = (DeviceKind::Gpu, Some(100));
+        let first = |change: fn(&mut Loader)| {
+            let (mut loader, devices) = (loader.clone(), [card.clone(), DeviceInfo::cpu()]);
+            change(&mut loader);
+            block_on(loader.first_device(&devices, &footprint, shape, true)).unwrap().kind
+        };
+        let store = |cpu_flops| {
+            let mut record = Record::new(Conditions::of(&card, "", shape));
+            record.verdicts.insert("rolled-f32".to_owned(), Verdict::Right { flops: 1e11 });
+            (record.kernel, record.cpu_flops) = (Some("rolled-f32".to_owned()), Some(cpu_flops));
+            let storage = loader.tuning_storage();
+            let _lock = block_on(storage.lock(true)).unwrap();
+            assert!(block_on(storage.update(|ledger| ledger.insert(record))));
+        };
+
+        assert_eq!(first(|_| ()), DeviceKind::Gpu);
+        store(1e11);
+        assert_eq!(first(|_| ()), DeviceKind::Gpu);
+        store(2e11);
+        assert_eq!(first(|_| ()), DeviceKind::Cpu);
+        assert_eq!(first(|it| it.options.engine.kernel = Some(Variant::DEFAULT)), DeviceKind::Gpu);
+        assert_eq!(first(|it| it.options.tuning = Tuning::Off), DeviceKind::Gpu);
+        assert_eq!(first(|it| it.options.cache = CacheMode::Off), DeviceKind::Gpu);
+        assert_eq!(first(|it| it.host.memory.machine = Some(50)), DeviceKind::Gpu);
+    }
 }

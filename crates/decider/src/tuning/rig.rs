@@ -10,10 +10,10 @@ use decider_model::tuning::{Fault, Record, Rig, Sample, Shape};
 use futures_lite::future;
 use web_time::Instant;
 
-use super::station::{Order, Station};
+use super::station::{Order, Outcome, Station, Task};
 use super::storage::Storage;
 use crate::event::Events;
-use crate::{Loader, Runtime};
+use crate::{Loader, NoticeKind, Runtime};
 
 /// A trial with no deadline is taken to hang after this long.
 const HANG: Duration = Duration::from_secs(120);
@@ -69,21 +69,34 @@ pub(super) struct DeviceRig {
 impl DeviceRig {
     pub fn new(loader: &Loader, shape: Shape, storage: Storage, clock: Arc<Clock>) -> Self {
         let (events, runtime) = (loader.events.clone(), Arc::clone(&loader.host.runtime));
-        Self { clock, events, runtime, storage, station: Station::new(shape) }
+        Self { clock, events, runtime, storage, station: Station::new(shape, &loader.host) }
     }
 
-    /// Closes the device of the trials.
-    pub fn finish(&mut self) {
+    /// Ends the contest that gave `record`, and closes the device of the trials.
+    pub async fn finish(&mut self, record: &mut Record) {
+        if self.station.is_isolated().await {
+            self.vet_winner(record).await;
+            self.store(record).await;
+        }
         self.station.close();
     }
 
-    async fn perform(
-        &mut self,
-        kernel: &str,
-        flops: Option<f64>,
-        deadline: Option<Duration>,
-    ) -> Result<Sample, Fault> {
-        let variant = kernel.parse().map_err(|error| Fault::Failed(format!("{error}")))?;
+    /// The load is about to compile forms of the winner that no trial has. They run here first,
+    /// where a crash costs nothing.
+    async fn vet_winner(&mut self, record: &mut Record) {
+        while let Some(kernel) = record.kernel.clone() {
+            let fault = self.perform(&kernel, Task::CheckAllForms, None).await.err();
+            let Some(verdict) = fault.and_then(|it| it.verdict(&kernel, record)) else { break };
+            record.disqualify(&kernel, verdict);
+        }
+    }
+
+    async fn store(&self, record: &Record) -> bool {
+        self.storage.update(|ledger| ledger.insert(record.clone())).await
+    }
+
+    async fn perform(&mut self, kernel: &str, task: Task, deadline: Option<Duration>) -> Outcome {
+        let order = Order { kernel: kernel.to_owned(), task };
         let (started, clock, runtime) = (Instant::now(), &self.clock, &self.runtime);
         let overdue = async {
             while started.elapsed() < HANG && deadline.is_none_or(|end| clock.waited() < end) {
@@ -91,11 +104,16 @@ impl DeviceRig {
             }
             Err(Fault::Overdue)
         };
-        clock.is_sampling.store(flops.is_some(), Ordering::Relaxed);
-        let outcome = future::or(self.station.perform(Order { variant, flops }), overdue).await;
+        clock.is_sampling.store(matches!(task, Task::Time(_)), Ordering::Relaxed);
+        let outcome = future::or(self.station.perform(order), overdue).await;
         clock.is_sampling.store(false, Ordering::Relaxed);
-        if outcome == Err(Fault::Overdue) {
-            self.station.abandon();
+        match outcome {
+            Err(Fault::Overdue) => self.station.abandon(),
+            Err(Fault::Crashed) => {
+                let message = format!("Not using the kernel {kernel}: its trial crashed");
+                self.events.notice(NoticeKind::Device, message);
+            }
+            _ => {}
         }
         outcome
     }
@@ -107,7 +125,7 @@ impl Rig for DeviceRig {
     }
 
     async fn check(&mut self, kernel: &str, deadline: Option<Duration>) -> Result<Duration, Fault> {
-        self.perform(kernel, None, deadline).await.map(|sample| sample.time)
+        self.perform(kernel, Task::Check, deadline).await.map(|sample| sample.time)
     }
 
     async fn time(
@@ -116,10 +134,12 @@ impl Rig for DeviceRig {
         flops: f64,
         deadline: Option<Duration>,
     ) -> Result<Sample, Fault> {
-        self.perform(kernel, Some(flops), deadline).await
+        self.perform(kernel, Task::Time(flops), deadline).await
     }
 
+    /// With isolated trials, nothing is stored before `finish`. No kernel can end this process
+    /// then, so a contest that Ctrl-C cuts short must leave none under suspicion.
     async fn save(&mut self, record: &Record) -> bool {
-        self.storage.update(|ledger| ledger.insert(record.clone())).await
+        self.station.is_isolated().await || self.store(record).await
     }
 }
