@@ -173,6 +173,7 @@ impl ModelArgs {
         options.engine.activations = self.activations.into();
         let mut loader = Loader::new(self.name())?;
         loader.options = options;
+        loader.host.trial_command = crate::trials::command();
         Ok(loader)
     }
 }
