@@ -1,4 +1,4 @@
-"""The command line. It prints a Markdown table, a row at a time."""
+"""The command line. It prints Markdown tables, a row at a time."""
 
 import argparse
 import json
@@ -6,9 +6,13 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from . import ours
+from . import machine, ours
 
-PARTS = ("reference", "llama", "vulkan", "browser", "budgets")
+# These parts share the first table, and each of the others prints its own.
+COMPARISONS = ("reference", "llama", "vulkan", "browser")
+PARTS = (*COMPARISONS, "product", "budgets")
+# A product takes milliseconds, so it is run this many times for each run of a model.
+PRODUCTS_PER_RUN = 5
 
 
 def row(what: str, peer: str, our_seconds: float, peer_seconds: float) -> None:
@@ -80,6 +84,12 @@ class Comparison:
             what = f"Chromium, {backend}, starter at `q4`, 86"
             row(what, "onnxruntime-web, int4", seconds["ours"], seconds["peer"])
 
+    def product(self) -> None:
+        from . import product
+
+        for tokens in product.TOKENS:
+            print(f"\n{product.table(tokens, PRODUCTS_PER_RUN * self.runs)}", flush=True)
+
     def budgets(self) -> None:
         from . import browser
 
@@ -96,8 +106,10 @@ def main() -> None:
     parser.add_argument("--work", type=Path, required=True, help="keeps the converted models")
     args = parser.parse_args()
     comparison = Comparison(args.checkpoint, args.work, args.runs)
-    print("| Workload | Peer | Ours | Peer's | Ratio |\n| --- | --- | --- | --- | --- |")
-    for part in args.only:
+    if set(args.only) & set(COMPARISONS):
+        print(f"On {machine.processor()}. Threads: {ours.threads()}.\n")
+        print("| Workload | Peer | Ours | Peer's | Ratio |\n| --- | --- | --- | --- | --- |")
+    for part in sorted(args.only, key=PARTS.index):
         getattr(comparison, part)()
 
 

@@ -13,6 +13,8 @@ import gguf
 import llama_cpp
 import numpy as np
 
+from . import ours
+
 # Far below the model's, so that llama.cpp spends nothing on logits, which a decider never needs.
 VOCABULARY = 256
 # Each type with the bytes of a block after its f16 scale, and the largest level.
@@ -110,7 +112,7 @@ def _tensors(config: dict[str, Any]) -> Iterator[tuple[str, tuple[int, ...]]]:
 
 def on_cpu(path: Path, length: int, runs: int) -> float:
     """The median seconds of `llama_decode`, after a first call."""
-    threads = os.cpu_count()
+    threads = ours.threads()
     llama_cpp.llama_backend_init()
     model = llama_cpp.llama_model_load_from_file(
         bytes(path), llama_cpp.llama_model_default_params()
@@ -140,7 +142,7 @@ def on_cpu(path: Path, length: int, runs: int) -> float:
 def on_vulkan(path: Path, length: int) -> float:
     """Seconds of one run on the first Vulkan device, after `llama-bench`'s own warm-up run."""
     command = [os.environ["LLAMA_BENCH"], "-m", str(path), "-p", str(length)]
-    command += ["-n", "0", "-r", "1", "-ngl", "99", "-o", "json"]
+    command += ["-n", "0", "-r", "1", "-ngl", "99", "-t", str(ours.threads()), "-o", "json"]
     # Unless it is named, an emulated device is passed over.
     output = subprocess.check_output(command, env={"GGML_VK_VISIBLE_DEVICES": "0", **os.environ})
     (result,) = json.loads(output)

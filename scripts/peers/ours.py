@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import subprocess
 import time
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,15 @@ QUESTIONS = (
 
 def binary() -> str:
     return os.environ["DECIDER_WGPU"]
+
+
+@cache
+def threads() -> int:
+    """How many the CPU kernels take on this machine. Every peer is given as many."""
+    devices = json.loads(subprocess.check_output([binary(), "devices", "--json"]))
+    (cpu,) = (device["name"] for device in devices if device["kind"] == "cpu")
+    (count,) = re.findall(r"(\d+) thread", cpu)
+    return int(count)
 
 
 def converted(model: str, quant: str, out: Path) -> Path:

@@ -1,6 +1,7 @@
 """Times the Python reference's server, on the CPU."""
 
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from .ours import QUESTIONS, TICKET, reap
+from .ours import QUESTIONS, TICKET, reap, threads
 
 # Each with its count of tokens: the prompt's own text takes 74, and " the" takes one.
 WORKLOADS = {
@@ -33,8 +34,9 @@ def measure(checkpoint: str, runs: int) -> Result:
         port = probe.getsockname()[1]
     program = str(Path(sys.executable).with_name("strands-decider"))
     command = [program, "serve", checkpoint, "--device", "cpu", "--port", str(port)]
+    limits = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(threads()))
     started = time.perf_counter()
-    server = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    server = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | limits)
     try:
         while not _answers(port):
             if server.poll() is not None:
