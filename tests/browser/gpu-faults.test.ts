@@ -302,7 +302,9 @@ test("a short pass is one wait and as many dispatches, whatever its tokens and q
 test("loading, asking and disposing again and again leaves no worker", async () => {
   const page = await site.open();
   for (let turn = 0; turn < 5; turn++) {
-    expect(await load(page, "llama-q8", GPU)).toMatchObject({ kind: "gpu" });
+    expect(await load(page, "llama-q8", { ...GPU, threads: 2 })).toMatchObject({ kind: "gpu" });
+    // The page is not isolated, which is no matter to a GPU.
+    expect(await page.evaluate(() => window.notices)).toEqual([]);
     await replay(cases("llama").slice(0, 1), { max: 0.04, mean: 0.04 }, (body) => ask(page, body));
     // A worker takes its heap and its device with it.
     await Promise.all([

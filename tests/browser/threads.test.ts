@@ -26,7 +26,7 @@ afterAll(async () => {
 });
 
 const notices = (page) => page.evaluate(() => window.notices);
-const cpuModules = ({ requests }) => requests.flatMap(({ url }) => /cpu-.*/.exec(url) ?? []);
+const cpuModules = ({ requests }) => requests.flatMap(({ url }) => /cpu-.*\.wasm/.exec(url) ?? []);
 
 /** The device of `model`, and its answers to the plain requests. */
 async function outcome(page, model, options) {
@@ -83,18 +83,14 @@ test("without isolation there is one thread, and one notice that names the heade
     expect(notice.message).toContain(header.join(": "));
 });
 
-test("a GPU draws no notice, and keeps no threads", async () => {
+test("a GPU keeps no threads", async () => {
   const options = { device: "gpu", threads: 3 };
-  const unisolated = await site.open(`${open.origin}/`);
-  expect(await load(unisolated, "llama-q8", options)).toMatchObject({ kind: "gpu" });
-  expect(await notices(unisolated)).toEqual([]);
-
   const page = await site.open();
   let started = 0;
   page.on("worker", () => started++);
   expect((await load(page, "llama-q8", options)).threads).toBeUndefined();
   await expect.poll(() => [started, page.workers().length], { timeout: 60_000 }).toEqual([3, 1]);
-  await replay(under("llama", "plain/noul"), TOLERANCE.q8, (body) => ask(page, body));
+  await replay([named("plain/noul", "llama")], TOLERANCE.q8, (body) => ask(page, body));
 });
 
 test.each([
