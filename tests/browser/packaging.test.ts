@@ -33,7 +33,11 @@ const program = (from, model, setup = "") => `import { Decider } from "${from}";
 let site;
 beforeAll(async () => {
   write("package.json", '{ "private": true }');
-  npm("install", "--offline", npm("pack", "--silent", join(process.cwd(), "web/package")).trim());
+  npm(
+    "install",
+    "--prefer-offline",
+    npm("pack", "--silent", join(process.cwd(), "web/package")).trim(),
+  );
   npm("install", "--prefer-offline", "--save-exact", ...TOOLS);
   mkdirSync(join(app, "src"));
   write("src/index.js", program("decider-wgpu", "/models/qwen-f32"));

@@ -65,6 +65,9 @@ pub fn floats(x: &[f32], weights: &[f32], rows: Range<usize>, out: Output) {
 
 /// Cuts a weight's `rows` into tasks of `size`. For each, `multiply` fills `[tokens, size]` sums,
 /// which are then stored in `out`.
+///
+/// # Panics
+/// If `size` is odd, or `out` has too few columns.
 pub fn in_tasks(
     rows: Range<usize>,
     size: usize,
@@ -73,18 +76,20 @@ pub fn in_tasks(
 ) {
     let Output { values, width, first, epilogue } = out;
     let tokens = values.len() / width;
-    let tasks = || {
-        parallel::pieces(rows.len(), size).map(|own| rows.start + own.start..rows.start + own.end)
-    };
-    // The first stripe holds the columns before `first`, which are left alone.
-    let widths: Vec<usize> =
-        [first].into_iter().chain(tasks().map(|rows| epilogue.outputs(rows.len()))).collect();
-    let stripes = parallel::stripes(values, width, &widths).into_iter().skip(1);
-    parallel::for_each(tasks().zip(stripes), |(rows, stripe)| {
+    // With these, the tasks' columns do not overlap, and all lie inside the matrix.
+    assert!(size.is_multiple_of(2) && first <= width);
+    assert!(epilogue.outputs(rows.len()) <= width - first);
+    let matrix = &SharedMatrix(values.as_mut_ptr());
+    parallel::for_each(parallel::pieces(rows.len(), size), |own| {
         let mut sums = vec![0.0; tokens * size];
-        multiply(rows, &mut sums);
+        multiply(rows.start + own.start..rows.start + own.end, &mut sums);
+        let (column, columns) = (first + epilogue.outputs(own.start), epilogue.outputs(own.len()));
         vectorized!({
-            for (out, sums) in stripe.into_iter().zip(sums.chunks_exact(size)) {
+            for (token, sums) in sums.chunks_exact(size).enumerate() {
+                // SAFETY: `values` has this row and these columns, which are this task's alone.
+                let out = unsafe {
+                    std::slice::from_raw_parts_mut(matrix.at(token * width + column), columns)
+                };
                 match epilogue {
                     Epilogue::Store => out.copy_from_slice(&sums[..out.len()]),
                     Epilogue::Glu(activation) => {
@@ -97,4 +102,48 @@ pub fn in_tasks(
             }
         });
     });
+}
+
+/// A matrix whose columns several tasks write. Cutting it into [stripes](parallel::stripes) takes a
+/// step for each task and token, for which all other threads would wait.
+struct SharedMatrix(*mut f32);
+
+// SAFETY: no two tasks touch the same column.
+unsafe impl Sync for SharedMatrix {}
+
+impl SharedMatrix {
+    fn at(&self, index: usize) -> *mut f32 {
+        self.0.wrapping_add(index)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Rows 2 to 8 of a weight in tasks of four, for two tokens. A sum is ten times its token plus its row.
+    fn columns(width: usize, first: usize, epilogue: Epilogue) -> Vec<f32> {
+        let mut values = vec![-1.0; 2 * width];
+        in_tasks(2..8, 4, Output { values: &mut values, width, first, epilogue }, |rows, sums| {
+            for (token, sums) in sums.chunks_exact_mut(4).enumerate() {
+                sums.iter_mut()
+                    .zip(rows.clone())
+                    .for_each(|(sum, row)| *sum = (10 * token + row) as f32);
+            }
+        });
+        values
+    }
+
+    #[test]
+    fn tasks_fill_their_own_columns_and_no_others() {
+        assert_eq!(columns(8, 1, Epilogue::Store)[8..], [-1., 12., 13., 14., 15., 16., 17., -1.]);
+        let gated = columns(4, 1, Epilogue::Glu(Activation::Identity));
+        assert_eq!(gated, [-1., 6., 20., 42., -1., 156., 210., 272.]);
+    }
+
+    #[test]
+    #[should_panic(expected = "width - first")]
+    fn an_output_with_too_few_columns_is_refused() {
+        columns(8, 3, Epilogue::Store);
+    }
 }

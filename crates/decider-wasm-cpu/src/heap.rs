@@ -26,16 +26,22 @@ struct Heap;
 static HEAP: Heap = Heap;
 
 // Zeroing and moving are left to the trait's own methods, which do them outside the lock.
-// SAFETY: every call goes to `System`, on one thread at a time.
+// SAFETY: every block comes from `System`, which one thread calls at a time.
 unsafe impl GlobalAlloc for Heap {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        #[cfg(shared_memory)]
+        if let Some(address) = crate::spares::take(layout) {
+            return address;
+        }
         // SAFETY: the caller's promise.
         let address = exclusively(|| unsafe { System.alloc(layout) });
         if address.is_null() { out_of_memory() } else { address }
     }
 
     unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
-        // SAFETY: the caller's promise.
+        #[cfg(shared_memory)]
+        let Some((address, layout)) = crate::spares::keep((address, layout)) else { return };
+        // SAFETY: the caller's promise, for this block or for one that was kept earlier.
         exclusively(|| unsafe { System.dealloc(address, layout) });
     }
 }

@@ -7,6 +7,8 @@
 #![cfg(target_arch = "wasm32")]
 
 mod heap;
+#[cfg(shared_memory)]
+mod spares;
 
 use std::alloc::{self, Layout};
 

@@ -83,6 +83,8 @@ export interface StartThreads {
 /** The first and only message to a worker that is to be a helper. */
 export interface Help extends Pick<StartThreads, "module" | "memory"> {
   type: "help";
+  /** From 1 on. The worker that asked is 0. */
+  number: number;
   stack: number;
 }
 

@@ -5,6 +5,7 @@ import { host } from "./host.js";
 import type { Settings } from "./protocol.js";
 import type { LoadOptions } from "./types.js";
 
+/** The CPU module has room for so many. */
 const MAX_THREADS = 256;
 
 export function settingsOf(model: string | URL, options: LoadOptions): Settings {

@@ -20,7 +20,7 @@ export class Threads {
 
   /** Starts a thread for each stack, and tells the worker of each whether it runs. */
   start({ module, memory, stacks }: StartThreads): void {
-    for (const stack of stacks) {
+    for (const [index, stack] of stacks.entries()) {
       let [port, isHelping] = [undefined as WorkerPort | undefined, false];
       const fail = (reason: string) => {
         if (port && !this.#end(port)) return;
@@ -38,7 +38,7 @@ export class Threads {
         port = host.spawn(receive, fail);
         this.#ports.add(port);
         port.setBusy(false);
-        port.post({ type: "help", module, memory, stack });
+        port.post({ type: "help", module, memory, stack, number: index + 1 });
       } catch (error) {
         fail(String(error));
       }

@@ -12,9 +12,9 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-/// How often a thread looks before it sleeps: about half a millisecond. That bridges the caller's
+/// How often a thread looks before it sleeps: about a quarter of a millisecond. That bridges the caller's
 /// work between two kernels, after which waking a helper would take as long as a task does.
-const SPINS: u32 = 1 << 20;
+const SPINS: u32 = 1 << 19;
 
 #[link(wasm_import_module = "env")]
 unsafe extern "C" {

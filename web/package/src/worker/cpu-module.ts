@@ -43,18 +43,20 @@ function addressOf(isShared: boolean, isRelaxed: boolean): URL {
     : new URL("../../wasm/cpu-threads.wasm", import.meta.url);
 }
 
+/** `thread` is 0 for the worker that owns the model, and a helper's own number otherwise. */
 async function instantiate(
   module: WebAssembly.Module,
   memory: WebAssembly.Memory,
-  isHelper: boolean,
+  thread: number,
 ): Promise<Exports> {
   // The words that threads wait on are statics, which lie in the memory's first pages.
   const words = new Int32Array(memory.buffer);
   const env = {
     memory,
+    thread_number: () => thread,
     sleep_while(address: number, value: number) {
       // A helper may be idle for any length of time.
-      const timeout = isHelper ? Infinity : NAP_MS;
+      const timeout = thread ? Infinity : NAP_MS;
       for (let nap = 0; nap < NAPS; nap++) {
         if (Atomics.wait(words, address / 4, value, timeout) !== "timed-out") return;
       }
@@ -98,7 +100,7 @@ export class CpuModule implements wasm.CpuModule {
     const reply = await fetch(address);
     if (!reply.ok) throw new Error(`${address.href} gave status ${reply.status}`);
     const module = await WebAssembly.compile(await reply.arrayBuffer());
-    return new CpuModule(module, memory, await instantiate(module, memory, false), isRelaxed);
+    return new CpuModule(module, memory, await instantiate(module, memory, 0), isRelaxed);
   }
 
   /** The message that asks for so many helpers. */
@@ -141,8 +143,11 @@ export class CpuModule implements wasm.CpuModule {
 }
 
 /** Makes this thread a helper. It calls `onReady`, and then is blocked until it is dismissed. */
-export async function help({ module, memory, stack }: Help, onReady: () => void): Promise<void> {
-  const exports = await instantiate(module, memory, true);
+export async function help(
+  { module, memory, number, stack }: Help,
+  onReady: () => void,
+): Promise<void> {
+  const exports = await instantiate(module, memory, number);
   exports.__stack_pointer.value = stack;
   onReady();
   exports.help();
