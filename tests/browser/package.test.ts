@@ -30,12 +30,15 @@ test.each(["qwen-f32", "qwen-q8", "llama-q8"])(
   },
 );
 
-test("q4 agrees with the native binary", async () => {
+// With 8 bits, the last bits in which the two differ would change how activations are rounded.
+test("q4 with 16-bit activations agrees with the native binary", async () => {
   const flags = [
     "ask",
     `${inject("models")}/qwen-q4`,
     "--device",
     "cpu",
+    "--activations",
+    "16",
     "--json",
     "--state",
     "late",
@@ -43,7 +46,7 @@ test("q4 agrees with the native binary", async () => {
     "Is it?",
   ];
   const native = JSON.parse(execFileSync(process.env.DECIDER_WGPU, flags, { encoding: "utf8" }));
-  const response = await ask(await loaded("qwen-q4"), {
+  const response = await ask(await loaded("qwen-q4", { activations: 16 }), {
     state: "late",
     questions: { noul_0: { instructions: "Is it?" } },
   });
