@@ -9,7 +9,7 @@ use super::{Multiplier, Weights};
 use crate::{BLOCK, parallel, round_to_bits};
 
 /// Activations that one task rounds, at least. Fewer are not worth waking a thread for.
-const VALUES_PER_TASK: usize = 1 << 14;
+const VALUES_PER_TASK: usize = 1 << 12;
 
 pub(super) struct Product<'a, D> {
     dot: D,

@@ -1,7 +1,7 @@
 /** What Node's `fetch` lacks: `file:` URLs, and the proxies that the environment names. */
 
 import { readFile, stat } from "node:fs/promises";
-import type { Dispatcher } from "undici";
+import type * as Undici from "undici";
 import { proxyFor } from "../../wasm/decider_wasm.js";
 import { messageOf } from "../errors.js";
 
@@ -9,7 +9,7 @@ const MAX_REDIRECTS = 10;
 
 export function withFilesAndProxies(direct: typeof fetch): typeof fetch {
   /** By the proxy's address. Each keeps its connections open. */
-  const agents = new Map<string, Dispatcher>();
+  const agents = new Map<string, Undici.Dispatcher>();
 
   async function once(url: string, init: RequestInit): Promise<Response> {
     // undici always lets a SOCKS proxy resolve the host, which is what the `h` asks for.
@@ -18,9 +18,7 @@ export function withFilesAndProxies(direct: typeof fetch): typeof fetch {
     if (!/^(https?|socks5):/i.test(proxy)) {
       throw new Error("only an HTTP or SOCKS5 proxy can be used in Node; name one in https_proxy");
     }
-    const undici = await import("undici").catch(() => {
-      throw new Error("a proxy needs the package undici; run `npm install undici`");
-    });
+    const undici = await importUndici();
     const dispatcher = agents.get(proxy) ?? new undici.ProxyAgent(proxy);
     agents.set(proxy, dispatcher);
     return (await undici.fetch(url, { ...init, dispatcher } as never)) as unknown as Response;
@@ -57,6 +55,15 @@ export function withFilesAndProxies(direct: typeof fetch): typeof fetch {
     // The request is kept in use, or a garbage collection would cut its signal off from its source.
     return Object.assign(await follow(request).catch(withCause), { request });
   };
+}
+
+/** It is optional. Bundlers let a missing package pass only if its import stands in a `try`. */
+async function importUndici(): Promise<typeof Undici> {
+  try {
+    return await import("undici");
+  } catch (cause) {
+    throw new Error("a proxy needs the package undici; run `npm install undici`", { cause });
+  }
 }
 
 async function fetchFile(url: URL): Promise<Response> {
