@@ -22,6 +22,9 @@ const HOPELESS: f64 = 2.0;
 const FIRST_FLOPS: f64 = 4e6;
 /// A sample lasts at least the first, and up to the second where the wait for a result is long.
 const SAMPLE_TIMES: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(40)];
+/// The same for [`Effort::Full`], which has the time. On SwiftShader a sample of no work takes 35 ms,
+/// and within 40 every variant looks alike.
+const FULL_SAMPLE_TIMES: [Duration; 2] = [SAMPLE_TIMES[0], Duration::from_millis(200)];
 /// A load may have to compile the winner's shaders every time. So a check may take this long, or `COMPILE_RATIO`
 /// times as long as the first candidate's on a machine that compiles everything slowly.
 const COMPILE_LIMIT: Duration = Duration::from_secs(20);
@@ -210,7 +213,8 @@ impl<R: Rig> Contest<'_, R> {
         let (flops, has_won) = match self.record.kernel.clone() {
             Some(champion) => self.duel(&champion, kernel).await?,
             None => {
-                let (work, flops) = measure(async |work| self.sample(kernel, work).await).await?;
+                let (effort, sample) = (self.effort, async |work| self.sample(kernel, work).await);
+                let (work, flops) = measure(effort, sample).await?;
                 self.work = Some(work);
                 (flops, true)
             }
@@ -276,11 +280,13 @@ fn typical(mut rates: Vec<f64>) -> f64 {
 /// Grows the work of `sample` from next to nothing until it can be timed, so that no device is ever
 /// given more than it does in a moment. Returns that work, and the best rate on it.
 pub(super) async fn measure<E>(
+    effort: Effort,
     mut sample: impl AsyncFnMut(f64) -> Result<Sample, E>,
 ) -> Result<(f64, f64), E> {
     let (mut work, mut latest) = (FIRST_FLOPS, sample(FIRST_FLOPS).await?);
     // On a real GPU the first sample is all waiting, which should be a small part of the last.
-    let wanted = (latest.time * 5).clamp(SAMPLE_TIMES[0], SAMPLE_TIMES[1]);
+    let [least, most] = if effort == Effort::Full { FULL_SAMPLE_TIMES } else { SAMPLE_TIMES };
+    let wanted = (latest.time * 5).clamp(least, most);
     // A rig that gives much less than it was asked for has no more to give.
     while latest.time < wanted && latest.flops > work / 8.0 {
         work *= wanted.div_duration_f64(latest.time).clamp(1.5, 16.0);

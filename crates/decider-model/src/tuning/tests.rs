@@ -39,6 +39,8 @@ struct FakeRig {
     download: Duration,
     /// The most that a sample's time is off, as a share of it.
     spread: f32,
+    /// The seconds that a sample takes besides its work.
+    latency: f64,
     noise: Noise,
     stored: Option<Record>,
     is_read_only: bool,
@@ -54,6 +56,7 @@ impl FakeRig {
             now: Duration::ZERO,
             download: Duration::ZERO,
             spread: 0.0,
+            latency: 0.0005,
             noise: Noise(0),
             stored: None,
             is_read_only: false,
@@ -118,9 +121,8 @@ impl Rig for FakeRig {
             return Err(Fault::Failed("planted".to_owned()));
         }
         *count += 1;
-        // Reading a result takes half a millisecond.
         let error = f64::from(self.noise.floats(1, 1.0, self.spread)[0]);
-        let time = Duration::from_secs_f64((0.0005 + flops / (speed * 1e12)) * error);
+        let time = Duration::from_secs_f64((self.latency + flops / (speed * 1e12)) * error);
         self.longest_sample = self.longest_sample.max(time);
         self.spend(time, deadline).map(|time| Sample { flops, time })
     }
@@ -200,6 +202,15 @@ fn samples_stay_short_on_any_device() {
         assert_eq!(rig.winner(Effort::Quick), "other");
         assert!(rig.longest_sample < Duration::from_millis(60), "{:?}", rig.longest_sample);
     }
+}
+
+#[test]
+fn full_effort_tells_candidates_apart_behind_a_long_wait_for_each_result() {
+    // At first a sample takes 36 + 4 ms or 36 + 2.7 ms, which is no gain of a tenth.
+    let mut rig = FakeRig::new(&[sound("default", 0.001), sound("other", 0.0015)]);
+    rig.latency = 0.036;
+    assert_eq!(rig.winner(Effort::Full), "other");
+    assert!(rig.longest_sample < Duration::from_millis(400), "{:?}", rig.longest_sample);
 }
 
 #[test]

@@ -11,7 +11,7 @@ use web_time::Instant;
 
 use super::contest::measure;
 use super::products::{Batch, Products};
-use super::{Fault, Sample, Shape};
+use super::{Effort, Fault, Sample, Shape};
 use crate::kernel_check::check_product;
 use crate::{Error, Options};
 
@@ -101,7 +101,8 @@ impl Trials {
 pub async fn cpu_rate(shape: Shape) -> Option<f64> {
     let cpu = Accelerator::cpu().with_activations(Options::default().activations);
     let mut stopwatch = Stopwatch::on(cpu.clone());
-    let measured = measure(async |flops| stopwatch.time(&cpu, shape, flops).await).await;
+    let sample = async |flops| stopwatch.time(&cpu, shape, flops).await;
+    let measured = measure(Effort::Quick, sample).await;
     measured.ok().map(|(_, rate)| rate)
 }
 
