@@ -6,10 +6,8 @@ use std::hint::black_box;
 use std::time::Instant;
 
 use decider_simd::packed::{self, ActivationBits, Bits, Weights};
+use decider_simd::product::{self, Epilogue, Output};
 use decider_simd::{BLOCK, InstructionSet, parallel};
-
-/// Weight rows of a task, as in a model.
-const TASK_ROWS: usize = 32;
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     let arguments: Vec<String> = std::env::args().skip(1).collect();
@@ -30,16 +28,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let x: Vec<f32> = (0..tokens * columns).map(|i| (i as f32).sin()).collect();
     let product = || {
         let mut y = vec![0.0; tokens * rows];
-        let multiplier = packed::multiplier_with(isa, &x, weights, activations);
-        let widths: Vec<_> = parallel::pieces(rows, TASK_ROWS).map(|rows| rows.len()).collect();
-        let stripes = parallel::stripes(&mut y, rows, &widths);
-        parallel::for_each(parallel::pieces(rows, TASK_ROWS).zip(stripes), |(rows, stripe)| {
-            let mut sums = vec![0.0; tokens * TASK_ROWS];
-            multiplier.multiply(rows, &mut sums, TASK_ROWS);
-            for (out, sums) in stripe.into_iter().zip(sums.chunks(TASK_ROWS)) {
-                out.copy_from_slice(&sums[..out.len()]);
-            }
-        });
+        let out = Output { values: &mut y, width: rows, first: 0, epilogue: Epilogue::Store };
+        product::quantized(&x, weights, 0..rows, activations, out);
         black_box(y);
     };
     let mut times: Vec<f64> = (0..=runs.parse()?).map(|_: usize| seconds(product)).collect();
