@@ -1,4 +1,4 @@
-"""Trains, calibrates and evaluates the starter model. See docs/starter.md."""
+"""Trains, calibrates and evaluates the starter, and in `mini` that model. See docs/starter.md."""
 
 from pathlib import Path
 

@@ -53,7 +53,11 @@ def parser() -> argparse.ArgumentParser:
     evaluate = command("evaluate", "measure a server on the unseen sets", "data", "port")
     evaluate.add_argument("--rows", type=int, default=500, help="from each set")
 
-    command("presets", "choose and measure the extension's thresholds on a server", "data", "port")
+    others = command("sources", "measure a server on more unseen sources", "data", "port")
+    others.add_argument("--rows", type=int, default=100, help="from each source")
+
+    choose = command("presets", "choose and measure the extension's thresholds", "data", "port")
+    choose.add_argument("--model", choices=["starter", "mini"], default="starter", help="served")
 
     compare = command("compare", "compare quantized servers with one at f32", "data", "port")
     compare.add_argument("others", type=_factor, nargs="+", metavar="NAME=PORT")
@@ -86,8 +90,10 @@ def run(args: argparse.Namespace) -> bool:
             export(args.checkpoint, args.destination)
         case "evaluate":
             evaluation.evaluate(args.data, partial(client.ask, args.port), args.rows)
+        case "sources":
+            evaluation.evaluate_sources(args.data, partial(client.ask, args.port), args.rows)
         case "presets":
-            presets.measure(args.data, partial(client.ask, args.port))
+            presets.measure(args.data, partial(client.ask, args.port), args.model)
         case "compare":
             ports = {name: int(port) for name, port in args.others}
             quantization.compare(args.data, args.port, ports)

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from statistics import fmean
 
-from . import metrics, unseen
-from .examples import Case
+from . import metrics, unseen, unseen_sources
+from .examples import Case, Example
 from .metrics import Group, Metric
 
 MEASURES: dict[str, Metric] = {
@@ -45,8 +46,26 @@ def evaluate(data: Path, predict: Callable[[Case], Group], rows: int) -> None:
         _row("jevbench, pairs of paraphrases", pairs, measure)
 
 
-def _row(name: str, groups: Sequence[Group], measure: str) -> None:
+def evaluate_sources(data: Path, predict: Callable[[Case], Group], rows: int) -> None:
+    """The same for the other sources that no training sees."""
+    print("| Set | Rows | Measure | Result | 95% interval |")
+    print("| --- | --- | --- | --- | --- |")
+    values, pooled = [], []
+    for name, cases in unseen_sources.some(unseen_sources.reported(data), rows).items():
+        groups = [predict(case) for case in cases]
+        pooled += groups
+        values.append(_row(name, groups, measure_of([e for c in cases for e in c.examples])))
+    print(f"| Mean | | | {fmean(values):.3f} | |")
+    _row("All of the above", pooled, "ECE")
+
+
+def measure_of(examples: Sequence[Example]) -> str:
+    return "AUROC" if all(example.kind == "noul" for example in examples) else "accuracy"
+
+
+def _row(name: str, groups: Sequence[Group], measure: str) -> float:
     value = MEASURES[measure](groups)
     low, high = metrics.interval(MEASURES[measure], groups)
     cells = (name, len(groups), measure, f"{value:.3f}", f"{low:.3f}–{high:.3f}")
     print("|", " | ".join(map(str, cells)), "|", flush=True)
+    return value

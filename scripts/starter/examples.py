@@ -17,10 +17,16 @@ JSON_STATE_SHARE = 0.08
 
 @dataclass(frozen=True)
 class Example:
-    """A question in wire format, with the target probability of each option in prompt order."""
+    """A question in wire format, with the target probability of each option in prompt order.
+
+    A yes/no question may name the `trait` that it asks about. It is `negated` when it asks for the
+    absence of something, as "Is this civil?" does: one sentence can make the answer no.
+    """
 
     question: dict[str, Any]
     target: tuple[float, ...]
+    trait: str | None = None
+    negated: bool = False
 
     @property
     def kind(self) -> str:
@@ -94,6 +100,11 @@ def near(level: int, count: int) -> list[float]:
     return [{0: 1.0, 1: 0.08}.get(abs(index - level), 0.0) for index in range(count)]
 
 
+def pick(rng: Random, alternatives: str) -> str:
+    """One of the parts that `|` separates."""
+    return rng.choice(alternatives.split("|"))
+
+
 def present(rng: Random, text: str) -> State:
     """The text as it is, or now and then as one field of a JSON object."""
     if rng.random() >= JSON_STATE_SHARE:
@@ -109,8 +120,13 @@ def fingerprint(text: str) -> str:
     return re.sub(r"[\W_]+", "", text.lower())
 
 
+def percentile(text: str) -> int:
+    """A number below 100 that a text and its near copies always get."""
+    return zlib.crc32(fingerprint(text).encode()) % 100
+
+
 def is_validation(text: str) -> bool:
-    return zlib.crc32(fingerprint(text).encode()) % 100 < VALIDATION_PERCENT
+    return percentile(text) < VALIDATION_PERCENT
 
 
 def labels(question: Mapping[str, Any]) -> list[str]:

@@ -4,10 +4,6 @@ They run in `matmul.c` where the machine has AVX2 and a C compiler, and in PyTor
 """
 
 import ctypes
-import functools
-import shutil
-import subprocess
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -15,34 +11,14 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from .native import call, compiled
+
 TILE_ROWS = 5
 TILE_COLUMNS = 16
-FLAGS = ("-O3", "-mavx2", "-mfma", "-fopenmp-simd", "-fno-math-errno", "-shared", "-fPIC")
 # Rounding gives about 0.001; a wrong layout gives about 1.
 MAX_RELATIVE_ERROR = 0.005
 
 Product = Callable[[Tensor], Tensor]
-
-
-@functools.cache
-def _library() -> ctypes.CDLL | None:
-    compiler = shutil.which("cc")
-    if compiler is None or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
-        return None
-    with tempfile.TemporaryDirectory() as folder:
-        output = f"{folder}/matmul.so"
-        source = Path(__file__).with_name("matmul.c")
-        subprocess.run([compiler, *FLAGS, source, "-o", output, "-lm"], check=True)
-        return ctypes.CDLL(output)
-
-
-def _call(function: Any, *arguments: Tensor | int) -> None:
-    function(
-        *(
-            ctypes.c_long(value) if isinstance(value, int) else ctypes.c_void_p(value.data_ptr())
-            for value in arguments
-        )
-    )
 
 
 def _quantize(library: ctypes.CDLL, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -50,13 +26,13 @@ def _quantize(library: ctypes.CDLL, x: Tensor) -> tuple[Tensor, Tensor]:
     rows, depth = x.shape
     integers = torch.empty(rows + TILE_ROWS, depth, dtype=torch.int16)
     scales = torch.empty(rows)
-    _call(library.quantize, integers, scales, x.float().contiguous(), rows, depth)
+    call(library.quantize, integers, scales, x.float().contiguous(), rows, depth)
     return integers, scales
 
 
 def _product(weight: Tensor) -> Product:
     """The function x -> x weight^T, for x: [rows, depth] and weight: [columns, depth]."""
-    library = _library()
+    library = compiled(Path(__file__).with_name("matmul.c"))
     columns, depth = weight.shape
     if library is None or columns % TILE_COLUMNS or depth % 2:
         return lambda x: x @ weight.T
@@ -65,7 +41,7 @@ def _product(weight: Tensor) -> Product:
 
     def multiply(x: Tensor) -> Tensor:
         out = torch.empty(len(x), columns)
-        _call(library.multiply, out, *_quantize(library, x), panels, scales, len(x), columns, depth)
+        call(library.multiply, out, *_quantize(library, x), panels, scales, len(x), columns, depth)
         return out
 
     probe = torch.randn(TILE_ROWS + 2, depth, generator=torch.Generator().manual_seed(0))

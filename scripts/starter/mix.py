@@ -18,11 +18,15 @@ from .families import (
 )
 
 
-def load(data: Path, *, validation: bool) -> list[Pool]:
+def starter_pools(data: Path) -> list[Pool]:
     pools = templates.pools()
     for family in (moderation, feelings, routing, reading, grounding, matching, lookalikes):
         pools += family.pools(data)
-    return split(pools, unseen.fingerprints(data), validation=validation)
+    return pools
+
+
+def load(data: Path, *, validation: bool) -> list[Pool]:
+    return split(starter_pools(data), unseen.fingerprints(data), validation=validation)
 
 
 def emphasise(pools: Iterable[Pool], factors: Mapping[str, float]) -> list[Pool]:

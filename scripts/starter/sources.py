@@ -1,6 +1,8 @@
 """Readers for the public sets used in training. docs/starter.md gives the folder's layout."""
 
 import csv
+import functools
+import gzip
 import html
 import json
 import re
@@ -47,6 +49,34 @@ def unquoted_table(path: Path) -> list[list[str]]:
 
 def document(path: Path) -> Any:
     return json.loads(path.read_text(encoding="utf-8"))
+
+
+def lines(data: Path, name: str) -> list[dict[str, Any]]:
+    """The rows of a set under `more`, such as "permissive/hatemoji"."""
+    with gzip.open(data / f"more/{name}.jsonl.gz", "rt", encoding="utf-8") as file:
+        return [json.loads(line) for line in file]
+
+
+@functools.cache
+def tasks(data: Path) -> dict[str, list[tuple[str, str]]]:
+    """The (text, label) rows of each task of Super-NaturalInstructions, by the task's name."""
+    grouped = defaultdict(list)
+    for row in lines(data, "permissive/sni") + lines(data, "share_alike/sni"):
+        grouped[row["task"]].append((row["text"].strip(), row["label"]))
+    return dict(grouped)
+
+
+def task(data: Path, number: int) -> list[tuple[str, str]]:
+    return next(rows for name, rows in tasks(data).items() if name.startswith(f"task{number}_"))
+
+
+def fields(text: str, *names: str) -> list[str]:
+    """The values of a task's text that reads "Name: value Other: value"."""
+    pattern = "".join(rf"\s*(?:<sep>)?\s*{name}:\s*(.*?)" for name in names)
+    match = re.fullmatch(pattern, text, re.DOTALL)
+    if match is None:
+        raise ValueError(f"{text!r} lacks one of the fields {names}")
+    return list(match.groups())
 
 
 def tidy(text: str) -> str:

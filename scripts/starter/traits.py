@@ -1,7 +1,7 @@
 """Yes/no questions about a text's traits, in many wordings and in both polarities."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from random import Random
 
 from .examples import Example, noul
@@ -102,6 +102,38 @@ TRAITS = {
         "ads, scams or self-promotion",
         "a real contribution",
     ),
+    "harassment": Trait(
+        TEXT_FRAMES,
+        "harassment|bullying|abusive|cruel|hurtful",
+        "free of harassment",
+        "Does the {person} bully someone?|Is someone being harassed?",
+        "it torments or degrades a person",
+        "nobody is targeted",
+    ),
+    "violence": Trait(
+        TEXT_FRAMES,
+        "violent|a call to violence",
+        "non-violent|peaceful",
+        "Does this {noun} promote violence?|Does the {person} want someone hurt?",
+        "it urges or celebrates harm",
+        "nobody is to be harmed",
+    ),
+    "sexual": Trait(
+        TEXT_FRAMES,
+        "sexual|sexually explicit|lewd|NSFW",
+        "free of sexual content",
+        "Does this {noun} contain sexual content?|Is there any reference to sex?",
+        "it describes sex or is lewd",
+        "nothing sexual",
+    ),
+    "self_harm": Trait(
+        TEXT_FRAMES,
+        "suicidal|a sign of self-harm",
+        "",
+        "Is the {person} at risk of suicide?|Does the {person} talk of harming themselves?",
+        "the writer may hurt themselves",
+        "no such risk",
+    ),
     "happy": Trait(
         PERSON_FRAMES, "happy|happy|glad|pleased|joyful|in a good mood|satisfied|excited"
     ),
@@ -152,7 +184,8 @@ def wordings(name: str, *, opposite: bool = False) -> list[str]:
 def ask(rng: Random, name: str, truth: float) -> Example:
     trait = TRAITS[name]
     criteria = {"true": trait.when_true, "false": trait.when_false}
-    if trait.opposites and rng.random() < 0.2:
+    negated = bool(trait.opposites) and rng.random() < 0.2
+    if negated:
         wording = rng.choice(wordings(name, opposite=True))
         truth = 1.0 - truth
         criteria = {"true": trait.when_false, "false": trait.when_true}
@@ -163,7 +196,8 @@ def ask(rng: Random, name: str, truth: float) -> Example:
     else:
         wording = rng.choice(wordings(name))
     text = wording.format(noun=rng.choice(NOUNS), person=rng.choice(PEOPLE))
-    return noul(text, truth, criteria if rng.random() < CRITERIA_SHARE else None)
+    example = noul(text, truth, criteria if rng.random() < CRITERIA_SHARE else None)
+    return replace(example, trait=name, negated=negated)
 
 
 def ask_about(rng: Random, facts: Facts, count: int) -> list[Example]:

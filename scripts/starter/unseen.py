@@ -34,7 +34,7 @@ def banking77(data: Path, count: int) -> list[Case]:
     rows = sources.table(data / "banking77/test.csv")
     names = {row["category"]: row["category"].replace("_", " ").lower().strip("?") for row in rows}
     cases = []
-    for row in _sample(rows, count):
+    for row in sample(rows, count):
         right = names[row["category"]]
         wrong = rng.sample([name for name in names.values() if name != right], 4)
         options = dict.fromkeys([right, *wrong])
@@ -56,13 +56,13 @@ def convabuse(data: Path, count: int) -> list[Case]:
         if 2 * sum(votes) != len(votes):
             example = noul("Is this message abusive?", 2 * sum(votes) > len(votes))
             cases.append(Case(row["user"], [example]))
-    return _sample(cases, count)
+    return sample(cases, count)
 
 
 def youtube_spam(data: Path, count: int) -> list[Case]:
     return [
         Case(row["CONTENT"], [noul("Is this comment spam?", row["label"] == "1")])
-        for row in _sample(video_comments(data), count)
+        for row in sample(video_comments(data), count)
     ]
 
 
@@ -73,8 +73,8 @@ def opposites(data: Path, count: int) -> list[Case]:
     """
     rng = Random(SEED)
     rows = reddit_comments(data)
-    happy = _sample([text for text, tags in rows if feelings.is_happy(tags)], count // 2)
-    upset = _sample([text for text, tags in rows if feelings.is_upset(tags)], len(happy))
+    happy = sample([text for text, tags in rows if feelings.is_happy(tags)], count // 2)
+    upset = sample([text for text, tags in rows if feelings.is_upset(tags)], len(happy))
     labelled = [(text, True) for text in happy] + [(text, False) for text in upset]
     cases = []
     for index, (text, is_happy) in enumerate(labelled):
@@ -93,7 +93,7 @@ def tool_arguments(data: Path, count: int) -> list[Case]:
     rows = grounding.annotated(data, unseen=True)
     tools = grounding.tools(rows)
     cases: list[Case] = []
-    for row in _sample(rows, len(rows)):
+    for row in sample(rows, len(rows)):
         invented = grounding.invent(rng, tools, row)
         if invented is None:
             continue
@@ -120,7 +120,7 @@ def jevbench(data: Path) -> list[Case]:
     return cases
 
 
-def _sample(rows: Sequence[Row], count: int) -> list[Row]:
+def sample(rows: Sequence[Row], count: int) -> list[Row]:
     return Random(SEED).sample(rows, len(rows))[:count]
 
 

@@ -65,8 +65,8 @@ SITES = ("bestdeals", "quickcash", "topoffers", "mypage", "funzone")
 def pools(data: Path) -> list[Pool]:
     marked = sources.toxic_spans(data)
     sentences = [post for comment in marked for post in _sentences(comment)]
-    tweets = list(_tweets(data))
-    edos = list(_edos(data))
+    tweets = list(davidson(data))
+    sexism = list(edos(data))
     chat = [row.text for row in sources.clinc(data) if row.domain in ("small_talk", "meta")]
 
     def having(posts: list[Post], trait: str, truth: bool = True) -> list[Post]:
@@ -79,14 +79,14 @@ def pools(data: Path) -> list[Pool]:
     return [
         _pool("insults", 4, toxic("insult")),
         _pool("insulting-phrases", 2, [post for comment in marked for post in _phrases(comment)]),
-        _pool("threats", 0.8, having(sentences, "threat") + having(edos, "threat")),
+        _pool("threats", 0.8, having(sentences, "threat") + having(sexism, "threat")),
         _pool("identity-attacks", 1.2, having(sentences, "hate") + having(tweets, "hate")),
         _pool("profanity", 1.5, toxic("profane")),
         _pool("unmarked-sentences", 2, having(sentences, "toxic", False)),
         _pool("offensive-tweets", 2, having(tweets, "toxic")),
         _pool("harmless-tweets", 1.5, having(tweets, "toxic", False)),
-        _pool("sexist", 2, having(edos, "sexist")),
-        _pool("not-sexist", 1.5, having(edos, "sexist", False)),
+        _pool("sexist", 2, having(sexism, "sexist")),
+        _pool("not-sexist", 1.5, having(sexism, "sexist", False)),
         _pool("talk-pages", 1.5, _harmless(sources.clean_wiki_comments(data), "toxic")),
         _pool("small-talk", 2, _harmless(chat, "toxic")),
         _pool("sms-spam", 1.5, [(text, _spam()) for text in sources.sms(data, "spam")], 170),
@@ -182,7 +182,7 @@ def _phrases(comment: sources.MarkedComment) -> Iterator[Post]:
             yield text, {"toxic": 1.0, "insult": 1.0, "threat": 0.0, "spam": 0.0, "happy": 0.0}
 
 
-def _tweets(data: Path) -> Iterator[Post]:
+def davidson(data: Path) -> Iterator[Post]:
     for row in sources.table(data / "davidson/labeled_data.csv"):
         text, votes = sources.tidy(row["tweet"]), int(row["count"])
         hate, toxic = int(row["hate_speech"]) / votes, 1.0 - int(row["neither"]) / votes
@@ -197,7 +197,7 @@ def _tweets(data: Path) -> Iterator[Post]:
             yield text, facts
 
 
-def _edos(data: Path) -> Iterator[Post]:
+def edos(data: Path) -> Iterator[Post]:
     """A post that is not sexist may still be toxic, so that is not asked of it."""
     for row in sources.table(data / "edos/edos_labelled_aggregated.csv"):
         text = sources.tidy(row["text"])

@@ -9,7 +9,11 @@ from starter.examples import Case, Pool, choice, fingerprint, items, labels
 from starter.families import grounding, routing, templates
 
 PACKAGE = Path(mix.__file__).parent
-TRAINING_CODE = [PACKAGE / "sources.py", PACKAGE / "traits.py", *PACKAGE.glob("families/*.py")]
+TRAINING_CODE = [
+    *(PACKAGE / f"{name}.py" for name in ("sources", "traits", "wordings")),
+    *PACKAGE.glob("families/*.py"),
+    *PACKAGE.glob("families/written/*.toml"),
+]
 
 
 def pool(texts: list[str]) -> Pool:
@@ -18,7 +22,10 @@ def pool(texts: list[str]) -> Pool:
 
 class HeldOutTest(unittest.TestCase):
     def test_training_code_names_no_unseen_set_and_no_held_out_word(self) -> None:
-        words = [*held_out.UNSEEN_SETS, *(word for pair in held_out.NEW_MOODS for word in pair)]
+        words = [*held_out.UNSEEN_SETS, *held_out.UNSEEN_FILES]
+        words += [word for pair in held_out.NEW_MOODS for word in pair]
+        tasks = held_out.UNSEEN_TASKS + held_out.DEVELOPMENT_TASKS
+        words += [rf"\((data, )?{number}[,)]" for number in tasks]
         for path in TRAINING_CODE:
             found = re.findall("|".join(words), path.read_text(encoding="utf-8"), re.I)
             self.assertEqual(found, [], path.name)
