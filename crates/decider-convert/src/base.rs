@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use decider_kernels::{BLOCK, Format};
 use half::{bf16, f16};
+use safetensors::Dtype;
 use serde::Deserialize;
 
 use crate::repository::parse_json;
@@ -15,6 +17,8 @@ const SINGLE_FILE: &str = "model.safetensors";
 const PREFIXES: [&str; 2] = ["model.language_model.", "model."];
 /// Qwen3.5's tower is beside the decoder.
 const TOWER: &str = "visual.";
+/// A matrix of 8-bit levels has a tensor with this suffix: an f16 scale for each block of a row.
+const SCALE: &str = "_scale";
 
 /// The type that the reference loads the base in. Its answers come from weights rounded to it.
 #[derive(Debug, Clone, Copy, Deserialize)]
@@ -76,6 +80,7 @@ impl<'a, R: Repository> Base<'a, R> {
         }
         let is_extra = |name: &&String| {
             !expected.contains_key(name.as_str())
+                && name.strip_suffix(SCALE).is_none_or(|matrix| self.scales(matrix).is_none())
                 && !dead.contains(*name)
                 && !name.ends_with("rotary_emb.inv_freq")
                 && *name != "lm_head.weight"
@@ -95,7 +100,17 @@ impl<'a, R: Repository> Base<'a, R> {
     ) -> Result<Vec<f32>, ConvertError> {
         let ByteRange { file, offset, length } = self.locate(name, first, count)?;
         let bytes = self.repository.read_range(&file, offset, length as usize).await?;
-        let mut values = tensor_file::widen(&file, name, self.find(name)?.dtype, &bytes)?;
+        let mut values = match self.scales(name) {
+            Some(scales) => {
+                let ByteRange { file, offset, length } =
+                    self.locate(&scales, first / BLOCK as u64, count / BLOCK)?;
+                let scales = self.repository.read_range(&file, offset, length as usize).await?;
+                let mut values = vec![0.0; count];
+                Format::Q8.decode(&bytes, &scales, &mut values);
+                values
+            }
+            None => tensor_file::widen(&file, name, self.find(name)?.dtype, &bytes)?,
+        };
         values.iter_mut().for_each(|value| *value = self.precision.round(*value));
         if !values.iter().fold(true, |finite, value| finite & value.is_finite()) {
             return Err(ConvertError::NotFinite(self.full_name(name)));
@@ -109,6 +124,16 @@ impl<'a, R: Repository> Base<'a, R> {
         let size = stored.dtype.bitsize() as u64 / 8;
         let offset = stored.offset.saturating_add(first * size);
         Ok(ByteRange { file: stored.file.clone(), offset, length: count as u64 * size })
+    }
+
+    /// The name of the scales of `name`, if that is a matrix of 8-bit levels which has them.
+    fn scales(&self, name: &str) -> Option<String> {
+        let levels = self.tensors.get(name).filter(|stored| stored.dtype == Dtype::I8)?;
+        let (&[rows, columns], own) =
+            (levels.shape.as_slice().as_array()?, format!("{name}{SCALE}"));
+        let scales = self.tensors.get(&own)?;
+        let fits = columns.is_multiple_of(BLOCK) && scales.shape == [rows, columns / BLOCK];
+        (fits && scales.dtype == Dtype::F16).then_some(own)
     }
 
     fn find(&self, name: &str) -> Result<&Stored, ConvertError> {

@@ -150,10 +150,14 @@ pub async fn convert(
         .tensors("weights", &torso, model.head.iter().cloned().chain(affine).collect())
         .await?;
     let vision_records = writer.tensors("vision", &recipe::tower(&config), Vec::new()).await?;
-    let evidence = match trial {
+    let mut evidence = match trial {
         Some(trial) => trial.run(&model, &storage, report).await?,
         None => Vec::new(),
     };
+    // Such a checkpoint has eight bits, so only `q4` changes the answers that it brings.
+    if options.format != Format::Q4 {
+        evidence.extend(description.answers);
+    }
 
     let mut manifest = Manifest {
         format_version: VERSION,

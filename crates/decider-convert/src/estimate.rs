@@ -22,6 +22,9 @@ pub struct Estimate {
     pub row_bytes: u64,
     /// The vision tower's share.
     pub vision_bytes: u64,
+    /// The name of the torso's family, as messages give it.
+    #[serde(skip)]
+    pub family: &'static str,
     /// Whether `q4` can be calibrated for this model.
     pub calibrates: bool,
     /// The most that calibration adds to the bytes.
@@ -59,6 +62,7 @@ impl Estimate {
             embedding_bytes: bytes(recipe::embedding(config)),
             row_bytes: recipe::per_layer_embedding(config).map_or(0, bytes),
             vision_bytes: recipe::tower(config).into_iter().map(bytes).sum(),
+            family: config.torso().name(),
             calibrates: recipe::calibrates(config),
             calibration_bytes: calibrate::budget(recipe::weights(config)) as u64,
             shape: Shape::of(config, format),

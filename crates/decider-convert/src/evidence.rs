@@ -71,10 +71,10 @@ impl<'a> Trial<'a> {
         step: &mut impl FnMut(),
     ) -> Result<Vec<Probabilities>, ConvertError> {
         let config = &model.config;
-        let prompts = Prompts::new(self.cases.iter().map(|case| &case.2), config.torso().mask());
+        let prompts = Prompts::of(self.cases.iter().map(|case| &case.2), config);
         let format_of = |token| storage.row_format(token);
         let mut hidden = model.embed(prompts.tokens(), storage, format_of).await?;
-        let mut carried = model.carried(&prompts, &hidden, storage).await?;
+        let mut carried = model.enter(&prompts, &mut hidden, storage).await?;
         for index in 0..config.layer_types.len() {
             step();
             let weights = model.weights(&recipe::layer(config, index), storage).await?;

@@ -6,6 +6,7 @@ use decider_core::limits::MAX_OPTIONS;
 use decider_kernels::Format;
 use decider_model::ModelConfig;
 use decider_model::folder::part_name;
+use decider_model::stepwise::sentence_head_modules;
 
 use crate::ConvertError;
 use crate::records::{self, part_ranges};
@@ -15,12 +16,15 @@ pub(crate) fn tensors(
     mut head: Tensors,
     config: &ModelConfig,
 ) -> Result<Vec<Tensor>, ConvertError> {
-    let tensors = if config.dialect == Dialect::Pointer {
-        pointer(&mut head, config)?
-    } else {
-        let shape = vec![MAX_OPTIONS, config.hidden_size];
-        let weight = head.take("weight", &shape)?;
-        vec![records::tensor("readout.weight".to_owned(), Format::F32, shape, &weight)?]
+    let tensors = match config.dialect {
+        Dialect::Pointer => pointer(&mut head, config)?,
+        _ => {
+            let whole = |(name, stored, shape): (String, String, Vec<usize>)| {
+                let values = head.take(&name, &shape)?;
+                records::tensor(stored, Format::F32, shape, &values)
+            };
+            on_host(config).into_iter().map(whole).collect::<Result<_, _>>()?
+        }
     };
     head.finish().map(|()| tensors)
 }
@@ -30,8 +34,23 @@ pub(crate) fn values(config: &ModelConfig) -> usize {
     let (hidden, dim) = (config.hidden_size, config.pointer_dim);
     match config.dialect {
         Dialect::Pointer => 2 * (dim * (hidden + 1) + hidden),
-        _ => MAX_OPTIONS * hidden,
+        _ => on_host(config).iter().map(|(.., shape)| shape.iter().product::<usize>()).sum(),
     }
+}
+
+/// The tensors of a head that runs on the host: each one's name in the checkpoint and in the
+/// folder, and its shape.
+fn on_host(config: &ModelConfig) -> Vec<(String, String, Vec<usize>)> {
+    let hidden = config.hidden_size;
+    if config.dialect != Dialect::Sentences {
+        return vec![("weight".to_owned(), "readout.weight".to_owned(), vec![MAX_OPTIONS, hidden])];
+    }
+    let parts = |(module, shape): (&str, [usize; 2])| {
+        [("weight", shape.to_vec()), ("bias", vec![shape[0]])].map(|(part, shape)| {
+            (format!("{module}.{part}"), format!("head.{module}.{part}"), shape)
+        })
+    };
+    sentence_head_modules(hidden).into_iter().flat_map(parts).collect()
 }
 
 /// With `q` and `k` stacked.

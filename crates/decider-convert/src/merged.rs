@@ -7,7 +7,7 @@ use burn_pack::Tensor;
 use decider_kernels::Format;
 use decider_model::ModelConfig;
 use decider_model::folder::part_name;
-use decider_model::stepwise::{Carried, Prompts, Readout, Weights};
+use decider_model::stepwise::{self, Carried, Prompts, Readout, Weights};
 
 use crate::adapter::Update;
 use crate::base::Base;
@@ -79,7 +79,7 @@ impl<R: Repository> Merged<'_, R> {
 
     pub async fn readout(&self) -> Result<Readout, ConvertError> {
         let norm = recipe::final_norm(&self.config);
-        let mut weights = self.weights([&norm], &Storage::nearest(Format::F32)).await?;
+        let mut weights = self.weights(&norm, &Storage::nearest(Format::F32)).await?;
         for tensor in &self.head {
             weights.set(tensor.clone())?;
         }
@@ -96,18 +96,20 @@ impl<R: Repository> Merged<'_, R> {
         self.look_up(&recipe::embedding(&self.config), tokens, storage, format_of).await
     }
 
-    /// What the layers need beside the `embedded` tokens of `prompts`.
-    pub async fn carried(
+    /// Takes the `embedded` tokens of `prompts` up to the first layer, and returns what the layers
+    /// need beside them.
+    pub async fn enter(
         &self,
         prompts: &Prompts,
-        embedded: &[f32],
+        embedded: &mut [f32],
         storage: &Storage,
     ) -> Result<Carried, ConvertError> {
+        let weights = self.weights(&recipe::entry(&self.config), storage).await?;
         let Some(table) = recipe::per_layer_embedding(&self.config) else {
+            stepwise::enter(&self.config, weights, prompts, embedded)?;
             return Ok(Carried::default());
         };
         let rows = self.look_up(&table, prompts.tokens(), storage, |_| storage.format).await?;
-        let weights = self.weights(&recipe::entry(&self.config), storage).await?;
         Ok(Carried::new(&self.config, weights, prompts, embedded, &rows)?)
     }
 

@@ -20,6 +20,9 @@ pub enum Dialect {
         /// Logits are squeezed below this by a tanh.
         final_logit_softcapping: f32,
     },
+    /// A sentence encoder's: the state's windows, the questions and the options are separate texts,
+    /// and a head compares their means.
+    Sentences,
 }
 
 /// The wrapper of a version 2 prompt.

@@ -22,6 +22,6 @@ pub use error::{RequestError, TokenizerError};
 pub use image::{Bitmap, Image, ImageError, ImageSettings, Picture, PlacedImage};
 pub use json::Json;
 pub use many::ManyStates;
-pub use prompt::{Prompt, PromptGroup, Prompter, QuestionTokens, Window};
+pub use prompt::{OptionRole, Prompt, PromptGroup, Prompter, QuestionTokens, Window};
 pub use request::{Part, Parts, Question, QuestionKind, Request};
 pub use response::{Answer, Response, Truncated, Usage};

@@ -91,6 +91,6 @@ pub struct Usage {
 pub struct Truncated {
     /// Whether the end of the state was cut.
     pub state: bool,
-    /// The questions that lost their beginning.
+    /// The questions that were cut. They lose their beginning, or with `mini` their end.
     pub questions: Vec<String>,
 }

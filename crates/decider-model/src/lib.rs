@@ -20,6 +20,7 @@ mod error;
 pub mod folder;
 mod job;
 mod kernel_check;
+mod linear;
 mod model;
 mod options;
 mod prepared;

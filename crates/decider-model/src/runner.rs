@@ -4,13 +4,13 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
-use decider_core::plan::{QuestionReads, Schedule, StateCache, TokenTree};
+use decider_core::plan::{Schedule, StateCache};
 use decider_core::{Picture, PromptGroup};
 use decider_kernels::{Accelerator, DeviceError, DeviceKind, Ops, host};
 use web_time::Instant;
 
 use crate::capacity::cache_limits;
-use crate::model::{Flight, Pace, Pools};
+use crate::model::{Flight, OptionMemory, Pace, Pools, Readings};
 use crate::vision::{Appearance, Vision, appearances};
 use crate::{ActivationBits, Error, Model, RunnerOptions};
 
@@ -57,6 +57,7 @@ pub struct Runner {
     has_cpu_kernels: bool,
     pools: Pools,
     cache: StateCache,
+    options: OptionMemory,
     pass_tokens: NonZeroUsize,
     counters: Counters,
     pub(crate) vision: Vision,
@@ -67,6 +68,7 @@ impl Runner {
     pub fn new(model: Model, accelerator: Accelerator, options: RunnerOptions) -> Self {
         Self {
             cache: StateCache::new(cache_limits(model.config(), options.cache_bytes)),
+            options: OptionMemory::new(options.cache_bytes > 0),
             model,
             ops: Box::new(accelerator.clone().batched()),
             f32_ops: Some(accelerator.clone().without_f16().batched()),
@@ -82,6 +84,7 @@ impl Runner {
     /// Changes the options, and forgets the cached states.
     pub fn set_options(&mut self, options: RunnerOptions) {
         self.cache = StateCache::new(cache_limits(self.model.config(), options.cache_bytes));
+        self.options = OptionMemory::new(options.cache_bytes > 0);
         self.pass_tokens = options.pass_tokens;
     }
 
@@ -92,6 +95,7 @@ impl Runner {
         self.has_cpu_kernels = false;
         self.pools = Pools::default();
         self.cache.clear();
+        self.options.clear();
     }
 
     /// Changes the width of the CPU kernels' activations, and forgets the cached states.
@@ -100,6 +104,7 @@ impl Runner {
             self.accelerator = self.accelerator.clone().with_activations(bits);
             self.ops = Box::new(self.accelerator.clone());
             self.cache.clear();
+            self.options.clear();
         }
     }
 
@@ -130,14 +135,14 @@ impl Runner {
 
     /// Plans the questions of `groups`, which come from a [`Prompter`](decider_core::Prompter).
     pub fn start<'g>(&mut self, groups: impl IntoIterator<Item = &'g PromptGroup>) -> Work<'_> {
-        let tree = TokenTree::new(groups, self.model.torso().mask(), &mut self.cache);
-        let features = vec![None; tree.reads()];
+        let habits = (self.model.config().dialect, self.model.torso().mask());
+        let (readings, tree) = Readings::plan(groups, habits, &mut self.cache, &self.options);
         let schedule = Schedule::new(tree, self.pass_tokens);
         Work {
             schedule,
             flight: None,
             pictures: Vec::new(),
-            features,
+            readings,
             overflowed: false,
             runner: self,
         }
@@ -156,8 +161,7 @@ pub struct Work<'a> {
     flight: Option<Flight>,
     /// The latest pass's pictures, each with its token embeddings.
     pictures: Vec<(Arc<Picture>, Vec<f32>)>,
-    /// By read number.
-    features: Vec<Option<Vec<f32>>>,
+    readings: Readings,
     /// Whether a step has overflowed f16 tiles. The remaining steps are then likely to, so they all
     /// take f32 tiles.
     overflowed: bool,
@@ -243,7 +247,7 @@ impl Work<'_> {
         if !features.is_empty() {
             for (read, row) in reads.iter().zip(features.chunks_exact(features.len() / reads.len()))
             {
-                self.features[read.id] = Some(row.to_vec());
+                self.readings.add(read.id, row);
             }
         }
         flight.land();
@@ -267,9 +271,7 @@ impl Work<'_> {
 
     /// How many questions have had all of their rows computed.
     pub fn answered(&self) -> usize {
-        // The answer's row is a question's last, so it is never computed before the others.
-        let questions = self.schedule.tree().questions().iter();
-        questions.filter(|reads| self.features[reads.answer].is_some()).count()
+        self.readings.answered()
     }
 
     /// Stops here. Returns, in the order of the groups, the logits of each question that has had all
@@ -280,20 +282,14 @@ impl Work<'_> {
             // Planning another pass is what hands the latest one's states to the cache.
             self.schedule.next_pass(&mut self.runner.cache);
         }
-        self.schedule.tree().questions().iter().map(|reads| self.logits(reads)).collect()
+        self.readings.remember(&mut self.runner.options);
+        self.runner.model.logits(&self.readings)
     }
 
     /// Runs the remaining passes. Returns each question's logits, in the order of the groups.
     pub async fn finish(mut self) -> Result<Vec<Vec<f32>>, Error> {
         while self.step().await? {}
         self.into_answered().into_iter().map(|logits| logits.ok_or(Error::Cancelled)).collect()
-    }
-
-    fn logits(&self, reads: &QuestionReads) -> Option<Vec<f32>> {
-        let row = |read: usize| self.features[read].as_deref();
-        let answer = row(reads.answer)?;
-        let logit = |(number, &read)| Some(self.runner.model.logit(answer, number, row(read)?));
-        reads.options.iter().enumerate().map(logit).collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! A base model's `config.json`.
 
+mod bert;
 mod gemma;
 mod qwen;
 mod vision;
@@ -67,9 +68,13 @@ pub(crate) async fn read(
     vision: bool,
 ) -> Result<ModelConfig, ConvertError> {
     let root: Value = parse_json(FILE, &require(base, FILE).await?)?;
-    let (family, json) = family(&root)?;
-    refuse_variants(&root, json)?;
-    let mut config = torso(family, json)?;
+    let (mut config, has_tower) = if checkpoint.dialect == Dialect::Sentences {
+        (bert::torso(&root)?, false)
+    } else {
+        let (family, json) = family(&root)?;
+        refuse_variants(&root, json)?;
+        (torso(family, json)?, family.has_tower)
+    };
     (config.dialect, config.pointer_dim) = (checkpoint.dialect, checkpoint.pointer_dim);
     if let Dialect::Codes { final_logit_softcapping: cap, .. } = config.dialect {
         let own =
@@ -79,7 +84,7 @@ pub(crate) async fn read(
             return Err(ConvertError::malformed(FILE, reason));
         }
     }
-    if vision && family.has_tower {
+    if vision && has_tower {
         config.vision = vision::read(base, &root).await?;
     }
     config.check().map_err(|reason| {

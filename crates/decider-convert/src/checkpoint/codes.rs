@@ -123,6 +123,7 @@ pub(super) async fn describe(
             temperature_by_kind: Default::default(),
             ordinal_smoothing: 0.0,
         },
+        answers: Vec::new(),
         code_ids: config.token_ids,
     })
 }

@@ -1,12 +1,13 @@
-//! A decider checkpoint of either version, checked against its own hashes.
+//! A decider checkpoint of any kind, checked against its own hashes.
 
 mod codes;
 mod pointer;
+mod sentences;
 mod verified;
 
 use decider_core::{Calibration, Dialect, Prompter, option_codes};
 use decider_model::ModelConfig;
-use decider_model::folder::Origin;
+use decider_model::folder::{Case, Origin};
 use decider_model::verify::GOLDENS;
 
 use verified::Verified;
@@ -43,6 +44,8 @@ pub(crate) struct Description {
     pub max_length: usize,
     pub precision: Precision,
     pub calibration: Calibration,
+    /// Answers that the weights, as the checkpoint stores them, are known to give.
+    pub answers: Vec<Case>,
     /// In version 2, the token of each option's code.
     code_ids: Vec<u32>,
 }
@@ -52,6 +55,7 @@ impl Description {
         let mut files = Verified::open(repository).await?;
         match config_file(&files).await? {
             codes::CONFIG => codes::describe(&files).await,
+            sentences::CONFIG => sentences::describe(&files).await,
             file => Ok(pointer::Settings::read(&mut files, file).await?.description),
         }
     }
@@ -105,13 +109,15 @@ impl Checkpoint {
         let mut files = Verified::open(repository).await?;
         match config_file(&files).await? {
             codes::CONFIG => codes::open(codes::describe(&files).await?, &files).await,
+            sentences::CONFIG => sentences::open(sentences::describe(&files).await?, &files).await,
             file => pointer::Settings::read(&mut files, file).await?.open(&files).await,
         }
     }
 }
 
 /// Where the torso of the checkpoint in `repository` is, from its small files alone. `None` for
-/// version 2, which holds its own: pass the checkpoint's repository as the base too.
+/// version 2 and for a sentence encoder, which hold their own: pass
+/// the checkpoint's repository as the base too.
 pub async fn base_origin(repository: &impl Repository) -> Result<Option<Origin>, ConvertError> {
     let Description { base, dialect, .. } = Description::read(repository).await?;
     Ok((dialect == Dialect::Pointer).then_some(base))
@@ -119,7 +125,7 @@ pub async fn base_origin(repository: &impl Repository) -> Result<Option<Origin>,
 
 /// The configuration that is there, which tells the version; or else the usual one.
 async fn config_file(files: &Verified<'_, impl Repository>) -> Result<&'static str, ConvertError> {
-    for file in pointer::CONFIGS.into_iter().chain([codes::CONFIG]) {
+    for file in pointer::CONFIGS.into_iter().chain([codes::CONFIG, sentences::CONFIG]) {
         if files.has(file).await? {
             return Ok(file);
         }

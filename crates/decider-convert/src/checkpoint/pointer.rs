@@ -149,6 +149,7 @@ impl Settings {
             num_slots: config.num_slots,
             max_length: config.max_length,
             precision: config.torch_dtype,
+            answers: Vec::new(),
             code_ids: Vec::new(),
         };
         Ok(Self { description, use_lora: config.use_lora, force_bos: config.force_bos })

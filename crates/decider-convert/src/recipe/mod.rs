@@ -1,5 +1,6 @@
 //! How each tensor of the model folder is made from the base model's.
 
+mod bert;
 mod decoder;
 mod gemma4;
 mod llama;
@@ -116,8 +117,8 @@ trait Recipes {
         self.root().table("embed_tokens", vocab_size)
     }
 
-    fn final_norm(&self) -> Recipe {
-        self.root().hidden_norm("norm")
+    fn final_norm(&self) -> Option<Recipe> {
+        Some(self.root().hidden_norm("norm"))
     }
 
     /// A second table, which gives each layer an input of its own.
@@ -141,6 +142,7 @@ fn recipes(config: &ModelConfig) -> Box<dyn Recipes> {
         TorsoConfig::Qwen3_5(config) => Box::new(config),
         TorsoConfig::Llama(config) => Box::new(config),
         TorsoConfig::Gemma4(config) => Box::new(config),
+        TorsoConfig::Bert(config) => Box::new(config),
     }
 }
 
@@ -160,7 +162,7 @@ pub(crate) fn layer(config: &ModelConfig, index: usize) -> Vec<Recipe> {
     recipes(config).layer(index)
 }
 
-pub(crate) fn final_norm(config: &ModelConfig) -> Recipe {
+pub(crate) fn final_norm(config: &ModelConfig) -> Option<Recipe> {
     recipes(config).final_norm()
 }
 
@@ -176,7 +178,7 @@ pub(crate) fn calibrates(config: &ModelConfig) -> bool {
 pub(crate) fn torso(config: &ModelConfig) -> Vec<Recipe> {
     let recipes = recipes(config);
     let layers = (0..config.layer_types.len()).flat_map(|index| recipes.layer(index));
-    recipes.entry().into_iter().chain(layers).chain([recipes.final_norm()]).collect()
+    recipes.entry().into_iter().chain(layers).chain(recipes.final_norm()).collect()
 }
 
 /// Every tensor but the head's.

@@ -50,6 +50,15 @@ impl Module {
         self.recipe(&name, &[(&name, &shape)], Kind::Stacked)
     }
 
+    /// A projection's weight and its bias.
+    pub fn linear(&self, module: &str, shape: [usize; 2]) -> [Recipe; 2] {
+        [self.plain(module, shape), self.child(module).floats("bias", &shape[..1])]
+    }
+
+    pub fn layer_norm(&self, module: &str, width: usize) -> [Recipe; 2] {
+        ["weight", "bias"].map(|part| self.child(module).floats(part, &[width]))
+    }
+
     /// A tensor as it is, in f32.
     pub fn floats(&self, name: &str, shape: &[usize]) -> Recipe {
         self.recipe(name, &[(name, shape)], Kind::Floats { shape: shape.to_vec(), offset: 0.0 })

@@ -19,16 +19,16 @@ pub(crate) fn tower(config: &ModelConfig) -> Vec<Recipe> {
     let mut pairs = vec![patches];
     for block in (0..sizes.depth).map(|index| visual.child(&format!("blocks.{index}"))) {
         pairs.extend([
-            layer_norm(&block, "norm1", hidden),
+            block.layer_norm("norm1", hidden),
             linear(&block, "attn.qkv", [3 * hidden, hidden]),
             linear(&block, "attn.proj", [hidden, hidden]),
-            layer_norm(&block, "norm2", hidden),
+            block.layer_norm("norm2", hidden),
             linear(&block, "mlp.linear_fc1", [inner, hidden]),
             linear(&block, "mlp.linear_fc2", [hidden, inner]),
         ]);
     }
     pairs.extend([
-        layer_norm(&visual, "merger.norm", hidden),
+        visual.layer_norm("merger.norm", hidden),
         linear(&visual, "merger.linear_fc1", [merged, merged]),
         linear(&visual, "merger.linear_fc2", [config.hidden_size, merged]),
     ]);
@@ -38,12 +38,5 @@ pub(crate) fn tower(config: &ModelConfig) -> Vec<Recipe> {
 
 /// Never in 4 bits, since calibration has no pictures to round on.
 fn linear(parent: &Module, name: &str, shape: [usize; 2]) -> [Recipe; 2] {
-    [
-        parent.plain(name, shape).no_coarser_than(Format::Q8),
-        parent.child(name).floats("bias", &shape[..1]),
-    ]
-}
-
-fn layer_norm(parent: &Module, name: &str, width: usize) -> [Recipe; 2] {
-    ["weight", "bias"].map(|part| parent.child(name).floats(part, &[width]))
+    parent.linear(name, shape).map(|recipe| recipe.no_coarser_than(Format::Q8))
 }

@@ -11,9 +11,12 @@
 mod cache;
 mod pass;
 mod schedule;
+mod texts;
 mod tree;
 
 pub use cache::{CacheLimits, StateCache};
 pub use pass::{CONV_HISTORY, History, Mask, Pass, Read, Span, StatePlace};
 pub use schedule::Schedule;
+#[doc(hidden)]
+pub use texts::{QuestionTexts, TYPE_SHIFT, Texts};
 pub use tree::{QuestionReads, TokenTree};

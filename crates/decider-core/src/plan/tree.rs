@@ -72,7 +72,7 @@ impl TokenTree {
             count += group.questions.len();
         }
         let questions = vec![QuestionReads::default(); count];
-        let mut tree = Self { runs: Vec::new(), mask, questions, reads: 0 };
+        let mut tree = Self { questions, ..Self::empty(mask) };
 
         let (mut fresh, mut in_use) = (Vec::new(), 0);
         for (key, (group, questions)) in by_state {
@@ -103,6 +103,18 @@ impl TokenTree {
         }
         tree.grow(Parent::None, mergeable, 0, STATE_LEVELS, &mut ended);
         tree
+    }
+
+    pub(super) fn empty(mask: Mask) -> Self {
+        Self { runs: Vec::new(), mask, questions: Vec::new(), reads: 0 }
+    }
+
+    /// Adds a run, all of whose rows are read under the one number `id`.
+    pub(super) fn push_read_whole(&mut self, parent: Parent, tokens: &[u32], id: usize) -> usize {
+        let run = self.push(parent, tokens);
+        self.runs[run].reads = (0..tokens.len()).map(|offset| (offset, id)).collect();
+        self.reads = self.reads.max(id + 1);
+        run
     }
 
     /// The reads of every question, in the order of the groups.

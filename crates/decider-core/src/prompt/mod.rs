@@ -3,10 +3,13 @@
 mod codes;
 mod pointer;
 pub(crate) mod render;
+mod sentences;
 mod tokenizer;
 
 use std::num::NonZeroUsize;
 
+pub use sentences::OptionRole;
+pub(crate) use sentences::Sentences;
 use tokenizer::Tokenizer;
 
 use crate::{
@@ -60,6 +63,8 @@ pub struct PromptGroup {
     pub images: Vec<PlacedImage>,
     /// Each question follows the state and sees no other question.
     pub questions: Vec<QuestionTokens>,
+    /// The state's windows and the options' texts, if the group is for a sentence encoder.
+    pub(crate) sentences: Option<Sentences>,
 }
 
 /// One question as token ids. Its last token is the one that asks for the answer.
@@ -67,19 +72,25 @@ pub struct PromptGroup {
 pub struct QuestionTokens {
     /// The question's token ids.
     pub ids: Vec<u32>,
-    /// For each option, the index in `ids` of the token that it is scored from.
+    /// For each option, the index in `ids` of the token that it is scored from. A sentence
+    /// encoder's options are texts of their own, and these are their numbers in the group.
     pub options: Vec<usize>,
 }
 
 impl PromptGroup {
     /// A group without images.
     pub fn new(state: Vec<u32>, questions: Vec<QuestionTokens>) -> Self {
-        Self { state, images: Vec::new(), questions }
+        Self { state, images: Vec::new(), questions, sentences: None }
     }
 
-    /// The state's tokens once, and each question's.
+    /// The state's tokens once, and each question's. A sentence encoder reads a question once for
+    /// each window of the state.
     pub fn tokens(&self) -> usize {
-        self.state.len() + self.questions.iter().map(|question| question.ids.len()).sum::<usize>()
+        let asked = match &self.sentences {
+            Some(sentences) => sentences.tokens(&self.questions),
+            None => self.questions.iter().map(|question| question.ids.len()).sum(),
+        };
+        self.state.len() + asked
     }
 }
 
@@ -110,8 +121,16 @@ impl Prompter {
 
     /// The same for a model of `dialect`.
     pub fn with_dialect(mut self, dialect: Dialect) -> Result<Self, TokenizerError> {
-        if dialect != Dialect::Pointer {
-            self.tokenizer.make_plain(&codes::CONTROL_TOKENS)?;
+        match dialect {
+            Dialect::Pointer => {}
+            Dialect::Codes { .. } => self.tokenizer.make_plain(&codes::CONTROL_TOKENS)?,
+            // Even an empty text needs a token to take the mean of.
+            Dialect::Sentences if self.tokenizer.closing.is_empty() => {
+                return Err(TokenizerError(
+                    "it must end each text with a special token".to_owned(),
+                ));
+            }
+            Dialect::Sentences => self.tokenizer.make_plain(&[])?,
         }
         Ok(Self { dialect, ..self })
     }
@@ -143,6 +162,7 @@ impl Prompter {
             Dialect::Codes { prompt, .. } => {
                 codes::prompt(&self.tokenizer, prompt, request, window)
             }
+            Dialect::Sentences => sentences::prompt(&self.tokenizer, request, window),
         }
     }
 }

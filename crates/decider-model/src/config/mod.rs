@@ -29,6 +29,9 @@ pub enum Architecture {
     /// Sliding and full attention, and a norm at both ends of each branch.
     #[serde(rename = "gemma4")]
     Gemma4,
+    /// An encoder with learnt positions, and a layer norm after each branch.
+    #[serde(rename = "bert")]
+    Bert,
 }
 
 /// How a layer mixes its tokens.
@@ -70,6 +73,7 @@ pub struct ModelConfig {
     /// Columns of a head that carry the position.
     pub rotary_dim: usize,
     pub rope_theta: f64,
+    /// In a BERT, this is `layer_norm_eps`.
     pub rms_norm_eps: f64,
     /// All zero in a torso without such layers.
     pub linear_attention: LinearAttentionConfig,
@@ -164,20 +168,25 @@ impl ModelConfig {
 
     /// Whether the layers, the tower and the head belong with the architecture.
     fn check_parts(&self) -> Result<(), String> {
-        use Architecture::{Gemma4, Qwen3_5};
+        use Architecture::{Bert, Gemma4, Qwen3_5};
         let has = |layer| self.layer_types.contains(&layer);
         let parts = [
             ("linear attention", has(LayerType::LinearAttention), Qwen3_5),
             ("a vision tower", self.vision.is_some(), Qwen3_5),
             ("sliding attention", has(LayerType::SlidingAttention), Gemma4),
             ("a gemma4 section", !is_default(&self.gemma4), Gemma4),
-            ("the version 2 dialect", self.dialect != Dialect::Pointer, Gemma4),
+            ("the version 2 dialect", matches!(self.dialect, Dialect::Codes { .. }), Gemma4),
+            ("the dialect of sentences", self.dialect == Dialect::Sentences, Bert),
         ];
         let is_foreign = |&(_, found, owner): &_| found && owner != self.architecture;
         if let Some((part, _, owner)) = parts.into_iter().find(is_foreign) {
             return Err(format!("{part} needs the architecture {owner:?}"));
         }
         match self.dialect {
+            Dialect::Sentences => Ok(()),
+            _ if self.architecture == Bert => {
+                Err("a BERT needs the dialect of sentences".to_owned())
+            }
             Dialect::Codes { final_logit_softcapping: cap, .. } if cap.is_normal() && cap > 0.0 => {
                 Ok(())
             }

@@ -9,6 +9,7 @@
 //! That is safe because a pass never writes to the rows and slots that it starts from.
 
 use burn::tensor::Tensor;
+use decider_core::Dialect;
 use decider_core::plan::Pass;
 use decider_kernels::Ops;
 
@@ -93,8 +94,12 @@ impl Flight {
         let input = entered.or_else(|| held.clone()).expect("a slice enters in its first step");
         let (storing, sweep) = (model.torso.storing_layers(), self.sweep());
         pools.reserve(ops, &*model.torso, 0..storing, pass);
-        let goal =
-            if self.is_last_sweep() { Goal::ReadsFrom(storing - 1) } else { Goal::KeysOf(sweep) };
+        let goal = match model.config.dialect {
+            _ if !self.is_last_sweep() => Goal::KeysOf(sweep),
+            // Every row is read, so there is nothing to leave out of the last layer.
+            Dialect::Sentences => Goal::AllRows,
+            _ => Goal::ReadsFrom(storing - 1),
+        };
         Walk::new(&model.stack, sweep.saturating_sub(1), goal, input)
     }
 

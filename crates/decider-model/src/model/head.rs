@@ -8,6 +8,7 @@ use decider_kernels::{LayerNorm, Matrix, Ops};
 use half::bf16;
 
 use super::Weights;
+use super::sentence_head::SentenceHead;
 use crate::{Error, ModelConfig};
 
 /// PyTorch's default.
@@ -23,6 +24,7 @@ pub(super) enum Head {
         weight: Vec<f32>,
         softcap: f32,
     },
+    Sentences(SentenceHead),
 }
 
 /// The answer's row asks, and each option's row is a key.
@@ -41,6 +43,9 @@ impl Head {
             let weight = weights.floats("readout.weight", &[MAX_OPTIONS, hidden])?;
             return Ok(Self::Codes { weight, softcap });
         }
+        if config.dialect == Dialect::Sentences {
+            return SentenceHead::new(hidden, weights).map(Self::Sentences);
+        }
         Ok(Self::Pointer(Box::new(PointerHead {
             norm: weights.layer_norm("head.norm", hidden, LAYER_NORM_EPS)?,
             qk: weights.matrix("head.qk.weight", [features, hidden])?,
@@ -52,7 +57,7 @@ impl Head {
     pub fn features(&self, ops: &dyn Ops, read: Tensor<2>) -> Tensor<2> {
         match self {
             Self::Pointer(head) => ops.linear(ops.layer_norm(read, &head.norm), &head.qk),
-            Self::Codes { .. } => read,
+            Self::Codes { .. } | Self::Sentences(_) => read,
         }
     }
 
@@ -67,6 +72,8 @@ impl Head {
                 };
                 ((0..dim).map(term).sum::<f64>() / (dim as f64).sqrt()) as f32
             }
+            // It reads whole texts, and is never given single rows.
+            Self::Sentences(_) => f32::NAN,
             // The specification takes this product in bfloat16.
             Self::Codes { weight, softcap } => {
                 let round = |value: f32| bf16::from_f32(value).to_f32();

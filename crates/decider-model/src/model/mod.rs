@@ -4,7 +4,9 @@ mod embedding;
 mod flight;
 mod head;
 mod pools;
+mod readings;
 mod records;
+mod sentence_head;
 mod stack;
 pub mod stepwise;
 mod synthetic;
@@ -12,13 +14,14 @@ mod tower;
 mod walk;
 
 use burn::tensor::{DType, Device, Tensor, TensorData};
-use decider_core::plan::Pass;
+use decider_core::plan::{Pass, TYPE_SHIFT};
 use decider_kernels::Format;
 
 pub(crate) use embedding::{Embedding, Part as EmbeddingRows};
 pub(crate) use flight::Flight;
 use head::Head;
 pub(crate) use pools::Pools;
+pub(crate) use readings::{OptionMemory, Readings};
 pub(crate) use records::Records;
 use stack::Stack;
 pub(crate) use synthetic::{Noise, Synthetic};
@@ -89,17 +92,24 @@ impl Model {
     }
 
     pub(crate) fn embed(&self, pass: &Pass) -> Result<Embedded, Error> {
-        let per_layer = self.per_layer_embedding.as_ref().map(|table| table.rows(&pass.tokens));
-        Ok(Embedded {
-            tokens: self.embedding.rows(&pass.tokens)?,
-            per_layer: per_layer.transpose()?,
-        })
+        let ids: Vec<_> = token_ids(pass).collect();
+        let per_layer = self.per_layer_embedding.as_ref().map(|table| table.rows(&ids));
+        let mut tokens = self.embedding.rows(&ids)?;
+        if let Some(entry) = &self.entry {
+            entry.add_on_host(pass, &mut tokens);
+        }
+        Ok(Embedded { tokens, per_layer: per_layer.transpose()? })
     }
 
-    /// The logit of option `number`, from the features of the answer's row and of its own.
-    pub(crate) fn logit(&self, answer: &[f32], number: usize, option: &[f32]) -> f32 {
-        self.head.logit(answer, number, option)
+    /// The logits of each question of `readings` that is answered.
+    pub(crate) fn logits(&self, readings: &Readings) -> Vec<Option<Vec<f32>>> {
+        readings.logits(&self.head)
     }
+}
+
+/// The row of the embedding tables for each token of `pass`.
+fn token_ids(pass: &Pass) -> impl Iterator<Item = u32> {
+    pass.tokens.iter().map(|token| token % (1 << TYPE_SHIFT))
 }
 
 /// `values` as so many `rows`. On a GPU, call this before the operations of a batch: an upload does

@@ -5,14 +5,15 @@
 use std::collections::BTreeMap;
 
 use burn::tensor::Tensor;
-use decider_core::Prompt;
-use decider_core::plan::{CacheLimits, Mask, Pass, QuestionReads, Schedule, StateCache, TokenTree};
+use decider_core::plan::{CacheLimits, Mask, Pass, Schedule, StateCache};
+use decider_core::{Dialect, Prompt};
 use decider_kernels::{Accelerator, Ops, RmsNorm};
 
 use super::head::Head;
+use super::sentence_head::SentenceHead;
 use super::stack::Stack;
 use super::walk::{Activations, Goal, Pace, Walk};
-use super::{Pools, Records, matrix};
+use super::{OptionMemory, Pools, Readings, Records, matrix, token_ids};
 use crate::torso::{Stage, TorsoConfig};
 use crate::{Error, ModelConfig, RunnerOptions};
 
@@ -20,15 +21,24 @@ use crate::{Error, ModelConfig, RunnerOptions};
 #[derive(Debug, Default)]
 pub struct Prompts {
     passes: Vec<Pass>,
-    questions: Vec<QuestionReads>,
-    /// By read number: the row among all tokens.
-    read_rows: Vec<usize>,
+    /// For each token tree: its questions, and the read number and the row, among all tokens, of
+    /// each row that they need.
+    trees: Vec<(Readings, Vec<(usize, usize)>)>,
 }
 
 impl Prompts {
     /// Only as many share a tree as fill a pass, so that the tokens which all prompts begin with
     /// recur, and keep their weight in statistics.
     pub fn new<'a>(prompts: impl IntoIterator<Item = &'a Prompt>, mask: Mask) -> Self {
+        Self::planned(prompts, (Dialect::Pointer, mask))
+    }
+
+    /// The same for a model of `config`, which may be a sentence encoder.
+    pub fn of<'a>(prompts: impl IntoIterator<Item = &'a Prompt>, config: &ModelConfig) -> Self {
+        Self::planned(prompts, (config.dialect, config.torso().mask()))
+    }
+
+    fn planned<'a>(prompts: impl IntoIterator<Item = &'a Prompt>, habits: (Dialect, Mask)) -> Self {
         let pass_tokens = RunnerOptions::default().pass_tokens;
         let length = |prompt: &Prompt| prompt.usage().input_tokens;
         let (mut all, mut prompts) = (Self::default(), prompts.into_iter().peekable());
@@ -41,29 +51,23 @@ impl Prompts {
                 tokens += length(next);
                 batch.push(next);
             }
-            let tree =
-                TokenTree::new(batch.iter().flat_map(|prompt| &prompt.groups), mask, &mut cache);
-            let first_read = all.read_rows.len();
-            all.read_rows.resize(first_read + tree.reads(), 0);
-            all.questions.extend(tree.questions().iter().map(|reads| QuestionReads {
-                options: reads.options.iter().map(|read| first_read + read).collect(),
-                answer: first_read + reads.answer,
-            }));
-            let mut schedule = Schedule::new(tree, pass_tokens);
+            let groups = batch.iter().flat_map(|prompt| &prompt.groups);
+            let (readings, tree) =
+                Readings::plan(groups, habits, &mut cache, &OptionMemory::default());
+            let (mut schedule, mut reads) = (Schedule::new(tree, pass_tokens), Vec::new());
             while let Some(pass) = schedule.next_pass(&mut cache) {
-                for read in &pass.reads {
-                    all.read_rows[first_read + read.id] = rows + read.row as usize;
-                }
+                reads.extend(pass.reads.iter().map(|read| (read.id, rows + read.row as usize)));
                 rows += pass.tokens.len();
                 all.passes.push(pass);
             }
+            all.trees.push((readings, reads));
         }
         all
     }
 
     /// The token of each row.
     pub fn tokens(&self) -> impl Iterator<Item = u32> {
-        self.passes.iter().flat_map(|pass| pass.tokens.iter().copied())
+        self.passes.iter().flat_map(token_ids)
     }
 }
 
@@ -146,7 +150,31 @@ impl Carried {
     }
 }
 
-/// One decoder layer.
+/// Takes the `embedded` tokens of `prompts` up to the first layer, in a torso with no per-layer table.
+pub fn enter(
+    config: &ModelConfig,
+    mut weights: Weights,
+    prompts: &Prompts,
+    mut embedded: &mut [f32],
+) -> Result<(), Error> {
+    let Some(entry) = config.torso().entry(&mut weights.0)? else { return Ok(()) };
+    for pass in &prompts.passes {
+        let own;
+        (own, embedded) = embedded.split_at_mut(pass.tokens.len() * config.hidden_size);
+        entry.add_on_host(pass, own);
+        let (hidden, _) =
+            entry.forward(&Accelerator::cpu(), pass, tensor(own, config.hidden_size), None);
+        own.copy_from_slice(&values(hidden));
+    }
+    Ok(())
+}
+
+/// The modules of a sentence encoder's head, each with the shape of its weight.
+pub fn sentence_head_modules(hidden: usize) -> [(&'static str, [usize; 2]); 4] {
+    SentenceHead::modules(hidden)
+}
+
+/// One layer.
 pub struct Layer {
     stack: Stack,
     index: usize,
@@ -225,21 +253,20 @@ impl Readout {
     /// Each question's logits, from the residual stream after the last layer.
     pub fn logits(&self, prompts: &Prompts, hidden: &[f32]) -> Vec<Vec<f32>> {
         let (ops, width) = (Accelerator::cpu(), self.width);
-        let read: Vec<_> =
-            prompts.read_rows.iter().map(|row| &hidden[row * width..][..width]).collect();
+        let reads = prompts.trees.iter().flat_map(|(_, reads)| reads);
+        let read: Vec<_> = reads.map(|(_, row)| &hidden[row * width..][..width]).collect();
         let mut normed = tensor(&read.concat(), width);
         if let Some(norm) = &self.norm {
             normed = ops.rms_norm(normed, norm);
         }
         let features = values(self.head.features(&ops, normed));
-        let rows: Vec<_> = features.chunks_exact(features.len() / read.len()).collect();
-        let logits = |QuestionReads { options, answer }: &QuestionReads| {
-            let logit = |(number, &option): (_, &usize)| {
-                self.head.logit(rows[*answer], number, rows[option])
-            };
-            options.iter().enumerate().map(logit).collect()
+        let mut rows = features.chunks_exact(features.len() / read.len());
+        let logits = |(planned, reads): &(Readings, Vec<(usize, usize)>)| {
+            let mut readings = planned.clone();
+            reads.iter().zip(&mut rows).for_each(|(&(id, _), row)| readings.add(id, row));
+            readings.logits(&self.head)
         };
-        prompts.questions.iter().map(logits).collect()
+        prompts.trees.iter().flat_map(logits).flatten().collect()
     }
 }
 

@@ -1,14 +1,13 @@
 //! Qwen3.5's vision tower: from a picture's pixels to the embeddings of its tokens.
 
-use burn::module::{Module, Param};
+use burn::module::Module;
 use burn::tensor::{Device, Tensor};
 use decider_core::Bitmap;
 use decider_core::plan::Pass;
-use decider_kernels::{
-    Activation, AttentionCore, LayerNorm, Layout, Matrix, Operand, Ops, Pointwise, Rotary, Rows,
-};
+use decider_kernels::{Activation, AttentionCore, LayerNorm, Layout, Ops, Rotary, Rows};
 
 use super::{Pools, Weights, matrix};
+use crate::linear::Linear;
 use crate::{Error, VisionConfig};
 
 /// The architecture fixes both.
@@ -24,12 +23,6 @@ pub(crate) struct Tower {
     pos_embed: Vec<f32>,
     blocks: Vec<Block>,
     merger: Mlp,
-}
-
-#[derive(Module, Debug)]
-struct Linear {
-    weight: Matrix,
-    bias: Param<Tensor<1>>,
 }
 
 #[derive(Module, Debug)]
@@ -164,26 +157,6 @@ impl Tower {
             }
         }
         out
-    }
-}
-
-impl Linear {
-    fn new(module: &str, shape: [usize; 2], weights: &mut dyn Weights) -> Result<Self, Error> {
-        Ok(Self {
-            weight: weights.matrix(&format!("{module}.weight"), shape)?,
-            bias: weights.parameter(&format!("{module}.bias"), [shape[0]])?,
-        })
-    }
-
-    fn forward(&self, ops: &dyn Ops, x: Tensor<2>, activation: Activation) -> Tensor<2> {
-        let steps = Pointwise { bias: Some(&self.bias), activation, ..Pointwise::default() };
-        ops.pointwise(ops.linear(x, &self.weight), &steps)
-    }
-
-    fn added_to(&self, ops: &dyn Ops, x: Tensor<2>, residual: Tensor<2>) -> Tensor<2> {
-        let operand = Operand::Plus(residual);
-        let steps = Pointwise { bias: Some(&self.bias), operand, ..Pointwise::default() };
-        ops.pointwise(ops.linear(x, &self.weight), &steps)
     }
 }
 

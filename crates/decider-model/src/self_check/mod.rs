@@ -87,7 +87,10 @@ fn lone_attention(miniature: &ModelConfig) -> ModelConfig {
 /// Each has several heads, some of which share their keys.
 fn miniature(config: &ModelConfig) -> ModelConfig {
     use LayerType::{FullAttention, LinearAttention, SlidingAttention};
-    let mut small = ModelConfig { dialect: Dialect::Pointer, vision: None, ..config.clone() };
+    let mut small = ModelConfig { vision: None, ..config.clone() };
+    if matches!(config.dialect, Dialect::Codes { .. }) {
+        small.dialect = Dialect::Pointer;
+    }
     small.layer_types = [LinearAttention, SlidingAttention, FullAttention].to_vec();
     small.layer_types.retain(|layer| config.layer_types.contains(layer));
     (small.vocab_size, small.hidden_size, small.intermediate_size, small.pointer_dim) =

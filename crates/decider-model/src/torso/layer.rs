@@ -72,6 +72,9 @@ pub trait Layer: Debug + Send + Sync {
 
 /// What lies between the embedding tables and the first layer.
 pub trait Entry: Debug + Send + Sync {
+    /// Adds any other tables' rows to the `embedded` tokens of `pass`, before those are uploaded.
+    fn add_on_host(&self, _pass: &Pass, _embedded: &mut [f32]) {}
+
     /// Takes the rows that the tokens of `pass` have in the embedding table and in any per-layer
     /// table. Returns the residual stream, and the layers' own inputs side by side if they have any.
     fn forward(

@@ -4,6 +4,7 @@
 //! engine asks those traits and never which family it has, so a new torso is one more file and an
 //! arm of the enum. This module is public for decider-convert alone, and may change in any release.
 
+pub mod bert;
 mod decoder;
 mod family;
 pub mod gemma4;
@@ -27,6 +28,7 @@ pub enum TorsoConfig {
     Qwen3_5(qwen3_5::Config),
     Llama(llama::Config),
     Gemma4(gemma4::Config),
+    Bert(bert::Config),
 }
 
 impl Deref for TorsoConfig {
@@ -37,6 +39,7 @@ impl Deref for TorsoConfig {
             Self::Qwen3_5(config) => config,
             Self::Llama(config) => config,
             Self::Gemma4(config) => config,
+            Self::Bert(config) => config,
         }
     }
 }
@@ -49,6 +52,7 @@ impl ModelConfig {
             Architecture::Qwen3_5 => TorsoConfig::Qwen3_5(qwen3_5::Config::of(self)),
             Architecture::Llama => TorsoConfig::Llama(llama::Config::of(self)),
             Architecture::Gemma4 => TorsoConfig::Gemma4(gemma4::Config::of(self)),
+            Architecture::Bert => TorsoConfig::Bert(bert::Config::of(self)),
         }
     }
 

@@ -107,7 +107,7 @@ impl Engine {
         proceed: &mut impl AsyncFnMut() -> bool,
     ) -> Result<Option<Check>, Error> {
         let Some(entry) = self.manifest().goldens.clone() else {
-            let expected = self.manifest().config.dialect != Dialect::Pointer;
+            let expected = matches!(self.manifest().config.dialect, Dialect::Codes { .. });
             return Ok(
                 expected.then(|| Check::new("goldens", None, "its checkpoint came without any"))
             );

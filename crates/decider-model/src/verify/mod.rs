@@ -173,7 +173,8 @@ impl Engine {
         };
 
         let found = self.replay(&manifest.evidence, &mut proceed).await?;
-        let is_exact = format == Format::F32 && manifest.config.dialect == Dialect::Pointer;
+        let is_exact =
+            format == Format::F32 && !matches!(manifest.config.dialect, Dialect::Codes { .. });
         let tolerance = if is_exact { FLOAT_TOLERANCE } else { PACKED_TOLERANCE };
         let replay = match &as_stored(&manifest.evidence)[..] {
             [] => Check::new("replay", None, "no answers were recorded when it was converted"),
@@ -183,6 +184,9 @@ impl Engine {
                 let precise = Precise::new(self).0.replay(&manifest.evidence, &mut proceed).await?;
                 let source = "the converter's record, with activations of 16 bits as there";
                 Check::compare("replay", stored, &precise, tolerance, source)
+            }
+            stored if manifest.config.dialect == Dialect::Sentences => {
+                Check::compare("replay", stored, &found, tolerance, "the recorded answers")
             }
             stored => Check::compare("replay", stored, &found, tolerance, "the converter's record"),
         };

@@ -1,0 +1,162 @@
+//! What the passes have read so far for some questions, until it is enough for their logits.
+
+use std::collections::HashMap;
+
+use decider_core::plan::{Mask, QuestionReads, QuestionTexts, StateCache, Texts, TokenTree};
+use decider_core::{Dialect, PromptGroup};
+
+use super::head::Head;
+
+/// The means of options that earlier requests had. An option's mean depends on nothing but its own
+/// tokens, so a program that asks the same questions of many states computes each of them once.
+#[derive(Debug, Default)]
+pub(crate) struct OptionMemory {
+    means: HashMap<Vec<u32>, Vec<f32>>,
+    capacity: usize,
+}
+
+impl OptionMemory {
+    /// Enough for sixteen choices of the largest size, in 6 MB for `mini`.
+    const MOST: usize = 4096;
+
+    /// It keeps nothing if `is_on` is false.
+    pub fn new(is_on: bool) -> Self {
+        Self { means: HashMap::new(), capacity: if is_on { Self::MOST } else { 0 } }
+    }
+
+    pub fn clear(&mut self) {
+        self.means.clear();
+    }
+
+    /// A full memory starts afresh, which costs the options in use one more pass.
+    fn keep(&mut self, ids: &[u32], mean: &[f32]) {
+        if self.capacity > 0 && !self.means.contains_key(ids) {
+            if self.means.len() == self.capacity {
+                self.clear();
+            }
+            self.means.insert(ids.to_vec(), mean.to_vec());
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(crate) struct Readings {
+    questions: Questions,
+    /// By read number.
+    means: Vec<Mean>,
+}
+
+#[derive(Debug, Clone)]
+enum Questions {
+    /// A decoder reads single rows: the answer's and each option's.
+    Rows(Vec<QuestionReads>),
+    /// An encoder reads every row of each text.
+    Texts(Texts),
+}
+
+/// The mean of the features of some rows, which may come from several passes.
+#[derive(Debug, Clone)]
+struct Mean {
+    /// Their sum, until no row is missing.
+    values: Vec<f32>,
+    rows: usize,
+    missing: usize,
+}
+
+impl Mean {
+    fn of(rows: usize) -> Self {
+        Self { values: Vec::new(), rows, missing: rows }
+    }
+
+    fn get(&self) -> Option<&[f32]> {
+        (self.missing == 0).then_some(&self.values)
+    }
+}
+
+impl Readings {
+    /// Plans `groups` for a model of `dialect` whose torso has `mask`.
+    pub fn plan<'g>(
+        groups: impl IntoIterator<Item = &'g PromptGroup>,
+        (dialect, mask): (Dialect, Mask),
+        states: &mut StateCache,
+        options: &OptionMemory,
+    ) -> (Self, TokenTree) {
+        if dialect != Dialect::Sentences {
+            let tree = TokenTree::new(groups, mask, states);
+            let questions = Questions::Rows(tree.questions().to_vec());
+            return (Self { questions, means: vec![Mean::of(1); tree.reads()] }, tree);
+        }
+        let (texts, tree) = Texts::plan(groups, |ids| options.means.contains_key(ids));
+        let mut means: Vec<_> = texts.lengths.iter().copied().map(Mean::of).collect();
+        for (ids, mean) in texts.options.iter().zip(&mut means) {
+            if let Some(known) = options.means.get(ids) {
+                (mean.values, mean.missing) = (known.clone(), 0);
+            }
+        }
+        (Self { questions: Questions::Texts(texts), means }, tree)
+    }
+
+    /// Takes the features of one row of read `id`. Each row must be given once.
+    pub fn add(&mut self, id: usize, features: &[f32]) {
+        let mean = &mut self.means[id];
+        if mean.values.is_empty() {
+            mean.values = features.to_vec();
+        } else {
+            decider_simd::math::add(&mut mean.values, features);
+        }
+        mean.missing -= 1;
+        if mean.missing == 0 {
+            decider_simd::math::scale(&mut mean.values, (mean.rows as f32).recip());
+        }
+    }
+
+    /// How many questions have had all of their rows computed.
+    pub fn answered(&self) -> usize {
+        // An answer's row is its question's last, and options are computed before any window.
+        let is_read = |id: usize| self.means[id].missing == 0;
+        match &self.questions {
+            Questions::Rows(all) => all.iter().filter(|reads| is_read(reads.answer)).count(),
+            Questions::Texts(texts) => {
+                let is_done = |own: &&QuestionTexts| own.windows.iter().all(|&[_, id]| is_read(id));
+                texts.questions.iter().filter(is_done).count()
+            }
+        }
+    }
+
+    /// Puts the options that have been computed into `memory`.
+    pub fn remember(&self, memory: &mut OptionMemory) {
+        let Questions::Texts(texts) = &self.questions else { return };
+        for (ids, mean) in texts.options.iter().zip(&self.means) {
+            if let Some(mean) = mean.get().filter(|mean| mean.iter().all(|x| x.is_finite())) {
+                memory.keep(ids, mean);
+            }
+        }
+    }
+
+    /// The logits of each question that is answered.
+    pub(super) fn logits(&self, head: &Head) -> Vec<Option<Vec<f32>>> {
+        let read = |id: usize| self.means[id].get();
+        match &self.questions {
+            Questions::Rows(all) => {
+                let logits = |reads: &QuestionReads| {
+                    let answer = read(reads.answer)?;
+                    let logit = |(number, &id)| Some(head.logit(answer, number, read(id)?));
+                    reads.options.iter().enumerate().map(logit).collect()
+                };
+                all.iter().map(logits).collect()
+            }
+            Questions::Texts(texts) => {
+                let logits = |own: &QuestionTexts| {
+                    let Head::Sentences(head) = head else { return None };
+                    let window =
+                        |&[state, question]: &[_; 2]| Some([read(state)?, read(question)?]);
+                    let windows: Option<Vec<_>> = own.windows.iter().map(window).collect();
+                    let option = |&(id, role): &(usize, _)| Some((read(id)?, role));
+                    let options: Option<Vec<_>> = own.options.iter().map(option).collect();
+                    Some(head.logits(&windows?, &options?))
+                };
+                texts.questions.iter().map(logits).collect()
+            }
+        }
+    }
+}

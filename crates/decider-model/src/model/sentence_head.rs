@@ -1,0 +1,135 @@
+//! A sentence encoder's head, which works on the means of texts. It is small, and runs on the host.
+//!
+//! `scripts/starter/mini/network.py` is its reference, and the constants here are those of training.
+
+use decider_core::OptionRole;
+use decider_simd::math::{Activation, activate, sigmoid, softmax, sum_of_squares};
+
+use super::Weights;
+use crate::Error;
+
+/// The outputs that follow the query: verdict, echo, sharpness, degree, precision and evidence.
+const SCALARS: usize = 6;
+
+#[derive(Debug)]
+pub(crate) struct SentenceHead {
+    /// From a window's mean and a question's, side by side, to `hidden`.
+    dense: Affine,
+    /// From that to a query of `hidden`, and the scalars.
+    out: Affine,
+    /// From a level's mean to how far it stands for its place on the scale and for nothing else.
+    ordinal: Affine,
+    /// From a question's mean to whether it asks for the absence of something.
+    negation: Affine,
+}
+
+impl SentenceHead {
+    /// Each module's name, and the shape of its weight.
+    pub fn modules(hidden: usize) -> [(&'static str, [usize; 2]); 4] {
+        [
+            ("dense", [hidden, 2 * hidden]),
+            ("out", [hidden + SCALARS, hidden]),
+            ("ordinal", [1, hidden]),
+            ("negation", [1, hidden]),
+        ]
+    }
+
+    pub fn new(hidden: usize, weights: &mut dyn Weights) -> Result<Self, Error> {
+        let [dense, out, ordinal, negation] = Self::modules(hidden).map(|(name, shape)| {
+            Ok::<_, Error>(Affine {
+                weight: weights.floats(&format!("head.{name}.weight"), &shape)?,
+                bias: weights.floats(&format!("head.{name}.bias"), &shape[..1])?,
+            })
+        });
+        Ok(Self { dense: dense?, out: out?, ordinal: ordinal?, negation: negation? })
+    }
+
+    /// One question's logits. `windows` has the mean of each window and of the question after it.
+    /// The windows' own logits are weighted by the evidence that each holds, so that one abusive
+    /// sentence decides for a long and otherwise civil text.
+    pub fn logits(&self, windows: &[[&[f32]; 2]], options: &[(&[f32], OptionRole)]) -> Vec<f32> {
+        let each = windows.iter().map(|&[state, question]| self.read(state, question, options));
+        let (logits, mut weights): (Vec<_>, Vec<_>) = each.unzip();
+        softmax(&mut weights);
+        let count = logits.first().map_or(0, Vec::len);
+        let weighted =
+            |index: usize| logits.iter().zip(&weights).map(|(own, w)| own[index] * w).sum();
+        (0..count).map(weighted).collect()
+    }
+
+    /// The logits from one window, and its evidence.
+    fn read(
+        &self,
+        state: &[f32],
+        question: &[f32],
+        options: &[(&[f32], OptionRole)],
+    ) -> (Vec<f32>, f32) {
+        let mut inner = self.dense.apply(&[state, question].concat());
+        activate(&mut inner, Activation::Gelu);
+        let query = self.out.apply(&inner);
+        let (query, &[verdict, echo, sharpness, degree, precision, evidence]) =
+            query.split_last_chunk::<SCALARS>().expect("the head's shapes were checked");
+        let cosine = |option: &[f32]| dot(option, state) / (norm(option) * norm(state));
+        let by_query = |mean: &[f32]| 4.0 * dot(mean, query) / norm(mean);
+        let by_text =
+            |option: &[f32]| 20.0 * softplus(sharpness + 0.5) * cosine(option) + by_query(option);
+        let logits = match *options {
+            // The question's likeness to the state says whether both are about the same thing.
+            [(alone, OptionRole::Echo)] => {
+                let likeness = 5.0 * (echo + 1.0) * (cosine(alone) - 0.2);
+                let found = verdict + likeness + by_query(alone) + by_query(state);
+                // "Is this civil?" looks for the same thing as "Is this rude?", and turns the answer.
+                return (vec![0.0, -self.negation.apply(question)[0].tanh() * found], found);
+            }
+            [(_, OptionRole::Level(_)), ..] => {
+                // Levels such as "1" to "5" mean nothing but their place, and `share` is then near one.
+                let ordinals = options.iter().map(|(level, _)| self.ordinal.apply(level)[0]);
+                let share = sigmoid(ordinals.sum::<f32>() / options.len() as f32);
+                let logit = |&(level, role): &(&[f32], _)| {
+                    let number = if let OptionRole::Level(number) = role { number } else { 0 };
+                    let place = number as f32 / (options.len() - 1).max(1) as f32;
+                    let by_place = -20.0 * softplus(precision) * (place - sigmoid(degree)).powi(2);
+                    (1.0 - share) * by_text(level) + share * by_place
+                };
+                options.iter().map(logit).collect()
+            }
+            _ => options.iter().map(|(option, _)| by_text(option)).collect(),
+        };
+        (logits, evidence)
+    }
+}
+
+/// `weight · x + bias`.
+#[derive(Debug)]
+struct Affine {
+    weight: Vec<f32>,
+    bias: Vec<f32>,
+}
+
+impl Affine {
+    fn apply(&self, x: &[f32]) -> Vec<f32> {
+        self.weight
+            .chunks_exact(x.len())
+            .zip(&self.bias)
+            .map(|(row, bias)| dot(row, x) + bias)
+            .collect()
+    }
+}
+
+/// For a length that is a multiple of 16, as a hidden state's is. The separate sums vectorize.
+fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let mut sums = [0.0; 16];
+    for (a, b) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
+        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
+    }
+    sums.iter().sum()
+}
+
+/// Never zero, as in PyTorch's `normalize`.
+fn norm(x: &[f32]) -> f32 {
+    sum_of_squares(x).sqrt().max(1e-12)
+}
+
+fn softplus(x: f32) -> f32 {
+    x.max(0.0) + (-x.abs()).exp().ln_1p()
+}
