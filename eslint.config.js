@@ -3,7 +3,7 @@ import { defineConfig, globalIgnores } from "eslint/config";
 import typescript from "typescript-eslint";
 
 export default defineConfig(
-  globalIgnores(["**/{dist,dist-firefox}", "web/package/{wasm,starter}", "target"]),
+  globalIgnores(["**/{dist,dist-firefox}", "web/package/{wasm,mini,starter}", "target"]),
   js.configs.recommended,
   typescript.configs.recommended,
   {

@@ -38,8 +38,10 @@ async function open(url) {
   return page;
 }
 const answered = (page) => page.locator("#answers[aria-busy=false] .verdict").first().waitFor();
+const pickStarter = (page) =>
+  page.locator("[name=model]").selectOption({ label: "Starter, 135M (280 MB download)" });
 
-test("with no model it builds no binary, and the starter is one click from an answer", async () => {
+test("with no model it builds no binary, mini answers at once, and the starter is a download away", async () => {
   // Like many mirrors, this Hub sends no CORS headers.
   const { origin, printed } = await startDemo(site);
   expect(printed).toContain("Building the engine for wasm");
@@ -47,6 +49,11 @@ test("with no model it builds no binary, and the starter is one click from an an
   expect((await fetch(`${origin}/model/manifest.json`)).status).toBe(404);
 
   const page = await open(origin);
+  await answered(page);
+  expect(await page.locator("#status").textContent()).toContain("mini at q8 is ready");
+  expect(await page.locator(".verdict").first().textContent()).toBe("billing");
+
+  await pickStarter(page);
   const download = page.getByRole("button", { name: /^Download 2\d\d MB$/ });
   await download.or(page.locator("#status.failed")).waitFor();
   expect(await page.locator("#status").textContent()).toMatch(/^starter will run on the CPU/);
@@ -65,6 +72,7 @@ test("the page reads a mirror that sends CORS headers by itself", async () => {
   const hub = await serve(inject("models"), {}, { cors: true });
   onTestFinished(() => hub.close());
   const page = await open((await startDemo(hub)).origin);
+  await pickStarter(page);
   await page.getByRole("button", { name: /^Download 2\d\d MB$/ }).waitFor();
   expect(new URL(page.url()).searchParams.get("hub")).toBe(`${hub.origin}/hub`);
   expect(await page.evaluate(() => crossOriginIsolated)).toBe(true);

@@ -302,7 +302,7 @@ describe("rules", () => {
     const dial = options.getByLabel("Insults: sensitivity");
     // Planted scores, on either side of the threshold, show that the cache is what is read.
     const threshold = JSON.parse(readFileSync(join(EXTENSION, "src/core/presets.json"), "utf8"))
-      .insults.threshold;
+      .insults.thresholds.starter;
     await options.evaluate(async (threshold) => {
       const done = (request) =>
         new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
@@ -490,6 +490,17 @@ test("a model that fails the self-test is not used", async () => {
   await options.getByRole("button", { name: "Download and test" }).click();
   await options.getByText("The self-test failed").waitFor();
   expect(await stored("settings")).toEqual(baseline);
+});
+
+test("mini comes with the extension, passes the self-test and judges a page", async () => {
+  await options.locator("#source").selectOption("mini");
+  await options.getByRole("button", { name: "Download and test" }).click();
+  await options.getByText("The self-test passed").waitFor();
+  await options.getByText("measured on the mini model").waitFor();
+  const page = await browser.open("/pages/forum.html");
+  await eventually(() => looks(page, "[data-first], #spam")).toEqual(["covered", "covered"]);
+  expect(await looks(page, "li [data-kind]")).toEqual(["shown", "shown", "shown"]);
+  await options.evaluate((settings) => chrome.storage.local.set({ settings }), baseline);
 });
 
 test("nothing is stored from a private window", async () => {

@@ -52,6 +52,7 @@ export default function setup(project) {
   const impostor = join(folder, "hub/micro/strands-decider-2B-hobson-v21");
   cpSync(join(folder, "hub/micro/decider"), impostor, { recursive: true });
 
+  convert("mini", "q8", "mini-q8");
   // Converting the starter leaves its base in the Hub cache.
   convert("starter", "q8", "starter-q8");
   const { repository, revision } = JSON.parse(

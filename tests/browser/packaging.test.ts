@@ -11,14 +11,17 @@ import * as vite from "vite";
 import { afterAll, beforeAll, beforeEach, expect, inject, onTestFinished, test } from "vitest";
 import webpack from "webpack";
 import { startFirefox } from "./firefox.js";
-import { named, replay, TOLERANCE, under } from "./recorded.ts";
+import { snippets } from "../node/docs.ts";
+import { named, replay, replayTwin, TOLERANCE, twinCases, under } from "./recorded.ts";
 import { ISOLATION, openSite, serve } from "./site.js";
 
 const POLICY = "default-src 'self'; script-src 'self' 'wasm-unsafe-eval'";
-const NEXT = ["next@16.5.3", "react@19.3.1", "react-dom@19.3.1"];
+const REACT = ["react@19.3.1", "react-dom@19.3.1"];
+const NEXT = ["next@16.5.3", ...REACT];
 const TOOLS = ["esbuild@0.28.2", "deno@2.9.6"];
 const app = mkdtempSync(join(tmpdir(), "decider-app-"));
 const recorded = named("plain/noul");
+const [ROUTING] = twinCases();
 const npm = (...args) =>
   execFileSync("npm", [...args, "--no-audit", "--no-fund"], { cwd: app, encoding: "utf8" });
 const write = (file, content) => writeFileSync(join(app, file), content);
@@ -28,7 +31,10 @@ const program = (from, model, setup = "") => `import { Decider } from "${from}";
   export const outcome = () => Decider.load(${JSON.stringify(model)}, { threads: 2 })
     .then(async (decider) => ({ ...decider.device, ...(await decider.systemOne(${JSON.stringify(recorded.body)})) }))
     .catch(({ message }) => ({ message }));
-  if (typeof window !== "undefined") window.outcome = outcome;`;
+  const mini = () => Decider.load("mini", { device: "cpu", threads: 1 })
+    .then((decider) => decider.systemOne(${ROUTING.request}))
+    .catch(({ message }) => ({ message }));
+  if (typeof window !== "undefined") Object.assign(window, { outcome, mini });`;
 
 let site;
 beforeAll(async () => {
@@ -50,13 +56,22 @@ afterAll(async () => {
   rmSync(app, { recursive: true });
 });
 
-/** Every page but those of Next.js is isolated, and must find the CPU module and start a thread. */
+/**
+ * Every page but those of Next.js is isolated, and must find the CPU module and start a thread.
+ * It fetches `mini`'s weights when it loads `mini`, and no checkpoint's files before.
+ */
 async function expectAnswer(path, threads = 2) {
   const page = await site.open(path);
+  const fetched = [];
+  page.on("request", (request) => fetched.push(request.url()));
+  const assets = () => fetched.filter((url) => /\.(safetensors|txt)(\?|$)/.test(url));
   await page.waitForFunction(() => window.outcome);
   const outcome = await page.evaluate(() => window.outcome());
   await replay([recorded], TOLERANCE.f32, () => outcome);
   expect(outcome).toMatchObject({ threads, instructionSet: "relaxed-simd" });
+  expect(assets()).toEqual([]);
+  await replayTwin([ROUTING], () => page.evaluate(() => window.mini()));
+  expect(assets()).toHaveLength(3);
 }
 
 /** The message with which the page at `path` fails to load its model. */
@@ -76,11 +91,10 @@ function confine(folder) {
   }
 }
 
-/** The starter's two files were emitted, and nothing fetched them. */
+/** The starter's two files of weights were emitted, and `mini`'s two. */
 function expectAssets(folder) {
   const files = readdirSync(join(app, folder), { recursive: true });
-  expect(files.filter((file) => file.endsWith(".safetensors"))).toHaveLength(2);
-  expect(site.requests.filter(({ url }) => url.endsWith(".safetensors"))).toEqual([]);
+  expect(files.filter((file) => file.endsWith(".safetensors"))).toHaveLength(4);
 }
 
 test("on a bare page, under 'self' and 'wasm-unsafe-eval'", async () => {
@@ -192,6 +206,35 @@ test("in a Vite build, under the same policy", async () => {
   confine("vite");
   await expectAnswer("/app/vite/index.html");
   expectAssets("vite");
+});
+
+test("the manual's comment box builds, and follows what is typed", async () => {
+  npm("install", "--prefer-offline", "--save-exact", ...REACT);
+  mkdirSync(join(app, "box"));
+  write("box/CommentBox.jsx", snippets("docs/mini.md", "## A comment box in React", "jsx"));
+  write(
+    "box/main.jsx",
+    `import { createRoot } from "react-dom/client"; import { CommentBox } from "./CommentBox.jsx";
+    createRoot(document.body.appendChild(document.createElement("main"))).render(<CommentBox />);`,
+  );
+  write("box/index.html", `${html("./main.jsx")}<body></body>`);
+  await vite.build({ root: join(app, "box"), base: "./", logLevel: "warn" });
+
+  const page = await site.open("/app/box/dist/index.html");
+  const errors = [];
+  page.on("console", (message) => message.type() === "error" && errors.push(message.text()));
+  const [box, warning] = [page.getByLabel("Comment"), page.getByText("may hurt")];
+  await box.waitFor();
+  expect(site.requests.filter(({ url }) => /\.(wasm|safetensors)$/.test(url))).toEqual([]);
+  await box.pressSequentially("Nobody asked you, you clueless idiot.");
+  await warning.waitFor();
+  await box.fill("Thank you, this was a great help.");
+  await warning.waitFor({ state: "detached" });
+  await box.fill("Shut up, you moron.");
+  await warning.waitFor();
+  await box.clear();
+  await warning.waitFor({ state: "detached" });
+  expect(errors).toEqual([]);
 });
 
 test("in Vite's development server", async () => {

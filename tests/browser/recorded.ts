@@ -14,7 +14,7 @@ export const TOLERANCE = {
 };
 
 export function cases(family) {
-  const folder = family === "starter" ? family : `${family}-micro`;
+  const folder = ["mini", "starter"].includes(family) ? family : `${family}-micro`;
   const lines = readFileSync(`tests/fixtures/${folder}/answers.jsonl`, "utf8");
   return lines
     .trim()
@@ -70,4 +70,20 @@ export function pictured(name) {
   const { images, ...request } = JSON.parse(recorded.body);
   const files = images.map((text) => Buffer.from(text.replace(/^data:.*,/, ""), "base64"));
   return { recorded, request, files };
+}
+
+/** Requests for `mini`, each with the probabilities of its PyTorch twin. */
+export const twinCases = () => cases("mini");
+
+export async function replayTwin(recorded, ask) {
+  for (const { name, request, input_tokens, probabilities } of recorded) {
+    const response = await ask(JSON.parse(request));
+    expect(response.usage?.input_tokens, `${name}: ${response.message}`).toBe(input_tokens);
+    // An object lists keys such as "0" in ascending order, which for levels is the prompt's too.
+    const found = Object.values(response.answers).flatMap(({ noul, probabilities }) =>
+      probabilities ? Object.values(probabilities) : [1 - noul, noul],
+    );
+    const gaps = probabilities.flat().map((p, index) => Math.abs(p - found[index]));
+    expect(Math.max(...gaps), name).toBeLessThanOrEqual(0.01);
+  }
 }

@@ -143,7 +143,7 @@ export async function openSite(models, { webgpu, folders, profile, isolated }) {
 }
 
 /**
- * Loads a folder of `models`, a Hub id or the starter as `window.decider`. Returns its device, or
+ * Loads a folder of `models`, a Hub id, `mini` or the starter as `window.decider`. Returns its device, or
  * the error's code and message. `window.progress` and `window.notices` collect the reports.
  */
 export function load(page, model, options = {}) {
@@ -160,7 +160,7 @@ export function load(page, model, options = {}) {
         (decider) => (window.decider = decider).device,
         ({ code, message }) => ({ code, message }),
       ),
-    [model === "starter" || model.includes("/") ? model : `/models/${model}`, options],
+    [/^(mini|starter)$|\//.test(model) ? model : `/models/${model}`, options],
   );
 }
 

@@ -49,7 +49,10 @@ describe("thresholds", () => {
     expect(strictest(verdicts).name).toBe("c");
   });
 
-  test("the presets' measured thresholds are the starter's alone", () => {
+  test("the presets' measured thresholds are the starter's and mini's alone", () => {
+    const thresholds = (source) => rulesOf(defaultSettings(), { source }).map((it) => it.threshold);
+    expect(thresholds("starter")).toEqual([0.982, 0.574, 0.574, 0.786, 0.475, 0.599]);
+    expect(thresholds("mini")).toEqual([0.881, 0.475, 0.599, 0.832, 0.769, 0.109]);
     const rules = rulesOf(defaultSettings(), { source: "org/other" });
     expect(new Set(rules.map(({ threshold }) => threshold))).toEqual(new Set([0.5]));
   });

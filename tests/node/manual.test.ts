@@ -14,14 +14,13 @@ import { tmpdir } from "node:os";
 import { dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { promisify } from "node:util";
-import { afterAll, beforeAll, expect, inject, onTestFinished, test } from "vitest";
-import { serve } from "../browser/site.js";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { snippets } from "./docs.ts";
 
 /** `clients.test.ts` and `guide.test.ts` run these pages. */
 const ELSEWHERE = ["api.md", "clients.md", "guide.md"];
 /** The script that runs this test, and those that `demo.test.ts` and `scripts/starter/tests` check. */
-const NOT_RUN = /^scripts\/(test|demo|train-starter) /;
+const NOT_RUN = /^scripts\/(test|demo|train-starter|train-mini) /;
 const RELEASE = "StrandsAgents/strands-decider-2B-qwen3.5-v1-2610";
 
 const cwd = mkdtempSync(join(tmpdir(), "decider-manual-"));
@@ -94,12 +93,7 @@ test.each(files.filter((file) => commands(file).length))("the commands of %s", a
 });
 
 test("the README's program", async () => {
-  const site = await serve(inject("models"));
-  onTestFinished(() => site.close());
-  const program = snippets("README.md", "## In a page, or in Node", "ts").replace(
-    '"starter"',
-    `"starter", { hub: "${site.origin}/hub" }`,
-  );
+  const program = snippets("README.md", "## In a page, or in Node", "ts");
   expect((await run("node", ["--input-type=module", "-e", program])).stdout).toBe("billing\n");
 });
 

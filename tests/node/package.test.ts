@@ -121,7 +121,7 @@ test("the README's examples run", async () => {
   const program = sections
     .map((heading) => snippets("web/package/README.md", heading, "js"))
     .join("\n");
-  const local = program.replace('"starter"', JSON.stringify(join(inject("models"), "starter-q8")));
+  const local = program.replace('"mini"', JSON.stringify(join(inject("models"), "mini-q8")));
   const { stdout } = await promisify(execFile)("node", [
     "--input-type=module",
     "-e",

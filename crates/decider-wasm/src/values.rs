@@ -19,7 +19,7 @@ export type DeviceKind = "gpu" | "cpu";
 pub struct Settings {
     /// As the caller wrote it.
     pub name: String,
-    /// What it means if it is neither `starter` nor a Hub id.
+    /// What it means if it is not `mini`, `starter` or a Hub id.
     #[tsify(optional)]
     pub url: Option<String>,
     pub hub: String,
@@ -49,7 +49,7 @@ pub enum Cache {
     Off,
 }
 
-/// The starter's checkpoint, as the package carries it.
+/// The starter's checkpoint or `mini`'s, as the package carries it.
 #[derive(Deserialize, Tsify)]
 pub struct Starter {
     pub id: String,

@@ -15,9 +15,10 @@ use decider_model::verify::{GOLDENS, Release};
 use futures_lite::future::zip;
 
 use crate::budget::Footprint;
+use crate::bundled::Bundled;
 use crate::cache::Shelf;
 use crate::event::Events;
-use crate::location::STARTER;
+use crate::location::{MINI, STARTER};
 use crate::net::Net;
 use crate::place::{CHECKPOINT_PROBES, Place, Surroundings, resolve};
 use crate::{Conversion, Error, Location, NoticeKind, Phase};
@@ -28,6 +29,7 @@ const BYTES_PER_WEIGHT: u64 = 2;
 const LONG: Duration = Duration::from_secs(10);
 
 const TOKENIZER: &str = "tokenizer.json";
+const WEIGHTS: &str = "model.safetensors";
 const BASE_CONFIG: &str = "config.json";
 const BASE_FILES: [&str; 3] =
     [BASE_CONFIG, "model.safetensors.index.json", "preprocessor_config.json"];
@@ -106,7 +108,8 @@ impl Plan {
             estimate => estimate?,
         };
         if conversion.calibration.take_if(|_| !estimate.calibrates).is_some() {
-            let limit = format!("{} is a Gemma 4, which cannot be calibrated", origin.name());
+            let limit =
+                format!("{} is a {}, which cannot be calibrated", origin.name(), estimate.family);
             if conversion.must_calibrate {
                 return Err(Error::InvalidOption(format!(
                     "{limit}; use q8, or the method nearest"
@@ -117,6 +120,10 @@ impl Plan {
             net.events.notice(NoticeKind::Info, message);
         }
         let (checkpoint_bytes, tokenizer_bytes) = (sizes?, checkpoint.size(&[TOKENIZER]).await?);
+        let checkpoint_bytes = match &checkpoint {
+            Place::Bundled(bundled) => checkpoint_bytes + bundled.asset_size(WEIGHTS),
+            _ => checkpoint_bytes,
+        };
         meter.fetched.set(0);
         Ok(Self {
             conversion,
@@ -151,8 +158,12 @@ impl Plan {
         self.footprint(true).bytes + calibration.map_or(0, |_| self.estimate.calibration_bytes)
     }
 
+    /// What is read of the base model's weights. `mini`'s are among its checkpoint's own bytes.
     pub fn base_bytes(&self) -> u64 {
-        self.estimate.weights * BYTES_PER_WEIGHT
+        match (&self.checkpoint, &self.base) {
+            (Place::Bundled(_), None) => 0,
+            _ => self.estimate.weights * BYTES_PER_WEIGHT,
+        }
     }
 
     /// The base model's commit, or `Some(None)` for a folder. `None` if a mirror names no commits.
@@ -183,6 +194,7 @@ impl Plan {
                 events.progress(Phase::Calibrate, done, total);
             }
             Stage::Evidence => events.progress(Phase::Record, done, total),
+            _ if all_bytes == 0 => {}
             _ => {
                 let read =
                     u128::from(self.base_bytes()) * u128::from(done) / u128::from(total.max(1));
@@ -208,8 +220,12 @@ async fn open_checkpoint(
     around: &Surroundings,
     location: &Location,
 ) -> Result<(Place, String), Error> {
+    let bundled = |name, checkpoint| {
+        Ok((Place::Bundled(Bundled::new(name, checkpoint, around)), name.to_owned()))
+    };
     match location {
-        Location::Starter => Ok((Place::Starter(around.clone()), STARTER.to_owned())),
+        Location::Starter => bundled(STARTER, &around.net.host.starter),
+        Location::Mini => bundled(MINI, &around.net.host.mini),
         Location::Hub { id, revision } => {
             let remote = resolve(&around.net, id, revision.as_deref(), &CHECKPOINT_PROBES).await?;
             Ok((Place::on_hub(remote, around), id.clone()))

@@ -3,7 +3,7 @@
 //! ```
 //! use decider::{Answer, Decider, Question, Request};
 //!
-//! let decider = Decider::load_blocking("starter")?;
+//! let decider = Decider::load_blocking("mini")?;
 //! let team = Question::choice("Which team should handle this?", ["billing", "shipping"]);
 //! let request = Request::new("I was charged twice this month.", [("team".into(), team)]);
 //! let response = decider.system_one_blocking(request)?;
@@ -11,7 +11,7 @@
 //! # Ok::<(), decider::Error>(())
 //! ```
 //!
-//! A model's name is `starter`, a folder, a Hub id or a URL. A checkpoint is downloaded and converted
+//! A model's name is `mini`, `starter`, a folder, a Hub id or a URL. A checkpoint is downloaded and converted
 //! on first use, into the cache that the `decider-wgpu` binary uses. The async methods run on any
 //! executor, and calls that overlap share their passes:
 //!
@@ -44,6 +44,7 @@
 
 mod bench;
 mod budget;
+mod bundled;
 mod cache;
 mod conversion;
 mod error;
@@ -89,7 +90,7 @@ pub use host::{
     StarterFile, Store,
 };
 pub use loader::{Inspection, Loader};
-pub use location::{Location, STARTER};
+pub use location::{Location, MINI, STARTER};
 pub use model::{Description, Model};
 #[cfg(not(target_arch = "wasm32"))]
 pub use native::{DiskStore, HttpClient, NativeRuntime};

@@ -5,8 +5,10 @@ use decider_model::folder::MANIFEST;
 
 use crate::Error;
 
-/// The name of the small model that comes with the product.
+/// The name of the model that answers when none is named. Its base model comes from the Hub.
 pub const STARTER: &str = "starter";
+/// The name of the smallest model. All of it comes with the product.
+pub const MINI: &str = "mini";
 
 /// Where a model is.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -29,14 +31,20 @@ pub enum Location {
     /// A checkpoint's folder on disk.
     #[cfg(not(target_arch = "wasm32"))]
     Checkpoint(std::path::PathBuf),
+    /// `mini`.
+    Mini,
 }
 
 impl Location {
-    /// Reads `starter`, a folder, a Hub id (`org/name[@revision]`) or the URL of a converted
-    /// folder. A folder on disk comes before a Hub id of the same spelling.
+    /// Reads `mini`, `starter`, a folder, a Hub id (`org/name[@revision]`) or the URL of a converted
+    /// folder. A folder on disk comes before a Hub id of the same spelling, and one that holds a
+    /// model comes before `mini`.
     #[cfg(not(target_arch = "wasm32"))]
     pub fn parse(name: &str) -> Result<Self, Error> {
         let path = std::path::Path::new(name);
+        if name == MINI && !holds_decider(path) {
+            return Ok(Self::Mini);
+        }
         if name != STARTER && path.join(MANIFEST).exists() {
             return Ok(Self::Converted(path.to_owned()));
         }
@@ -51,10 +59,12 @@ impl Location {
         }
     }
 
-    /// The starter or a model on the Hub, if `name` spells one.
+    /// `mini`, the starter or a model on the Hub, if `name` spells one.
     pub fn named(name: &str) -> Option<Self> {
-        if name == STARTER {
-            return Some(Self::Starter);
+        match name {
+            STARTER => return Some(Self::Starter),
+            MINI => return Some(Self::Mini),
+            _ => {}
         }
         let (id, revision) =
             name.split_once('@').map_or((name, None), |(id, revision)| (id, Some(revision)));
@@ -70,6 +80,15 @@ impl Location {
         let folder = path.strip_suffix(&format!("/{MANIFEST}")).or(path.strip_suffix('/'));
         Self::Url(format!("{}/{MANIFEST}{query}", folder.unwrap_or(path)))
     }
+}
+
+/// Whether `folder` has a checkpoint or a converted model. Other programs have manifests too.
+#[cfg(not(target_arch = "wasm32"))]
+fn holds_decider(folder: &std::path::Path) -> bool {
+    let manifest = std::fs::read_to_string(folder.join(MANIFEST)).unwrap_or_default();
+    let kinds = ["strands_decider", "hobson", "decision", "sentence_decider"];
+    manifest.contains("\"format_version\"")
+        || kinds.iter().any(|kind| folder.join(format!("{kind}_config.json")).exists())
 }
 
 /// The URL of `file`, beside the manifest at `manifest_url`.

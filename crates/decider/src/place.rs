@@ -4,14 +4,15 @@ use std::rc::Rc;
 
 use decider_convert::{ByteRange, ConvertError, Repository};
 
-use crate::cache::{Shelf, Shelved};
+use crate::Error;
+use crate::bundled::Bundled;
+use crate::cache::Shelf;
 use crate::conversion::Meter;
 use crate::hub::{Remote, Streamed};
-use crate::location::{STARTER, revision_of};
+use crate::location::revision_of;
 #[cfg(not(target_arch = "wasm32"))]
 use crate::native::Snapshot;
-use crate::net::{Expected, Net};
-use crate::{Error, StarterFile};
+use crate::net::Net;
 
 /// One of these tells that a repository is a checkpoint, and of which version.
 pub(crate) const CHECKPOINT_PROBES: [&str; 3] =
@@ -26,7 +27,7 @@ pub(crate) struct Surroundings {
 }
 
 pub(crate) enum Place {
-    Starter(Surroundings),
+    Bundled(Bundled),
     Streamed(Box<Streamed>),
     #[cfg(not(target_arch = "wasm32"))]
     Snapshot(Snapshot),
@@ -78,13 +79,7 @@ impl Place {
     pub async fn size(&self, files: &[&str]) -> Result<u64, ConvertError> {
         match self {
             Self::Streamed(streamed) => streamed.size(files).await,
-            Self::Starter(around) => {
-                let size = |file: &&str| match around.net.host.starter.file(file) {
-                    Some(StarterFile::Asset { size, .. }) => *size,
-                    _ => 0,
-                };
-                Ok(files.iter().map(size).sum())
-            }
+            Self::Bundled(bundled) => Ok(files.iter().map(|file| bundled.asset_size(file)).sum()),
             #[cfg(not(target_arch = "wasm32"))]
             _ => Ok(0),
         }
@@ -103,13 +98,14 @@ impl Repository for Place {
         match self {
             #[cfg(not(target_arch = "wasm32"))]
             Self::Folder(folder) => folder.location(),
-            _ => self.remote().map_or(STARTER, |remote| &remote.id).to_owned(),
+            Self::Bundled(bundled) => bundled.name.to_owned(),
+            _ => self.remote().map(|remote| remote.id.clone()).unwrap_or_default(),
         }
     }
 
     async fn read(&self, file: &str) -> Result<Option<Vec<u8>>, ConvertError> {
         match self {
-            Self::Starter(around) => read_starter(around, file).await,
+            Self::Bundled(bundled) => Ok(bundled.read(file).await?.map(Vec::from)),
             Self::Streamed(streamed) => streamed.read(file).await,
             #[cfg(not(target_arch = "wasm32"))]
             Self::Snapshot(snapshot) => snapshot.read(file).await,
@@ -125,7 +121,7 @@ impl Repository for Place {
         length: usize,
     ) -> Result<Vec<u8>, ConvertError> {
         match self {
-            Self::Starter(_) => Err(ConvertError::io(file, "the starter's files are read whole")),
+            Self::Bundled(bundled) => bundled.read_range(file, offset, length).await,
             Self::Streamed(streamed) => streamed.read_range(file, offset, length).await,
             #[cfg(not(target_arch = "wasm32"))]
             Self::Snapshot(snapshot) => snapshot.read_range(file, offset, length).await,
@@ -138,23 +134,5 @@ impl Repository for Place {
         if let Self::Streamed(streamed) = self {
             streamed.expect(reads);
         }
-    }
-}
-
-async fn read_starter(around: &Surroundings, file: &str) -> Result<Option<Vec<u8>>, ConvertError> {
-    let Surroundings { net, shelf, meter } = around;
-    let (url, size, hash) = match net.host.starter.file(file) {
-        None => return Ok(None),
-        Some(StarterFile::Bytes(bytes)) => return Ok(Some(bytes.to_vec())),
-        Some(StarterFile::Asset { url, size, sha256 }) => (url, Some(*size), Some(sha256.clone())),
-    };
-    // Its hash is known, so whatever an earlier try left can be checked.
-    let (name, on_bytes) = (Shelf::input_name(url), |added, _| meter.add(added));
-    let kept = shelf.read_raw(&name).await.unwrap_or_default();
-    meter.add(kept.len());
-    let mut shelved = Shelved::new(shelf, Some(&name), kept.into(), &on_bytes);
-    match net.download(url, None, (file, &Expected { size, hash }), &mut shelved).await {
-        Ok(()) => Ok(Some(shelved.bytes)),
-        Err(error) => Err(ConvertError::io(url, net.explain(&error))),
     }
 }

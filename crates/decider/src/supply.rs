@@ -52,6 +52,7 @@ impl Supply {
         }
         let stamp = match &location {
             Location::Starter if layout == Layout::ModelFolders => Some(host.starter.stamp()),
+            Location::Mini if layout == Layout::ModelFolders => Some(host.mini.stamp()),
             #[cfg(not(target_arch = "wasm32"))]
             Location::Checkpoint(path) => Some(crate::native::stamp(path).await?),
             _ => None,
@@ -140,6 +141,7 @@ impl Supply {
         let checkpoint = match (&self.stamp, &self.location) {
             (Some(stamp), _) => Some(sha256(stamp.as_bytes())),
             (None, Location::Starter) => Some(crate::STARTER.to_owned()),
+            (None, Location::Mini) => Some(crate::MINI.to_owned()),
             (None, _) => plan.origin.revision.clone(),
         };
         let inputs = checkpoint.zip(plan.base_commit());

@@ -40,7 +40,7 @@ export class Decider {
   }
 
   /**
-   * Loads `"starter"`, a Hub id (`org/name[@revision]`), or the URL of a folder that
+   * Loads `"mini"`, `"starter"`, a Hub id (`org/name[@revision]`), or the URL of a folder that
    * `decider-wgpu convert` wrote. Begin a relative URL with `./`, or it may pass for a Hub id.
    */
   static async load(

@@ -8,7 +8,7 @@ import type * as types from "./types.js";
 export interface Settings {
   /** As the caller wrote it. */
   name: string;
-  /** What it means if it is neither `starter` nor a Hub id. */
+  /** What it means if it is not `mini`, `starter` or a Hub id. */
   url?: string;
   hub: string;
   token?: string;

@@ -41,7 +41,7 @@ export function settingsOf(model: string | URL, options: LoadOptions): Settings 
   };
 }
 
-/** The worker refuses a name that has none, unless it is `starter` or a Hub id. */
+/** The worker refuses a name that has none, unless it is `mini`, `starter` or a Hub id. */
 function urlOf(model: string | URL): string | undefined {
   try {
     return resolve(model).href;

@@ -20,7 +20,7 @@ export interface CallOptions extends Abortable {
 export interface ModelOptions extends Abortable {
   /** By default `"auto"`. */
   device?: DeviceChoice;
-  /** What the starter or a Hub model is converted to. By default `"q8"`. */
+  /** What `mini`, the starter or a Hub model is converted to. By default `"q8"`. */
   quant?: Quant;
   /**
    * Fetch and load the vision tower now. A checkpoint on the Hub takes images only with this. A
@@ -139,7 +139,7 @@ export interface Inspection {
 export interface CachedModel {
   /** For `Decider.deleteCached`. */
   key: string;
-  /** The folder's URL, the Hub id, or `starter`. */
+  /** The folder's URL, the Hub id, `mini` or `starter`. */
   source: string;
   quant?: Quant;
   bytes: number;

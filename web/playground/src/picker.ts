@@ -13,7 +13,7 @@ export interface Listed {
 export interface Picked {
   model: string;
   options: ModelOptions;
-  /** Whether the page or its address named the model, so that the user expects it to load. */
+  /** Whether the model is the page's own or named in its address, so that it loads unasked. */
   preset: boolean;
 }
 
@@ -21,6 +21,7 @@ const RELEASE = "StrandsAgents/strands-decider-2B-qwen3.5-v1-2610";
 /** Where `scripts/demo` serves the model that it is given. */
 const SERVED = "./model/";
 const MODELS: Listed[] = [
+  { label: "Mini, 23M: the fastest (26 MB, from this site)", model: "mini" },
   { label: "Starter, 135M (280 MB download)", model: "starter" },
   { label: "Strands Decider 2B at 8 bits (4.0 GB download, 2.0 GB stored)", model: RELEASE },
   {
@@ -86,7 +87,8 @@ export async function setUpPicker(first: Listed[], onChange: () => void): Promis
       hub: query.get("hub") ?? undefined,
     } as const;
     // A link must not start a download from another site by itself.
-    const preset = model === SERVED || (model === named && /^\.?\/[\w.-]/.test(model));
+    const isOwn = [SERVED, "mini"].includes(model);
+    const preset = isOwn || (model === named && /^\.?\/[\w.-]/.test(model));
     return { model, options, preset };
   };
 }

@@ -74,7 +74,7 @@ function code({ state, images, drafts }: Asked, picked?: Picked): string {
   );
   return `import { ${["Decider", ...builders].join(", ")} } from "decider-wgpu";
 
-const decider = await Decider.load(${json(picked?.model ?? "starter")}${settings.length ? `, { ${settings.join(", ")} }` : ""});
+const decider = await Decider.load(${json(picked?.model ?? "mini")}${settings.length ? `, { ${settings.join(", ")} }` : ""});
 const { answers } = await decider.systemOne({
   state: ${json(state)},${blobs.length ? `\n  images: [${blobs.join(", ")}],` : ""}
   questions: {
@@ -86,7 +86,7 @@ ${lines.join("\n")}
 function cli(asked: Asked, picked?: Picked): string {
   const { state, images, drafts } = asked;
   // The binary takes a folder on disk, not its URL.
-  const named = picked && /^(starter$|\w[\w.-]*\/[\w.@/-]*\w$)/.test(picked.model);
+  const named = picked && /^(mini$|starter$|\w[\w.-]*\/[\w.@/-]*\w$)/.test(picked.model);
   const quant = picked?.options.quant ? ` --quant ${picked.options.quant}` : "";
   const head = command([
     `decider-wgpu ask ${named ? picked.model : "MODEL_FOLDER"}${quant}`,

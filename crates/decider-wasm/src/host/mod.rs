@@ -27,6 +27,7 @@ const MAX_GPU_BYTES: u64 = 5_800_000_000;
 const PLATFORM: &str = r#"
 export interface Platform {
   readonly starter: Starter;
+  readonly mini: Starter;
   post(report: Report): void;
   /** The browser, and what it tells of the adapter that was last requested. */
   browser(): string;
@@ -43,6 +44,8 @@ extern "C" {
     pub type Platform;
     #[wasm_bindgen(method, getter)]
     fn starter(this: &Platform) -> Ts<Starter>;
+    #[wasm_bindgen(method, getter)]
+    fn mini(this: &Platform) -> Ts<Starter>;
     #[wasm_bindgen(method)]
     pub(crate) fn post(this: &Platform, report: Ts<Report>);
     #[wasm_bindgen(method)]
@@ -58,7 +61,8 @@ pub(crate) async fn open(platform: &Platform, with_storage: bool) -> Result<Host
         Arc::new(fetch::WebFetch(node.clone())),
         Arc::new(runtime::WebRuntime(platform.clone())),
     );
-    host.starter = starter(platform.starter().to_rust()?);
+    host.starter = bundled(platform.starter().to_rust()?);
+    host.mini = bundled(platform.mini().to_rust()?);
     host.cures = cures(node.is_some());
 
     let navigator = |name| property(&property(&js_sys::global(), "navigator")?, name);
@@ -100,7 +104,7 @@ fn cures(is_node: bool) -> Cures {
     cures
 }
 
-fn starter(Starter { id, files }: Starter) -> decider::Starter {
+fn bundled(Starter { id, files }: Starter) -> decider::Starter {
     let file = |file| match file {
         StarterFile::Text { name, text } => (name, decider::StarterFile::Bytes(text.into())),
         StarterFile::Asset { name, url, size, sha256 } => {

@@ -19,7 +19,7 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A checkpoint folder, a Hub id (org/name[@revision]) or `starter`.
+    /// A checkpoint folder, a Hub id (org/name[@revision]), `mini` or `starter`.
     model: String,
     /// The folder to write. It appears only when it is complete.
     #[arg(long, value_name = "DIR")]

@@ -26,7 +26,7 @@ use crate::error::Error;
 use crate::progress::showing;
 use crate::terminal;
 
-const STARTER_NOTICE: &str = "Using the small starter model, which is for trying things out. For serious use, name StrandsAgents/strands-decider-2B-qwen3.5-v1-2610.";
+const STARTER_NOTICE: &str = "Using the small starter model, which is for trying things out. `mini` is faster and needs no download. For serious use, name StrandsAgents/strands-decider-2B-qwen3.5-v1-2610.";
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Quant {
@@ -109,7 +109,8 @@ impl From<Activations> for ActivationBits {
 #[derive(clap::Args, Clone)]
 pub struct ModelArgs {
     /// A converted folder, a checkpoint folder, a Hub id (org/name[@revision]), the URL of a
-    /// converted folder, or `starter`, the default. Checkpoints are converted on first use and cached.
+    /// converted folder, `mini`, or `starter`, the default. Checkpoints are
+    /// converted on first use and cached.
     model: Option<String>,
     /// Where to run.
     #[arg(long, value_enum, default_value = "auto")]

@@ -43,7 +43,7 @@ pub struct Remove {
 #[derive(Serialize)]
 struct Cached {
     name: String,
-    /// A Hub id, a checkpoint's folder, a URL or `starter`.
+    /// A Hub id, a checkpoint's folder, a URL, `mini` or `starter`.
     source: String,
     revision: Option<String>,
     /// `None` if the folder is damaged or unfinished.

@@ -42,3 +42,12 @@ fn a_version_2_folder_with_a_per_layer_table_opens_whole() {
     recorded::replay(&cases, Q8, |body| server.post(body));
     assert_eq!(verify(&sandbox, "formats/model-codes", "cpu").0, Some(0));
 }
+
+/// A copy of `sentences-micro`, and its conversion to `q8`. Both hold the PyTorch twin's answers.
+#[test]
+fn a_sentence_encoders_checkpoint_and_folder_open_whole() {
+    let sandbox = Sandbox::new();
+    for model in ["formats/checkpoint-sentences", "formats/model-sentences"] {
+        assert_eq!(verify(&sandbox, model, "cpu"), (Some(0), json!([true, true, true, null])));
+    }
+}

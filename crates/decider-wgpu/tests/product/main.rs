@@ -23,6 +23,7 @@ mod ids;
 mod images;
 mod kernels;
 mod load;
+mod mini;
 mod models;
 mod proxy_imitation;
 mod recorded;

@@ -30,7 +30,7 @@ pub struct CachedModel {
     pub key: String,
     /// The folder's path, where it has one.
     pub folder: String,
-    /// A Hub id, a checkpoint's folder, a URL or `starter`. `None` if the folder is too damaged.
+    /// A Hub id, a checkpoint's folder, a URL, `mini` or `starter`. `None` if the folder is too damaged.
     pub source: Option<String>,
     /// Its precision, if that is known yet.
     pub format: Option<Format>,

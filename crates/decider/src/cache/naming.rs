@@ -3,7 +3,7 @@
 use decider_model::Format;
 use decider_model::folder::{MANIFEST, sha256};
 
-use crate::location::{STARTER, revision_of};
+use crate::location::{MINI, STARTER, revision_of};
 use crate::{Conversion, Error, Host, Layout, Location, tuning};
 
 /// The digits of a hash in a folder's name, in each layout.
@@ -22,6 +22,7 @@ pub(crate) fn folder_of(
 ) -> Result<(String, String), Error> {
     let (source, revision) = match location {
         Location::Starter => (STARTER.to_owned(), None),
+        Location::Mini => (MINI.to_owned(), None),
         Location::Hub { id, revision } => (id.clone(), Some(revision_of(id, revision.as_deref())?)),
         Location::Url(url) => (url.replacen(&format!("/{MANIFEST}"), "/", 1), None),
         #[cfg(not(target_arch = "wasm32"))]
@@ -42,6 +43,7 @@ pub(crate) fn folder_of(
     let (source, identity) = match location {
         Location::Url(_) => (source, String::new()),
         Location::Starter => (source, format!("{} {} {format}", host.hub, host.starter.stamp())),
+        Location::Mini => (source, format!("{} {format}", host.mini.stamp())),
         Location::Hub { revision: Some(named), .. } => {
             (format!("{source}@{named}"), format!("{} {named} {format}", host.hub))
         }

@@ -1,5 +1,6 @@
 //! What differs from one platform to another.
 
+mod bundled;
 mod fetch;
 mod store;
 
@@ -11,6 +12,7 @@ use bytes::Bytes;
 use decider_convert::hub::ENDPOINT;
 use decider_model::folder::{RangeReader, sha256};
 
+pub use bundled::{Starter, StarterFile};
 pub use fetch::{Fetch, FetchError, HttpReply, HttpRequest};
 pub use store::{Layout, Store};
 
@@ -81,12 +83,15 @@ pub struct Host {
     pub stall: Duration,
     /// The starter's checkpoint.
     pub starter: Starter,
+    /// `mini`'s checkpoint, in the same form.
+    pub mini: Starter,
     /// How messages name the settings.
     pub cures: Cures,
 }
 
 impl Host {
-    /// A host with no storage, no limit on memory and the public Hub. Natively it has the starter.
+    /// A host with no storage, no limit on memory and the public Hub. Natively it has the
+    /// checkpoints of the starter and of `mini`.
     pub fn new(fetch: Arc<dyn Fetch>, runtime: Arc<dyn Runtime>) -> Self {
         Self {
             fetch,
@@ -103,7 +108,8 @@ impl Host {
             trial_command: None,
             patience: Duration::from_secs(300),
             stall: Duration::from_secs(30),
-            starter: Starter::built_in(),
+            starter: bundled::starter(),
+            mini: bundled::mini(),
             cures: Cures::default(),
         }
     }
@@ -130,69 +136,6 @@ impl Host {
         let stall = number("HF_HUB_DOWNLOAD_TIMEOUT", "seconds", 1.0).ok().flatten();
         self.stall = stall.map_or(self.stall, Duration::from_secs_f64);
         Ok(())
-    }
-}
-
-/// The starter's checkpoint, which comes with the product. Its base model comes from the Hub.
-#[derive(Debug, Clone, Default)]
-pub struct Starter {
-    /// Each file, by its name in the checkpoint.
-    pub files: Vec<(String, StarterFile)>,
-    /// Differs between releases whose starters differ. By default, the hashes of the files.
-    pub stamp: Option<String>,
-}
-
-/// A file of the starter.
-#[derive(Debug, Clone)]
-pub enum StarterFile {
-    /// It is part of the program.
-    Bytes(Bytes),
-    /// It is fetched when it is needed, so that other models do not pay for it.
-    Asset {
-        /// Its address.
-        url: String,
-        /// Its length in bytes.
-        size: u64,
-        /// Its SHA-256, in lower-case hexadecimal.
-        sha256: String,
-    },
-}
-
-impl Starter {
-    #[cfg(not(target_arch = "wasm32"))]
-    fn built_in() -> Self {
-        macro_rules! embedded {
-            ($($file:literal),*) => {
-                [$(($file, include_bytes!(concat!("../../starter/", $file)))),*]
-            };
-        }
-        static FILES: [(&str, &[u8]); 4] = embedded!(
-            "strands_decider_config.json",
-            "head.safetensors",
-            "lora/adapter_config.json",
-            "lora/adapter_model.safetensors"
-        );
-        let file = |&(name, bytes): &(&str, &'static [u8])| {
-            (name.to_owned(), StarterFile::Bytes(Bytes::from_static(bytes)))
-        };
-        Self { files: FILES.iter().map(file).collect(), stamp: None }
-    }
-
-    #[cfg(target_arch = "wasm32")]
-    fn built_in() -> Self {
-        Self::default()
-    }
-
-    pub(crate) fn file(&self, name: &str) -> Option<&StarterFile> {
-        self.files.iter().find(|(own, _)| own == name).map(|(_, file)| file)
-    }
-
-    pub(crate) fn stamp(&self) -> String {
-        let hash = |(_, file): &(_, StarterFile)| match file {
-            StarterFile::Bytes(bytes) => sha256(bytes),
-            StarterFile::Asset { sha256, .. } => sha256.clone(),
-        };
-        self.stamp.clone().unwrap_or_else(|| self.files.iter().map(hash).collect())
     }
 }
 

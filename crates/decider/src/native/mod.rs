@@ -81,7 +81,7 @@ impl Loader {
 }
 
 impl Decider {
-    /// Loads `starter`, a folder, a Hub id (`org/name[@revision]`) or the URL of a converted folder,
+    /// Loads `mini`, `starter`, a folder, a Hub id (`org/name[@revision]`) or the URL of a converted folder,
     /// with the default options. A checkpoint is converted on first use, and cached.
     /// [`Loader`] has the options.
     pub async fn load(name: &str) -> Result<Self, Error> {

@@ -112,15 +112,21 @@ export interface Rule {
   pictures: boolean;
 }
 
-/** Before any model is chosen, the starter is the one that is offered. */
-export function isStarter(model: Model | null): boolean {
-  return (model?.source ?? "starter") === "starter";
+/**
+ * The model's name, if the presets' thresholds were measured on it. Before any model is chosen,
+ * the starter is the one that is offered.
+ */
+export function measuredAs(model: Model | null): "mini" | "starter" | undefined {
+  const source = model?.source ?? "starter";
+  return source === "mini" || source === "starter" ? source : undefined;
 }
 
 export function rulesOf(settings: Settings, model = settings.model): Rule[] {
+  const measured = measuredAs(model);
   const presets = PRESET_IDS.map((id) => ({
-    ...PRESETS[id],
-    ...(!isStarter(model) && { threshold: UNMEASURED_THRESHOLD }),
+    name: PRESETS[id].name,
+    question: PRESETS[id].question,
+    threshold: measured ? PRESETS[id].thresholds[measured] : UNMEASURED_THRESHOLD,
     handling: settings.presets[id],
     own: false,
     pictures: false,

@@ -1,7 +1,7 @@
 /** The options' rules: the presets, the user's own, and the form that adds one. */
 
 import { activate, type Correction } from "../core/corrections.js";
-import { defaultHandling, isStarter, LIMITS, questionOf, rulesOf } from "../core/settings.js";
+import { defaultHandling, LIMITS, measuredAs, questionOf, rulesOf } from "../core/settings.js";
 import type { Handling, Model, OwnRule, Rule } from "../core/settings.js";
 import { MAX_SENSITIVITY } from "../core/thresholds.js";
 import { ACTIONS, percent, type Action } from "../core/verdict.js";
@@ -9,6 +9,7 @@ import * as store from "../store.js";
 import { acting, byId, counted, drawOn, h, refill, say } from "./dom.js";
 
 const CAUTIONS = {
+  mini: "Mini is good at rules about a subject, such as “cooking” or “elections”, and weak at those that take reasoning. Try a rule on samples first; a muted word may serve you better.",
   starter:
     "The starter model is weak at rules of your own. It learned the presets, moods and everyday topics, and on other questions it often does little better than chance. Try a rule on samples first; a muted word may serve you better.",
   other:
@@ -49,13 +50,13 @@ export function setUpRules(): void {
     const { model } = settings;
     byId("pictures-row", HTMLElement).hidden = !model?.vision;
     pictures.checked &&= Boolean(model?.vision);
-    const starter = isStarter(model);
-    say("caution", CAUTIONS[starter ? "starter" : "other"]);
+    const measured = measuredAs(model);
+    say("caution", CAUTIONS[measured ?? "other"]);
     say(
       "thresholds",
-      starter
-        ? "The presets' thresholds were measured on the starter model, which reads English. Each rule that is on adds to the time that a post takes."
-        : "The presets' thresholds were measured on the starter only. With this model they start at 50%.",
+      measured
+        ? `The presets' thresholds were measured on the ${measured} model, which reads English. Each rule that is on adds to the time that a post takes.`
+        : "The presets' thresholds were measured on mini and the starter only. With this model they start at 50%.",
     );
     const rows = rulesOf(settings).map((rule) => row(rule, items, model));
     refill(byId("rules", HTMLElement), rows);

@@ -1,5 +1,6 @@
 /** The worker's side of the protocol. The work itself is the Rust library's. */
 
+import * as mini from "../../mini/index.js";
 import * as starter from "../../starter/index.js";
 import instantiate, * as wasm from "../../wasm/decider_wasm.js";
 import { toFailure, type Failure } from "../errors.js";
@@ -26,7 +27,8 @@ export function dispatcher(
     post,
     node,
     browser: describeBrowser,
-    starter: { id: starter.id, files: starterFiles() },
+    starter: bundled(starter),
+    mini: bundled(mini),
   };
   /** By the id of each call that is running, what stops it. */
   const stoppers = new Map<number, () => void>();
@@ -118,16 +120,13 @@ export function dispatcher(
   };
 }
 
-function starterFiles(): wasm.StarterFile[] {
-  return [
-    ...Object.entries(starter.texts).map(([name, text]) => ({ name, text })),
-    ...Object.entries(starter.assets).map(([name, { url, size, sha256 }]) => ({
-      name,
-      url: url.href,
-      size,
-      sha256,
-    })),
+/** A checkpoint that comes with the package. Its assets are fetched only if it is loaded. */
+function bundled({ id, texts, assets }: typeof starter): wasm.Starter {
+  const files = [
+    ...Object.entries(texts).map(([name, text]) => ({ name, text })),
+    ...Object.entries(assets).map(([name, asset]) => ({ name, ...asset, url: asset.url.href })),
   ];
+  return { id, files };
 }
 
 function present<T>(loaded: T | undefined): T {
