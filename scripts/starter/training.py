@@ -1,7 +1,5 @@
 """One stage of training. It can be stopped at any time and leaves a usable checkpoint."""
 
-import signal
-import threading
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -17,6 +15,7 @@ from torch import Tensor
 
 from . import checkpoint, mix
 from .checkpoint import Progress
+from .interrupt import interruption
 from .network import Network
 from .packing import Tree, pack
 
@@ -140,9 +139,7 @@ def train(data: Path, folder: Path, cache: Path, stage: Stage, seed: int) -> Non
     stream = mix.Stream(pools, progress.seed, progress.drawn)
     progress.drawn = stream.drawn
     tokenizer = checkpoint.tokenizer()
-    stop = threading.Event()
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: stop.set())
+    stop = interruption()
 
     losses: dict[str, list[float]] = defaultdict(list)
     while not stop.is_set():

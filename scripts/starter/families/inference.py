@@ -155,9 +155,9 @@ def _exclusive(rng: Random) -> Case:
 
 def _mentions(kinds: Sequence[tuple[str, re.Pattern[str]]], text: str, rng: Random) -> Case:
     """The patterns know only some members of a kind, so a no is a little less sure than a yes."""
-    found = [(names, match[0]) for names, pattern in kinds if (match := pattern.search(text))]
+    found = [names for names, pattern in kinds if pattern.search(text)]
     absent = [names for names, pattern in kinds if not pattern.search(text)]
-    names, _ = rng.choice(found)
+    names = rng.choice(found)
     examples = [
         noul(pick(rng, MENTIONING).format(pick(rng, names)), 1.0),
         noul(pick(rng, MENTIONING).format(pick(rng, rng.choice(absent))), 0.04),

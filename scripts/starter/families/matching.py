@@ -11,11 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from random import Random
 
-from .. import held_out, sources
+from .. import sources
 from ..examples import Case, Pool, items, present
 from ..sources import Utterance
 from .reading import VAGUE
-from .routing import intent_name, route
+from .routing import intent_name, routable_hwu, route
 
 WORD = re.compile(r"[a-z]+(?:'[a-z]+)?")
 FILLER = frozenset(
@@ -73,8 +73,7 @@ class Namer:
 
 def pools(data: Path) -> list[Pool]:
     clinc = [row for row in sources.clinc(data) if row.domain not in ("small_talk", "meta")]
-    skipped = held_out.TOOL_SCENARIOS | {"general"}
-    hwu = [row for row in sources.hwu(data) if row.domain not in skipped]
+    hwu = routable_hwu(data)
     tagged = [
         Utterance(text, domain, "+".join(sorted(intents - VAGUE)))
         for domain in ("banking", "hotels")

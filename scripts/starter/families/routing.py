@@ -89,8 +89,7 @@ RENAMED = {
 
 def pools(data: Path) -> list[Pool]:
     clinc = sources.clinc(data)
-    skipped = held_out.TOOL_SCENARIOS | {"general"}
-    hwu = [row for row in sources.hwu(data) if row.domain not in skipped]
+    hwu = routable_hwu(data)
 
     def pool(name: str, weight: float, rows: list[Utterance], source: list[Utterance]) -> Pool:
         intents = {row.intent: row.domain for row in source}
@@ -102,6 +101,12 @@ def pools(data: Path) -> list[Pool]:
         pool("clinc", 12, [row for row in clinc if row.domain not in money], clinc),
         pool("hwu", 4, hwu, hwu),
     ]
+
+
+def routable_hwu(data: Path) -> list[Utterance]:
+    """HWU64 without the held-out tools, and without the chat that asks for nothing."""
+    skipped = held_out.TOOL_SCENARIOS | {"general"}
+    return [row for row in sources.hwu(data) if row.domain not in skipped]
 
 
 def intent_name(intent: str) -> str:

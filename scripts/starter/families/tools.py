@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 from random import Random
 
-from .. import held_out, sources
+from .. import sources
 from ..examples import Case, Pool, choice, generated, items, noul, pick, present
 from ..sources import Utterance
 from . import grounding, routing
@@ -39,8 +39,7 @@ def pools(data: Path) -> list[Pool]:
     rows = sources.lines(data, "permissive/metatool")
     described = {row["tool"]: " ".join(row["description"].split()[:14]) for row in rows}
     short = [(row["text"], row["tool"]) for row in rows if len(row["text"]) <= 170]
-    skipped = held_out.TOOL_SCENARIOS | {"general"}
-    sets = (sources.clinc(data), [row for row in sources.hwu(data) if row.domain not in skipped])
+    sets = (sources.clinc(data), routing.routable_hwu(data))
     crowded = [
         item
         for utterances in sets

@@ -1,8 +1,6 @@
 """Fine-tunes the whole encoder. A run can be stopped at any time, and continues where it was."""
 
 import gc
-import signal
-import threading
 import time
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -19,6 +17,7 @@ from torch.nn import functional
 
 from ..examples import Case, Example, labels
 from ..families import routing
+from ..interrupt import interruption
 from ..traits import TRAITS
 from . import bases, mix
 from .network import Network, Tree, encoder_from_bert
@@ -142,9 +141,7 @@ class Run:
         # The collector would otherwise walk over every row of the data again and again.
         gc.freeze()
         progress.drawn = stream.inner.drawn
-        stop = threading.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, lambda *_: stop.set())
+        stop = interruption()
         losses: dict[str, list[float]] = defaultdict(list)
         workers = ThreadPoolExecutor(BATCHES_PER_STEP, initializer=_set_up_thread)
         while not stop.is_set() and progress.questions < until:
