@@ -37,11 +37,14 @@ impl Calibration {
         Ok(())
     }
 
+    /// What the logits of `question` are divided by.
+    pub fn temperature_of(&self, question: &Question) -> f64 {
+        self.temperature_by_kind.get(&question.kind()).unwrap_or(&self.temperature).max(1e-6)
+    }
+
     /// The answer to `question`, given one finite logit per option in prompt order.
     pub fn answer(&self, question: &Question, logits: &[f32]) -> Answer {
-        let temperature =
-            self.temperature_by_kind.get(&question.kind()).unwrap_or(&self.temperature);
-        let p = softmax(logits, temperature.max(1e-6));
+        let p = softmax(logits, self.temperature_of(question));
         let keyed =
             |keys: Vec<String>| keys.into_iter().zip(p.iter().copied().map(round)).collect();
         match question {
@@ -106,7 +109,8 @@ fn meaning(level: &Json) -> Json {
     }
 }
 
-fn softmax(logits: &[f32], temperature: f64) -> Vec<f64> {
+/// The probabilities of `logits` at this `temperature`.
+pub fn softmax(logits: &[f32], temperature: f64) -> Vec<f64> {
     let top = f64::from(logits.iter().copied().fold(f32::NEG_INFINITY, f32::max));
     let weights: Vec<f64> =
         logits.iter().map(|&x| ((f64::from(x) - top) / temperature).exp()).collect();

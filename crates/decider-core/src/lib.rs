@@ -7,16 +7,19 @@
 mod answer;
 mod dialect;
 mod error;
+pub mod fit;
 mod image;
 pub mod json;
 pub mod limits;
 mod many;
 pub mod plan;
+pub mod policy;
 mod prompt;
 mod request;
 mod response;
+pub mod stored;
 
-pub use answer::{Calibration, most_probable};
+pub use answer::{Calibration, most_probable, softmax};
 pub use dialect::{Dialect, Template, option_codes};
 pub use error::{RequestError, TokenizerError};
 pub use image::{Bitmap, Image, ImageError, ImageSettings, Picture, PlacedImage};

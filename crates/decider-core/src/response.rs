@@ -4,6 +4,7 @@ use indexmap::IndexMap;
 use serde::Serialize;
 
 use crate::Json;
+use crate::policy::Tier;
 
 /// The answers to one request.
 #[derive(Debug, Clone, PartialEq, Serialize)]
@@ -18,6 +19,15 @@ pub struct Response {
     /// Present when part of the prompt was left out to fit the window.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub truncated: Option<Truncated>,
+    /// Present when the model has a fit: the questions whose answers it corrected.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub fitted: Option<Vec<String>>,
+    /// Present with a policy that has rules: what each says to do, by the rule's name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub decisions: Option<IndexMap<String, Tier>>,
+    /// Present with a policy that routes: each question's top option, or `None` if a person should decide.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub routes: Option<IndexMap<String, Option<String>>>,
 }
 
 impl Response {
@@ -28,7 +38,7 @@ impl Response {
         usage: Usage,
         truncated: Option<Truncated>,
     ) -> Self {
-        Self { model, answers, usage, truncated }
+        Self { model, answers, usage, truncated, fitted: None, decisions: None, routes: None }
     }
 }
 

@@ -3,7 +3,7 @@
 use decider_core::{Json, Request};
 
 use crate::rows::{Row, Rows, StateSource, is_request};
-use crate::{Error, Fault, Notice, QuestionFile};
+use crate::{Error, Fault, Labels, Notice, QuestionFile};
 
 /// Turns the rows of one file into requests.
 #[derive(Debug, Clone, Copy)]
@@ -31,6 +31,13 @@ impl<'a> Asking<'a> {
     /// The state of `row` alone, under the same rules as in [`request`](Self::request).
     pub fn state(&self, row: &Row, hidden: &[String]) -> Result<Json, Fault> {
         self.state.state(&row.fields, self.in_table, hidden).map_err(Fault::invalid_row)
+    }
+
+    /// The fields of `row` that `eval` and `fit` would take for labels, and so hide from the model.
+    pub fn label_fields(&self, row: &Row) -> Vec<String> {
+        let names: Vec<_> = self.questions.iter().flat_map(|file| file.questions.keys()).collect();
+        let is_label = |field: &&String| Labels::default().may_be_in(field, &names);
+        row.fields.keys().filter(is_label).cloned().collect()
     }
 
     /// Judges a file by its first sound row. It refuses a file with nothing to ask, and returns

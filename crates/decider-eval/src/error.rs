@@ -5,6 +5,9 @@ use std::{fmt, io};
 
 const WHERE_LABELS_GO: &str =
     "labels go in a column named after the question, or in one that --label QUESTION=COLUMN names";
+const UNSEEN_ROWS: &str = "give it other rows; or, unless it was distilled, name the model with \
+                           --fit and give it all of the fit's rows, which are then cross-validated; \
+                           if their labels have changed, fit again";
 
 /// Why a run cannot go on, or cannot be trusted.
 #[derive(Debug, thiserror::Error)]
@@ -82,6 +85,12 @@ pub enum Error {
     /// A policy holds for one model, and it is not known which one answered.
     #[error("the saved answers have no model_id, which a policy needs; save them with `batch`")]
     NoModelId,
+    /// Every answer to a question comes from a fit that has learned from that very row.
+    #[error("the fit has learned from every row that is labelled for {question:?}; {UNSEEN_ROWS}")]
+    OnlySeenRows {
+        /// The question's name.
+        question: String,
+    },
     /// The output holds a finished run, or something else.
     #[error("{} exists; add --force to replace it", path.display())]
     OutputExists {
@@ -163,6 +172,13 @@ pub enum Notice {
         /// The question's name.
         question: String,
     },
+    /// Some answers are not measured, since they come from a fit that has learned from their rows.
+    SeenByFit {
+        /// The question's name.
+        question: String,
+        /// How many rows are left out of it.
+        rows: usize,
+    },
 }
 
 impl fmt::Display for Notice {
@@ -172,6 +188,10 @@ impl fmt::Display for Notice {
             Self::LeftOut { line, reason } => {
                 write!(formatter, "line {line} is left out: {reason}")
             }
+            Self::SeenByFit { question, rows } => write!(
+                formatter,
+                "note: {rows} rows are left out of {question:?}, because the fit has learned from them"
+            ),
             Self::Unlabelled { question } => {
                 write!(formatter, "warning: no row has a label for {question:?}; {WHERE_LABELS_GO}")
             }

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use decider_core::{Json, Question, QuestionKind};
 
 use crate::batch::from_cell;
-use crate::questions::options;
 use crate::rows::{Fields, cell, find, plain_name};
 use crate::samples::subject;
 
@@ -41,7 +40,7 @@ impl Scale {
         } else {
             Vec::new()
         };
-        Self { kind: question.kind(), options: options(question).into(), levels }
+        Self { kind: question.kind(), options: question.options().into(), levels }
     }
 }
 
@@ -137,10 +136,7 @@ impl Labels {
         }
         let label: String = label.chars().take(60).collect();
         Err(match scale.kind {
-            QuestionKind::Noul => format!(
-                "{label:?} is neither yes nor no for {question}; --yes {}=LABEL says what is",
-                subject(question)
-            ),
+            QuestionKind::Noul => format!("{label:?} is neither yes nor no for {question}"),
             QuestionKind::Score if scale.levels.iter().any(|level| is_number(level)) => {
                 format!("{label:?} is no level of {question}: they are {:?}", scale.levels)
             }

@@ -1,4 +1,4 @@
-//! Rows, measures, thresholds and policies for the answers of Strands Decider models.
+//! Rows, measures, thresholds, policies and fits for the answers of Strands Decider models.
 //!
 //! ```text
 //! file ──Rows──▶ Row ──Asking──▶ Request ··model··▶ Response ──Layout──▶ a line of JSON or CSV
@@ -7,8 +7,8 @@
 //! ```
 //!
 //! The crate runs no model: it makes requests, and takes responses from the caller. It prints
-//! nothing: whatever a user should be told is a [`Notice`]. It is what `decider-wgpu batch`, `eval`
-//! and `tune` are made of, so a message that proposes a cure names that command's flag.
+//! nothing: whatever a user should be told is a [`Notice`]. It is what `decider-wgpu batch`, `eval`,
+//! `tune` and `fit` are made of, so a message that proposes a cure names that command's flag.
 //!
 //! # Example
 //!
@@ -48,12 +48,14 @@ mod asking;
 pub mod batch;
 mod collect;
 mod error;
+pub mod fit;
 mod hash;
 mod labels;
 mod latency;
 pub mod metrics;
 pub mod policy;
 mod questions;
+mod replace;
 pub mod report;
 pub mod rows;
 mod samples;
@@ -67,6 +69,7 @@ pub use labels::Labels;
 pub use latency::Latency;
 pub use policy::Policy;
 pub use questions::QuestionFile;
+pub use replace::replace_file;
 pub use report::Report;
 pub use samples::{Collected, Identity, Sample, Series};
 pub use saved::is_saved;

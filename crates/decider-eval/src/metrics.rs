@@ -31,6 +31,13 @@ impl Estimate {
         let reach = Z_95 * (hits * (1.0 - value) + z2 / 4.0).sqrt() / (count + z2);
         Some(Self { value, low: (centre - reach).max(0.0), high: (centre + reach).min(1.0) })
     }
+
+    /// Two decimals with the interval, or a dash for what is not defined.
+    pub fn spell(estimate: Option<Self>) -> String {
+        estimate.map_or("-".to_owned(), |Self { value, low, high }| {
+            format!("{value:.2} ({low:.2}-{high:.2})")
+        })
+    }
 }
 
 /// How well one question is answered. A measure is absent where it is not defined.
@@ -143,13 +150,8 @@ pub fn measure(series: &Series) -> Measures {
     };
     let tops: Vec<_> =
         samples.iter().map(|sample| (sample.top_probability(), sample.is_right())).collect();
-    let right = tops.iter().filter(|(_, right)| *right).count() as f64;
     Measures {
-        accuracy: if groups.are_rows() {
-            Estimate::share(right, samples.len() as f64)
-        } else {
-            mean_of(&|sample| sample.is_right().into())
-        },
+        accuracy: groups.share(tops.iter().map(|&(_, is_right)| is_right)),
         precision: if is_noul {
             yes(&ones).precision()
         } else {
@@ -169,10 +171,7 @@ pub fn measure(series: &Series) -> Measures {
             average(ranked.iter().filter_map(|ranking| ranking.auroc(weights)))
         }),
         brier: mean_of(&squared_error),
-        ece: groups.bootstrap(|weights| {
-            let gaps = bins(&tops, weights).map(|bin| (bin.stated - bin.observed).abs());
-            ratio(gaps.iter().sum(), weights.iter().sum())
-        }),
+        ece: groups.calibration_error(&tops),
         mean_absolute_error: (series.kind == QuestionKind::Score)
             .then(|| mean_of(&level_error))
             .flatten(),
@@ -198,14 +197,14 @@ pub(crate) struct Bin {
     pub observed: f64,
 }
 
-/// Each pair is a probability, and whether the thing was so.
-pub(crate) fn bins(pairs: &[(f64, bool)], weights: &[f64]) -> [Bin; BINS] {
+/// Each pair is a probability, and whether the thing was so, or how probably.
+pub(crate) fn bins(pairs: &[(f64, impl Into<f64> + Copy)], weights: &[f64]) -> [Bin; BINS] {
     let mut bins = [Bin::default(); BINS];
     for (&(p, happened), weight) in pairs.iter().zip(weights) {
         let bin = &mut bins[((p * BINS as f64) as usize).min(BINS - 1)];
         bin.weight += weight;
         bin.stated += weight * p;
-        bin.observed += weight * f64::from(happened);
+        bin.observed += weight * happened.into();
     }
     bins
 }
@@ -242,14 +241,14 @@ impl Ranking {
 }
 
 /// Each sample's group, numbered from 0.
-struct Groups {
+pub(crate) struct Groups {
     members: Vec<usize>,
     count: usize,
     resamples: usize,
 }
 
 impl Groups {
-    fn of(groups: impl Iterator<Item = usize>, values_each: usize) -> Self {
+    pub fn of(groups: impl Iterator<Item = usize>, values_each: usize) -> Self {
         let mut numbers = IndexSet::new();
         let members: Vec<_> = groups.map(|group| numbers.insert_full(group).0).collect();
         let resamples = (RESAMPLED_VALUES / (members.len() * values_each).max(1))
@@ -257,8 +256,21 @@ impl Groups {
         Self { members, count: numbers.len(), resamples }
     }
 
-    fn are_rows(&self) -> bool {
-        self.count == self.members.len()
+    /// The share of the samples that are `hits`.
+    pub fn share(&self, hits: impl Iterator<Item = bool>) -> Option<Estimate> {
+        let hits: Vec<f64> = hits.map(f64::from).collect();
+        match self.count == self.members.len() {
+            true => Estimate::share(hits.iter().sum(), hits.len() as f64),
+            false => self.bootstrap(|weights| mean(&hits, weights)),
+        }
+    }
+
+    /// The ECE of each sample's pair for [`bins`].
+    pub fn calibration_error(&self, pairs: &[(f64, impl Into<f64> + Copy)]) -> Option<Estimate> {
+        self.bootstrap(|weights| {
+            let gaps = bins(pairs, weights).map(|bin| (bin.stated - bin.observed).abs());
+            ratio(gaps.iter().sum(), weights.iter().sum())
+        })
     }
 
     /// A seeded percentile bootstrap over groups.

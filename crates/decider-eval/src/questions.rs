@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 
 use decider_core::limits::MAX_REQUEST_BYTES;
-use decider_core::{Json, Question, Request};
+use decider_core::{Json, Question, RequestError, stored};
 use encoding_rs::{UTF_8, WINDOWS_1252};
 use indexmap::IndexMap;
 use serde_yaml_ng::Value as Yaml;
@@ -30,7 +30,20 @@ pub struct QuestionFile {
 }
 
 impl QuestionFile {
-    /// Reads the file at `path`. A whole request or a policy will do, too.
+    /// Questions that a program has made.
+    pub fn new(
+        questions: impl IntoIterator<Item = (String, Question)>,
+    ) -> Result<Self, RequestError> {
+        let members = questions.into_iter().map(|(name, question)| (name, question.to_json()));
+        Self::from_wire(Json::Object(members.collect()))
+    }
+
+    /// From the `questions` of a request.
+    pub fn from_wire(wire: Json) -> Result<Self, RequestError> {
+        Ok(Self { questions: stored::questions(&wire)?, wire })
+    }
+
+    /// Reads the file at `path`. A whole request, a policy or a fit will do, too.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let mut bytes = Vec::new();
         File::open(path)
@@ -77,7 +90,7 @@ impl QuestionFile {
         let Json::Object(mut members) = json else {
             return Err("expected questions by name".to_owned());
         };
-        // A whole request or a policy will do too.
+        // A whole request, a policy or a fit will do too.
         if let Some(Json::Object(inner)) = members.get("questions")
             && !inner
                 .keys()
@@ -88,11 +101,7 @@ impl QuestionFile {
         let spelled =
             members.into_iter().map(|(name, json)| spell_out(&name, json).map(|json| (name, json)));
         let wire = Json::Object(spelled.collect::<Result<_, _>>()?);
-        let request = Json::Object(
-            [("state".to_owned(), Json::Null), ("questions".to_owned(), wire.clone())].into(),
-        );
-        let questions = Request::from_value(request).map_err(|error| error.to_string())?.questions;
-        Ok(Self { wire, questions })
+        Self::from_wire(wire).map_err(|error| error.to_string())
     }
 
     /// A short hash of each question with its name, to tell saved answers from another wording's.
@@ -222,15 +231,4 @@ fn from_yaml(yaml: Yaml) -> Result<Json, String> {
             return Err(format!("{} is a YAML tag; put the text in quotes", tagged.tag));
         }
     })
-}
-
-/// A question's options in the order of its probabilities.
-pub fn options(question: &Question) -> Vec<String> {
-    match question {
-        Question::Choice { criteria, .. } => criteria.keys().cloned().collect(),
-        Question::Score { criteria, .. } => {
-            (0..criteria.len()).map(|level| level.to_string()).collect()
-        }
-        _ => vec!["false".to_owned(), "true".to_owned()],
-    }
 }

@@ -3,6 +3,7 @@
 use decider_core::{Json, QuestionKind};
 use indexmap::IndexMap;
 
+use crate::batch::{FITTED, SEEN_BY_FIT};
 use crate::labels::Scale;
 use crate::questions::QuestionFile;
 use crate::rows::{Fields, cell};
@@ -47,7 +48,8 @@ pub fn answers(fields: &Fields, questions: Option<&QuestionFile>) -> Result<Answ
     }
 }
 
-fn from_json(answer: &Json) -> Option<(Scale, Vec<f64>)> {
+/// One answer as it is on the wire: its options, and their probabilities.
+pub fn from_json(answer: &Json) -> Option<(Scale, Vec<f64>)> {
     let Json::Object(answer) = answer else { return None };
     let members =
         |key: &str| if let Json::Object(members) = answer.get(key)? { Some(members) } else { None };
@@ -98,4 +100,13 @@ fn both(yes: f64) -> Vec<f64> {
 /// A spreadsheet may have saved it with a decimal comma.
 fn probability(value: &Json) -> Option<f64> {
     cell(value).replace(',', ".").parse().ok().filter(|p| (0.0..=1.0).contains(p))
+}
+
+/// The questions whose answers come from a fit that has learned from this very row.
+pub fn flattered(fields: &Fields) -> Vec<String> {
+    let text = |name: &str| fields.get(name).map(cell).unwrap_or_default();
+    match text(SEEN_BY_FIT).eq_ignore_ascii_case("true") {
+        true => serde_json::from_str(&text(FITTED)).unwrap_or_default(),
+        false => Vec::new(),
+    }
 }

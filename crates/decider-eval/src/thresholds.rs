@@ -100,6 +100,17 @@ pub fn cross_validate(
     objective: Objective,
     fit: impl Fn(&[Scored]) -> Option<f64>,
 ) -> HeldOut {
+    let confusion = held_out(rows, fit);
+    HeldOut {
+        precision: confusion.precision(),
+        recall: confusion.recall(),
+        f1: confusion.f1(),
+        cost_per_row: objective.cost(confusion).map(|cost| cost / rows.len() as f64),
+    }
+}
+
+/// The counts behind [`cross_validate`].
+pub(crate) fn held_out(rows: &[Scored], fit: impl Fn(&[Scored]) -> Option<f64>) -> Confusion {
     let mut dealt = rows.to_vec();
     // Sorted first, so that the order of the file does not matter.
     dealt.sort_by(|a, b| a.0.total_cmp(&b.0).then(a.1.cmp(&b.1)));
@@ -119,12 +130,7 @@ pub fn cross_validate(
             confusion.add(threshold.is_some_and(|threshold| p >= threshold), positive, 1.0)
         });
     }
-    HeldOut {
-        precision: confusion.precision(),
-        recall: confusion.recall(),
-        f1: confusion.f1(),
-        cost_per_row: objective.cost(confusion).map(|cost| cost / rows.len() as f64),
-    }
+    confusion
 }
 
 /// The highest precision that any threshold reaches on `rows`.
@@ -175,7 +181,8 @@ impl FromStr for Objective {
             _ => None,
         }
         .ok_or(ParseError(
-            "expected f1, precision=0.9, recall=0.9, or cost=FALSE_ALARM,MISS such as cost=1,10",
+            "expected f1, precision=0.9, recall=0.9, or cost=FALSE_ALARM,MISS such as cost=1,10; \
+             for the accuracy of the top option, use --route",
         ))
     }
 }

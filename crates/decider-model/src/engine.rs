@@ -1,7 +1,10 @@
 //! From a model folder to answers.
 
+use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
+use decider_core::fit::{Fit, Reading};
 use decider_core::plan::Mask;
 use decider_core::{
     Dialect, Prompt, PromptGroup, Prompter, QuestionTokens, Request, RequestError, Response, Window,
@@ -14,7 +17,8 @@ use crate::model::Weights;
 use crate::reader::Reader;
 use crate::vision::Vision;
 use crate::{
-    Error, Format, Job, LoadEvent, Model, Options, Prepared, Preparer, Runner, capacity, self_check,
+    Adjustments, Error, Format, Job, LoadEvent, Model, Options, Prepared, Preparer, Runner,
+    capacity, self_check,
 };
 
 /// A loaded model that answers requests, one job at a time.
@@ -58,7 +62,7 @@ impl Engine {
         choice: DeviceChoice,
         options: &Options,
     ) -> Result<Accelerator, DeviceError> {
-        let pool = capacity::pool_bytes(&manifest.config, manifest.max_length, options.runner);
+        let pool = capacity::pool_bytes(&manifest.config, options.window(manifest), options.runner);
         Accelerator::open_for(choice, pool).await
     }
 
@@ -94,7 +98,13 @@ impl Engine {
             Some(table) => Some(reader.table_on_disk(table, config.per_layer_width()).await?),
             None => None,
         };
-        let mut records = reader.records(&manifest.records, &accelerator).await?;
+        let mut adjustments = Adjustments::default();
+        if let Some(entry) = manifest.fit() {
+            let fit = Fit::parse(&reader.read(entry).await?)?;
+            manifest.check_fit(&fit)?;
+            adjustments.fit = Some(Arc::new(fit));
+        }
+        let mut records = reader.records(manifest.weight_records(), &accelerator).await?;
         if manifest.embedding.standardized {
             embedding.affine = Some(records.floats(EMBEDDING_AFFINE, &[2, config.hidden_size])?);
         }
@@ -107,7 +117,7 @@ impl Engine {
         let mut engine = Self {
             name: options.model_name.clone().unwrap_or_else(|| manifest.name.clone()),
             manifest: manifest.clone(),
-            preparer: Preparer::new(prompter, window, config),
+            preparer: Preparer::new(prompter, window, config).with(adjustments),
             runner: Runner::new(model, accelerator, options.runner),
             gpu_rejected: None,
         };
@@ -170,7 +180,7 @@ impl Engine {
         self.runner.accelerator().info()
     }
 
-    /// The most tokens of a prompt: the manifest's `max_length`, unless there is room for fewer.
+    /// The most tokens of a prompt: the options' or the manifest's `max_length`, unless there is room for fewer.
     pub fn max_length(&self) -> usize {
         self.preparer.window.max_length
     }
@@ -225,20 +235,24 @@ impl Engine {
         self.preparer.clone()
     }
 
-    /// The response to `prepared`, from the logits that the [`Runner`] gave for its questions.
+    /// The response to `prepared`, from the logits that the [`Runner`] gave for its questions. A fit
+    /// needs more than those: see [`respond_from`](Self::respond_from).
     pub fn respond(
         &self,
         prepared: &Prepared,
         logits: impl IntoIterator<Item = Vec<f32>>,
     ) -> Result<Response, Error> {
-        let (request, prompt) = (&prepared.request, &prepared.prompt);
-        respond(
-            &self.name,
-            &self.manifest.calibration,
-            request,
-            prompt,
-            logits.into_iter().collect(),
-        )
+        let readings = logits.into_iter().map(|logits| Reading::new(logits, Vec::new()));
+        self.respond_from(prepared, &readings.collect::<Vec<_>>())
+    }
+
+    /// The response to `prepared`, from [the readings](crate::Work::into_readings) of its questions.
+    pub fn respond_from(
+        &self,
+        prepared: &Prepared,
+        readings: &[Reading],
+    ) -> Result<Response, Error> {
+        respond(&self.name, &self.manifest.calibration, prepared, readings)
     }
 
     /// Whether `requests` may share a job at no cost to any of them: they take one pass at most.
@@ -270,8 +284,12 @@ impl Engine {
 
     /// Plans `requests` to share their passes. Each gets the answer that it would get alone.
     pub fn start<'a>(&'a mut self, requests: &'a [Request]) -> Job<'a> {
-        let prompts = requests.iter().map(|request| self.prompt(request)).collect();
-        self.job(requests.iter().collect(), prompts)
+        self.start_with(requests, self.preparer.adjustments.clone())
+    }
+
+    pub(crate) fn start_with(&mut self, requests: &[Request], adjustments: Adjustments) -> Job<'_> {
+        let preparer = self.preparer().with(adjustments);
+        self.job(requests.iter().map(|request| preparer.prepare(request.clone()).map(Cow::Owned)))
     }
 
     /// Like [`start`](Self::start), for requests that this engine has prepared.
@@ -279,23 +297,20 @@ impl Engine {
         &'a mut self,
         prepared: impl IntoIterator<Item = &'a Prepared>,
     ) -> Job<'a> {
-        let (requests, prompts) =
-            prepared.into_iter().map(|one| (&one.request, Ok(one.prompt.clone()))).unzip();
-        self.job(requests, prompts)
+        self.job(prepared.into_iter().map(|one| Ok(Cow::Borrowed(one))))
     }
 
     fn job<'a>(
         &'a mut self,
-        requests: Vec<&'a Request>,
-        prompts: Vec<Result<Prompt, RequestError>>,
+        requests: impl Iterator<Item = Result<Cow<'a, Prepared>, RequestError>>,
     ) -> Job<'a> {
-        let runnable = |prompt: Result<Prompt, RequestError>| match prompt? {
-            prompt if prompt.groups.iter().all(|group| group.images.is_empty()) => Ok(prompt),
-            prompt => self.runner.vision.is_available().map(|()| prompt),
+        let runnable = |prepared: Result<Cow<'a, Prepared>, RequestError>| match prepared? {
+            one if one.prompt.groups.iter().all(|group| group.images.is_empty()) => Ok(one),
+            one => self.runner.vision.is_available().map(|()| one),
         };
-        let prompts: Vec<_> = prompts.into_iter().map(runnable).collect();
-        let work = self.runner.start(prompts.iter().flatten().flat_map(|prompt| &prompt.groups));
-        Job { name: &self.name, calibration: &self.manifest.calibration, requests, prompts, work }
+        let requests: Vec<_> = requests.map(runnable).collect();
+        let work = self.runner.start(requests.iter().flatten().flat_map(|one| &one.prompt.groups));
+        Job { name: &self.name, calibration: &self.manifest.calibration, requests, work }
     }
 }
 
@@ -319,7 +334,7 @@ fn fitting_window(
     accelerator: &Accelerator,
     options: &Options,
 ) -> Result<Window, DeviceError> {
-    let (config, wanted) = (&manifest.config, manifest.max_length);
+    let (config, wanted) = (&manifest.config, options.window(manifest));
     let limit = accelerator.max_tensor_bytes().unwrap_or(u64::MAX);
     let most = capacity::window_within(config, limit, options.runner);
     if most < wanted && (config.dialect == Dialect::Pointer || most == 0) {

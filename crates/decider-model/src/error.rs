@@ -1,6 +1,7 @@
 //! Why a model could not be loaded or a request answered.
 
 use decider_core::RequestError;
+use decider_core::stored::StoredError;
 use decider_kernels::DeviceError;
 
 /// Any failure of the engine.
@@ -56,6 +57,9 @@ pub enum Error {
         /// The question's name.
         question: String,
     },
+    /// A fit or a policy cannot be used.
+    #[error(transparent)]
+    Stored(#[from] StoredError),
     /// The work was stopped before its last pass.
     #[error("the request was cancelled")]
     Cancelled,
@@ -73,6 +77,7 @@ impl Error {
             Self::UnsupportedVersion { .. } => "unsupported_version",
             Self::SelfCheck { .. } => "self_check_failed",
             Self::NonFinite { .. } => "non_finite",
+            Self::Stored(error) => error.code(),
             Self::Cancelled => "cancelled",
         }
     }

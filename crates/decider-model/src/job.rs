@@ -1,10 +1,12 @@
 //! From logits to responses.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
-use decider_core::{Calibration, Prompt, Request, Response};
+use decider_core::fit::{Correction, Reading};
+use decider_core::{Calibration, Question, Response};
 
-use crate::{Error, Work};
+use crate::{Error, Prepared, Work};
 
 /// How long the CPU works before it looks for a place to ask whether to go on.
 const SLICE: Duration = Duration::from_millis(50);
@@ -13,8 +15,7 @@ const SLICE: Duration = Duration::from_millis(50);
 pub struct Job<'a> {
     pub(crate) name: &'a str,
     pub(crate) calibration: &'a Calibration,
-    pub(crate) requests: Vec<&'a Request>,
-    pub(crate) prompts: Vec<Result<Prompt, Error>>,
+    pub(crate) requests: Vec<Result<Cow<'a, Prepared>, Error>>,
     pub(crate) work: Work<'a>,
 }
 
@@ -45,34 +46,62 @@ impl Job<'_> {
     }
 
     /// Runs the remaining passes. The outer error fails the whole job; an inner one, one request.
-    pub async fn finish(self) -> Result<Vec<Result<Response, Error>>, Error> {
-        let mut logits = self.work.finish().await?.into_iter();
-        let respond = |(request, prompt): (&Request, Result<Prompt, Error>)| {
-            let prompt = prompt?;
-            let own = logits.by_ref().take(request.questions.len()).collect();
-            respond(self.name, self.calibration, request, &prompt, own)
+    pub async fn finish(mut self) -> Result<Vec<Result<Response, Error>>, Error> {
+        while self.work.step().await? {}
+        let mut readings = self.work.into_readings().into_iter();
+        let respond = |prepared: Result<Cow<Prepared>, Error>| {
+            let prepared = prepared?;
+            let count = prepared.request.questions.len();
+            let own: Vec<_> = readings.by_ref().take(count).flatten().collect();
+            respond(self.name, self.calibration, &prepared, &own)
         };
-        Ok(self.requests.into_iter().zip(self.prompts).map(respond).collect())
+        Ok(self.requests.into_iter().map(respond).collect())
     }
 }
 
-/// The response of the model `name`, from the logits of each of `request`'s questions.
+/// The response of the model `name`, from its reading of each question of `prepared`.
 pub(crate) fn respond(
     name: &str,
     calibration: &Calibration,
-    request: &Request,
-    prompt: &Prompt,
-    logits: Vec<Vec<f32>>,
+    Prepared { request, prompt, adjustments }: &Prepared,
+    readings: &[Reading],
 ) -> Result<Response, Error> {
-    if logits.len() != request.questions.len() {
+    if readings.len() != request.questions.len() {
         return Err(Error::Cancelled);
     }
-    let answers = request.questions.iter().zip(logits).map(|((name, question), logits)| {
+    let mut fitted = Vec::new();
+    let answers = request.questions.iter().zip(readings).map(|((name, question), reading)| {
+        let mut logits = Cow::from(&reading.logits);
+        if let Some((_, own)) = adjustments.fit.as_ref().and_then(|fit| fit.find(name, question)) {
+            let lacking =
+                || Error::InvalidModel("its fit needs each question's reading".to_owned());
+            logits = corrected(own, reading, question, calibration).ok_or_else(lacking)?.into();
+            fitted.push(name.clone());
+        }
         if !logits.iter().all(|logit| logit.is_finite()) {
             return Err(Error::NonFinite { question: name.clone() });
         }
         Ok((name.clone(), calibration.answer(question, &logits)))
     });
     let answers = answers.collect::<Result<_, _>>()?;
-    Ok(Response::new(name.to_owned(), answers, prompt.usage(), prompt.truncated.clone()))
+    let mut response =
+        Response::new(name.to_owned(), answers, prompt.usage(), prompt.truncated.clone());
+    response.fitted = adjustments.fit.is_some().then_some(fitted);
+    if let Some(policy) = &adjustments.policy {
+        policy.apply(&request.questions, &mut response);
+    }
+    Ok(response)
+}
+
+/// The corrected logits in the order of `question`'s options, and on the scale of the model's own.
+fn corrected(
+    correction: &Correction,
+    reading: &Reading,
+    question: &Question,
+    calibration: &Calibration,
+) -> Option<Vec<f32>> {
+    let temperature = calibration.temperature_of(question);
+    let logits = correction.apply(&reading.clone().at_temperature(temperature))?;
+    let logit = |option: &String| Some(logits[correction.position(option)?] * temperature as f32);
+    question.options().iter().map(logit).collect()
 }

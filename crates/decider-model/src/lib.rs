@@ -44,5 +44,5 @@ pub use error::Error;
 pub use job::Job;
 pub use model::{Model, stepwise};
 pub use options::{LoadEvent, Options, RunnerOptions};
-pub use prepared::{Prepared, Preparer};
+pub use prepared::{Adjustments, Prepared, Preparer};
 pub use runner::{Counters, Runner, Work};

@@ -2,6 +2,7 @@
 
 use std::num::NonZeroUsize;
 
+use crate::folder::{MAX_WINDOW, Manifest};
 use crate::{ActivationBits, Error, Variant};
 
 /// How an engine treats requests.
@@ -12,6 +13,9 @@ pub struct Options {
     pub model_name: Option<String>,
     /// Refuse a prompt that does not fit the window, instead of cutting it.
     pub strict_window: bool,
+    /// The window in tokens, in place of the manifest's. It may be shorter or longer than that, up to
+    /// [`MAX_WINDOW`], which a larger value stands for.
+    pub max_length: Option<NonZeroUsize>,
     /// A long state is cut to fit the longest question in each group of this many. By default 32.
     pub max_batch: Option<NonZeroUsize>,
     /// Load the vision tower with the rest, and fail if there is none. Otherwise a folder on disk
@@ -33,6 +37,7 @@ impl Default for Options {
         Self {
             model_name: None,
             strict_window: false,
+            max_length: None,
             max_batch: None,
             vision: false,
             memory_bytes: None,
@@ -40,6 +45,13 @@ impl Default for Options {
             activations: ActivationBits::Eight,
             runner: RunnerOptions::default(),
         }
+    }
+}
+
+impl Options {
+    /// The window that is asked for, before the device's limits.
+    pub(crate) fn window(&self, manifest: &Manifest) -> usize {
+        self.max_length.map_or(manifest.max_length, |tokens| tokens.get().min(MAX_WINDOW))
     }
 }
 

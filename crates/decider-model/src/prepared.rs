@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use decider_core::{Prompt, Prompter, Request, RequestError, Window};
+use decider_core::fit::Fit;
+use decider_core::policy::Rules;
+use decider_core::{Prompt, Prompter, Question, Request, RequestError, Window};
 
 use crate::ModelConfig;
 
@@ -11,6 +13,19 @@ use crate::ModelConfig;
 pub struct Prepared {
     pub(crate) request: Request,
     pub(crate) prompt: Prompt,
+    pub(crate) adjustments: Adjustments,
+}
+
+/// What comes between a model's logits and its response. A request takes them along, so callers
+/// with different ones can share a model and its passes.
+#[derive(Debug, Clone, Default, PartialEq)]
+#[non_exhaustive]
+pub struct Adjustments {
+    /// Corrects the answers. [`Manifest::check_fit`](crate::folder::Manifest::check_fit) says whether
+    /// it is this model's.
+    pub fit: Option<Arc<Fit>>,
+    /// Decides on the answers.
+    pub policy: Option<Arc<Rules>>,
 }
 
 impl Prepared {
@@ -35,6 +50,7 @@ impl Prepared {
 pub struct Preparer {
     pub(crate) prompter: Arc<Prompter>,
     pub(crate) window: Window,
+    pub(crate) adjustments: Adjustments,
     /// What a request with an image is told, if the model has no tower.
     why_text_only: Option<&'static str>,
 }
@@ -42,12 +58,41 @@ pub struct Preparer {
 impl Preparer {
     pub(crate) fn new(prompter: Prompter, window: Window, config: &ModelConfig) -> Self {
         let why_text_only = config.vision.is_none().then(|| config.torso().why_text_only());
-        Self { prompter: Arc::new(prompter), window, why_text_only }
+        Self {
+            prompter: Arc::new(prompter),
+            window,
+            adjustments: Adjustments::default(),
+            why_text_only,
+        }
+    }
+
+    /// What its requests are answered with. At first that is the fit in the model's folder, if any.
+    pub fn adjustments(&self) -> &Adjustments {
+        &self.adjustments
+    }
+
+    /// The same preparer, for requests that are answered with `adjustments`.
+    #[must_use]
+    pub fn with(self, adjustments: Adjustments) -> Self {
+        Self { adjustments, ..self }
     }
 
     /// Validates `request`, fits it to the window, and then decodes its images.
-    pub fn prepare(&self, request: Request) -> Result<Prepared, RequestError> {
-        Ok(Prepared { prompt: self.prompt(&request)?, request })
+    pub fn prepare(&self, mut request: Request) -> Result<Prepared, RequestError> {
+        let adjustments = self.adjustments.clone();
+        let Some(fit) = &adjustments.fit else {
+            return Ok(Prepared { prompt: self.prompt(&request)?, request, adjustments });
+        };
+        // A decoder's hidden states depend on the order of the options, so the model is shown a
+        // fitted question in the order that the fit has learned.
+        let as_fitted = |(name, asked): (&String, &Question)| {
+            (name.clone(), fit.find(name, asked).map_or(asked, |(fitted, _)| fitted).clone())
+        };
+        let shown = request.questions.iter().map(as_fitted).collect();
+        let asked = std::mem::replace(&mut request.questions, shown);
+        let prompt = self.prompt(&request)?;
+        request.questions = asked;
+        Ok(Prepared { prompt, request, adjustments })
     }
 
     pub(crate) fn prompt(&self, request: &Request) -> Result<Prompt, RequestError> {

@@ -4,6 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
+use decider_core::fit::Reading;
 use decider_core::plan::{Schedule, StateCache};
 use decider_core::{Picture, PromptGroup};
 use decider_kernels::{Accelerator, DeviceError, DeviceKind, Ops, host};
@@ -277,13 +278,18 @@ impl Work<'_> {
     /// Stops here. Returns, in the order of the groups, the logits of each question that has had all
     /// of its rows computed. The states that finished passes computed enter the cache, as far as
     /// it has room, so the other questions can be started later without computing those again.
-    pub fn into_answered(mut self) -> Vec<Option<Vec<f32>>> {
+    pub fn into_answered(self) -> Vec<Option<Vec<f32>>> {
+        self.into_readings().into_iter().map(|reading| Some(reading?.logits)).collect()
+    }
+
+    /// Like [`into_answered`](Self::into_answered), with the hidden states that a fit needs.
+    pub fn into_readings(mut self) -> Vec<Option<Reading>> {
         if self.is_between_passes() {
             // Planning another pass is what hands the latest one's states to the cache.
             self.schedule.next_pass(&mut self.runner.cache);
         }
         self.readings.remember(&mut self.runner.options);
-        self.runner.model.logits(&self.readings)
+        self.runner.model.finish(&self.readings)
     }
 
     /// Runs the remaining passes. Returns each question's logits, in the order of the groups.

@@ -128,16 +128,17 @@ pub fn sum_of_squares(values: &[f32]) -> f32 {
     reduce(values, 0.0, |x| x * x, |a, b| a + b)
 }
 
-/// The sum of the products of two slices, whose length is a multiple of 16.
+/// The sum of the products of two slices of one length.
 #[inline(always)]
-pub(crate) fn dot(a: &[f32], b: &[f32]) -> f32 {
+pub fn dot(a: &[f32], b: &[f32]) -> f32 {
+    let ((a, a_rest), (b, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
     let mut lanes = [0.0; LANES];
-    for (a, b) in a.as_chunks::<LANES>().0.iter().zip(b.as_chunks::<LANES>().0) {
+    for (a, b) in a.iter().zip(b) {
         for lane in 0..LANES {
             lanes[lane] += a[lane] * b[lane];
         }
     }
-    lanes.iter().sum()
+    a_rest.iter().zip(b_rest).map(|(a, b)| a * b).chain(lanes).sum()
 }
 
 /// `1 / √(mean(row²) + eps)`.

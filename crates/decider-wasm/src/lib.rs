@@ -11,6 +11,7 @@
 mod bench;
 mod cpu_module;
 mod failure;
+mod fitting;
 mod host;
 mod library;
 mod model;

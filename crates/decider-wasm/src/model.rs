@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use decider::{Decider, EngineError, Error, Prepared, Request};
+use decider::{Decider, EngineError, Error, Fit, Policy, Prepared, Request};
 use decider_core::Part;
 use futures_lite::future;
 use js_sys::{Promise, Uint8Array};
@@ -40,6 +40,25 @@ impl Model {
     /// The model and its device.
     pub fn description(&self) -> Result<Ts<Description>, Failure> {
         Ok(Ts::from_rust(&self.0.description().into())?)
+    }
+
+    /// The same model with the fit in this file, in place of any other, or with none.
+    #[wasm_bindgen(js_name = withFit)]
+    pub fn with_fit(&self, file: Option<Vec<u8>>) -> Result<Self, Failure> {
+        let fit = file.as_deref().map(Fit::parse).transpose().map_err(Error::from)?;
+        Ok(Self(self.0.with_fit(fit)?))
+    }
+
+    /// The same model with the policy in this file.
+    #[wasm_bindgen(js_name = withPolicy)]
+    pub fn with_policy(&self, file: &[u8]) -> Result<Self, Failure> {
+        Ok(Self(self.0.with_policy(Policy::parse(file).map_err(Error::from)?)))
+    }
+
+    /// A warning, if its policy was tuned on another model or fit.
+    #[wasm_bindgen(js_name = policyWarning)]
+    pub fn policy_warning(&self) -> Option<String> {
+        self.0.current_policy()?.warning_for(&self.0.description().id)
     }
 
     /// The forward passes so far.
@@ -91,7 +110,10 @@ impl Model {
 }
 
 /// Dropping `work` is what tells the queue to stop it.
-async fn until<T>(stop: Promise, work: impl Future<Output = Result<T, Error>>) -> Result<T, Error> {
+pub(crate) async fn until<T>(
+    stop: Promise,
+    work: impl Future<Output = Result<T, Error>>,
+) -> Result<T, Error> {
     let stopped = async {
         let _ = JsFuture::from(stop).await;
         Err(EngineError::Cancelled.into())

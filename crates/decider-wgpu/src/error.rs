@@ -13,7 +13,7 @@ pub enum Error {
     Model(#[from] decider::Error),
     #[error(transparent)]
     Eval(#[from] decider_eval::Error),
-    #[error("no rule has a threshold for acting, so there is no policy")]
+    #[error("nothing has a threshold for acting or routing, so there is no policy")]
     NoPolicy,
     #[error("the model failed a check on this device; do not rely on its answers")]
     Unverified,
@@ -43,6 +43,7 @@ impl Error {
         match self {
             Self::Usage(_) | Self::Model(decider::Error::InvalidOption(_)) => ExitCode::from(2),
             Self::Model(error) if error.in_request().is_some() => ExitCode::from(2),
+            Self::Model(decider::Error::Engine(EngineError::Stored(_))) => ExitCode::from(2),
             Self::Eval(error) if error.is_usage() => ExitCode::from(2),
             _ => ExitCode::FAILURE,
         }

@@ -5,6 +5,8 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use bytes::Bytes;
+use decider_core::fit::{Fit, Reading};
+use decider_core::policy::Rules;
 use decider_core::{Image, ManyStates, Picture, Prompter, Question, Request, Window};
 use decider_eval::rows::{InputOptions, Rows, StateSource};
 use decider_eval::{Asking, QuestionFile};
@@ -23,7 +25,7 @@ struct Target {
     seeds: fn() -> Vec<Vec<u8>>,
 }
 
-const TARGETS: [Target; 6] = [
+const TARGETS: [Target; 7] = [
     Target { name: "request", run: request, seeds: request_seeds },
     Target { name: "image", run: image, seeds: image_seeds },
     Target {
@@ -32,6 +34,7 @@ const TARGETS: [Target; 6] = [
         seeds: || MODELS.map(|model| read(model, MANIFEST)).into(),
     },
     Target { name: "record", run: record, seeds: record_seeds },
+    Target { name: "stored", run: stored, seeds: stored_seeds },
     Target { name: "questions", run: questions, seeds: question_seeds },
     Target { name: "table", run: table, seeds: table_seeds },
 ];
@@ -152,6 +155,19 @@ fn questions(text: &[u8]) -> bool {
 fn question_seeds() -> Vec<Vec<u8>> {
     let merged = b"a: &a {type: choice, instructions: 'x', criteria: [1, b]}\nb: {<<: *a}\n";
     vec![read("../../examples", "questions.yaml"), read("formats", "policy.json"), merged.into()]
+}
+
+/// A fit or a policy.
+fn stored(text: &[u8]) -> bool {
+    let reading = Reading::new(vec![0.0; 3], vec![vec![1.0; 128]]);
+    let fit = Fit::parse(text).map(|fit| {
+        fit.corrections().values().filter_map(|correction| correction.apply(&reading)).count()
+    });
+    fit.is_ok() | Rules::parse(text).is_ok()
+}
+
+fn stored_seeds() -> Vec<Vec<u8>> {
+    ["team.fit", "policy.json", "policy-routes.json"].map(|file| read("formats", file)).into()
 }
 
 /// The first byte chooses the file's extension, and whether a column is asked for.

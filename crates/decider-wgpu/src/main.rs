@@ -34,6 +34,8 @@ enum Command {
     Batch(commands::batch::Args),
     /// Measure questions against labelled rows.
     Eval(commands::eval::Args),
+    /// Learn your task from labelled rows, or from a larger model's answers.
+    Fit(commands::fit::Args),
     /// Choose thresholds from labelled rows, and write them as a policy.
     Tune(commands::tune::Args),
     /// Turn a checkpoint into a model folder of quantized burn records.
@@ -57,6 +59,7 @@ fn run(command: Command) -> Result<(), error::Error> {
         Command::Serve(args) => commands::serve::run(&args),
         Command::Batch(args) => commands::batch::run(&args),
         Command::Eval(args) => commands::eval::run(&args),
+        Command::Fit(args) => commands::fit::run(&args),
         Command::Tune(args) => commands::tune::run(&args),
         Command::Convert(args) => commands::convert::run(&args),
         Command::Verify(args) => commands::verify::run(&args),

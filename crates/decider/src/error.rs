@@ -2,6 +2,7 @@
 
 use decider_convert::ConvertError;
 use decider_core::RequestError;
+use decider_core::stored::StoredError;
 use decider_kernels::DeviceError;
 use decider_model::Error as EngineError;
 
@@ -62,6 +63,12 @@ impl Error {
 
 impl From<RequestError> for Error {
     fn from(error: RequestError) -> Self {
+        Self::Engine(error.into())
+    }
+}
+
+impl From<StoredError> for Error {
+    fn from(error: StoredError) -> Self {
         Self::Engine(error.into())
     }
 }

@@ -35,6 +35,7 @@
 //! | Choose the device or the precision, and show progress | [`Loader`], [`Options`], [`Event`] |
 //! | Pin the GPU's kernel, or see how it was chosen | [`Tuning`], [`Variant`], [`Loader::device_report`] |
 //! | Know a model's size before it is fetched | [`Loader::inspect`] |
+//! | Teach it your task, and apply thresholds | [`Decider::fit`], [`Decider::with_fit`], [`Decider::with_policy`] |
 //! | List and delete stored models | [`Host::cached`], [`Host::remove_cached`] |
 //! | Bring your own HTTP client or storage, or run in wasm | [`Host`], [`Fetch`], [`Store`], [`Runtime`] |
 //! | Work on the engine itself, on this thread | [`Loader::load`], [`Model`] |
@@ -49,6 +50,7 @@ mod cache;
 mod conversion;
 mod error;
 mod event;
+mod fitting;
 mod folder;
 mod host;
 mod hub;
@@ -69,9 +71,14 @@ mod tuning;
 pub use decider_convert::StagedFolder;
 pub use decider_convert::hub::{PINNED as RELEASES, Pinned as Release};
 pub use decider_convert::{CalibrationSet, ConvertError};
+pub use decider_core::fit::Fit;
+pub use decider_core::policy::{Rules as Policy, Tier};
+pub use decider_core::stored::StoredError;
 pub use decider_core::{
     Answer, Image, Json, ManyStates, Question, Request, RequestError, Response, Truncated, Usage,
 };
+pub use decider_eval::QuestionFile;
+pub use decider_eval::fit::{Example, FitReport, Fitted, Label, Verdict as FitVerdict};
 pub use decider_kernels::InstructionSet;
 pub use decider_model::folder::{Manifest, Method, RangeReader};
 pub use decider_model::tuning::{Record as TuningRecord, Verdict};
@@ -85,6 +92,7 @@ pub use budget::Memory;
 pub use cache::CachedModel;
 pub use error::Error;
 pub use event::{Event, NoticeKind, Phase};
+pub use fitting::FitProgress;
 pub use host::{
     Cures, Fetch, FetchError, Host, HttpReply, HttpRequest, Layout, Pending, Runtime, Starter,
     StarterFile, Store,
@@ -93,7 +101,7 @@ pub use loader::{Inspection, Loader};
 pub use location::{Location, MINI, STARTER};
 pub use model::{Description, Model};
 #[cfg(not(target_arch = "wasm32"))]
-pub use native::{DiskStore, HttpClient, NativeRuntime};
+pub use native::{DiskStore, HttpClient, NativeRuntime, add_fit, copy_folder};
 pub use options::{CacheMode, Conversion, Options, Vision};
 pub use proxy::proxy_for;
 pub use queue::{Decider, StateError, Status, TURN_TOKENS};

@@ -40,6 +40,11 @@ enum Layout {
 }
 
 impl Image {
+    /// The file, or the pixels.
+    pub(crate) fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
     /// Checks the file's size and header.
     pub fn new(file: impl Into<Arc<[u8]>>) -> Result<Self, ImageError> {
         let bytes = file.into();

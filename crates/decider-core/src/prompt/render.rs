@@ -56,7 +56,7 @@ impl Budget {
     }
 }
 
-pub(super) fn state(state: &Json) -> Cow<'_, str> {
+pub(crate) fn state(state: &Json) -> Cow<'_, str> {
     // Far more than any window holds, so where the text stops does not matter.
     content(state, MAX_REQUEST_BYTES)
 }

@@ -1,6 +1,7 @@
 //! The body of `POST /v1/systemone`, and its validation.
 
 mod images;
+mod question;
 
 use std::collections::HashMap;
 use std::sync::Arc;

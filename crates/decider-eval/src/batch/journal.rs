@@ -4,7 +4,7 @@
 //! `OUT` back to that, so no row is lost or doubled however the last one ended.
 
 use std::fs::{self, File};
-use std::io::{self, Seek, Write};
+use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -50,6 +50,13 @@ impl Journal {
             return Err(Error::OutputExists { path: path.to_owned() });
         }
         Ok(())
+    }
+
+    /// Whether `path` holds an interrupted run whose first line is `header`, which is not empty.
+    pub fn began_with(path: &Path, header: &[u8]) -> bool {
+        let mut start = vec![0; header.len()];
+        let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
+        !header.is_empty() && read.is_ok() && start == header && progress_path(path).exists()
     }
 
     /// Continues the run that wrote `path`, skipping its rows in `rows`; or starts one, with `header`.

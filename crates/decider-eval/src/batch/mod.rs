@@ -1,13 +1,16 @@
 //! Writing a file's rows with their answers, so that a run can be shared out and continued.
 
+mod extras;
 mod journal;
 mod output;
 
 use std::str::FromStr;
 
+pub use extras::Extras;
+pub(crate) use extras::{FITTED, MODEL_NAME, SEEN_BY_FIT};
 pub use journal::Journal;
 pub use output::{Layout, OutputFormat};
-pub(crate) use output::{from_cell, is_own_field};
+pub(crate) use output::{from_cell, may_be_own_field};
 
 use crate::rows::{Row, Rows};
 use crate::{Error, ParseError};

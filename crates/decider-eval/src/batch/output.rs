@@ -6,9 +6,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Shard;
+use super::extras::{Extras, may_be_extra};
 use crate::Fault;
 use crate::hash::sha256;
-use crate::questions::{QuestionFile, options};
+use crate::questions::QuestionFile;
 use crate::rows::{Fields, Row, StateSource, Template, cell};
 
 /// An input field with one of these names is carried along as `input_NAME`.
@@ -35,6 +36,7 @@ pub struct Layout<'a> {
     questions: Option<&'a QuestionFile>,
     /// The input's columns, or the fields of its first row. In CSV, any others share one column.
     columns: Vec<String>,
+    extras: Extras<'a>,
 }
 
 #[derive(Serialize)]
@@ -57,7 +59,20 @@ impl<'a> Layout<'a> {
         columns: Vec<String>,
     ) -> Self {
         let ids: Vec<_> = questions.iter().flat_map(|file| file.ids()).map(|(_, id)| id).collect();
-        Self { format, model_id, question_ids: ids.join(" "), questions, columns }
+        Self {
+            format,
+            model_id,
+            question_ids: ids.join(" "),
+            questions,
+            columns,
+            extras: Extras::default(),
+        }
+    }
+
+    /// The same layout, with `extras` at the end of each line.
+    #[must_use]
+    pub fn with(self, extras: Extras<'a>) -> Self {
+        Self { extras, ..self }
     }
 
     /// A hash of everything that must be the same for two runs to make one output.
@@ -73,9 +88,16 @@ impl<'a> Layout<'a> {
         let whole_row = matches!(state, StateSource::WholeRow);
         let questions = self.questions.map(|file| file.wire.to_indented());
         let (Self { model_id, format, .. }, Shard { index, count }) = (self, shard);
+        let policy = self.extras.policy.map(|policy| {
+            let rules =
+                policy.rules.iter().map(|own| json!([own.name, own.option, own.act, own.note]));
+            let routes = policy.routes.iter().map(|own| json!([own.question, own.threshold]));
+            serde_json::Value::from_iter(rules.chain(routes)).to_string()
+        });
+        let policy = policy.unwrap_or_default();
         sha256(&format!(
             "({model_id:?}, {questions:?}, {format:?}, [{index}, {count}], StateArgs {{ \
-             state_column: {column}, template: {template}, whole_row: {whole_row} }}, {strict_window})"
+             state_column: {column}, template: {template}, whole_row: {whole_row} }}, {strict_window}){policy}"
         ))
     }
 
@@ -85,7 +107,7 @@ impl<'a> Layout<'a> {
             return Vec::new();
         }
         let carried = self.columns.iter().map(|name| {
-            carried_name(name, |other| self.columns.iter().any(|column| column == other))
+            self.carried_name(name, |other| self.columns.iter().any(|column| column == other))
         });
         let answers = match self.questions {
             Some(file) => file
@@ -95,20 +117,41 @@ impl<'a> Layout<'a> {
                 .collect(),
             None => vec!["answers".to_owned()],
         };
-        csv_line(carried.chain(answers).chain(OWN_FIELDS[1..].iter().map(|&name| name.to_owned())))
+        let own = OWN_FIELDS[1..].iter().map(|&name| name.to_owned());
+        csv_line(carried.chain(answers).chain(own).chain(self.extras.columns()))
     }
 
     /// The line for `row`, with its line break.
     pub fn line(&self, row: &Row, outcome: &Result<Response, Fault>) -> Vec<u8> {
+        self.fitted_line(row, outcome, false)
+    }
+
+    /// Like [`line`](Self::line), for a model with a fit. `is_seen` is whether it learned from the row.
+    pub fn fitted_line(
+        &self,
+        row: &Row,
+        outcome: &Result<Response, Fault>,
+        is_seen: bool,
+    ) -> Vec<u8> {
         match self.format {
-            OutputFormat::Jsonl => self.json(row, outcome),
-            OutputFormat::Csv => self.csv(row, outcome),
+            OutputFormat::Jsonl => self.json(row, outcome, is_seen),
+            OutputFormat::Csv => self.csv(row, outcome, is_seen),
         }
     }
 
-    fn json(&self, row: &Row, outcome: &Result<Response, Fault>) -> Vec<u8> {
+    fn carried_name(&self, name: &str, is_taken: impl Fn(&str) -> bool) -> String {
+        let mut carried = name.to_owned();
+        if is_own_field(name) || self.extras.takes(name) {
+            while carried == name || is_taken(&carried) {
+                carried.insert_str(0, "input_");
+            }
+        }
+        carried
+    }
+
+    fn json(&self, row: &Row, outcome: &Result<Response, Fault>, is_seen: bool) -> Vec<u8> {
         let fields = row.fields.iter().map(|(name, value)| {
-            (carried_name(name, |other| row.fields.contains_key(other)), value)
+            (self.carried_name(name, |other| row.fields.contains_key(other)), value)
         });
         let rest = match outcome {
             Ok(response) => {
@@ -118,6 +161,9 @@ impl<'a> Layout<'a> {
                 }
                 if let Some(truncated) = &response.truncated {
                     rest["truncated"] = json!(truncated);
+                }
+                for (name, value) in self.extras.fields(response, is_seen) {
+                    rest[name] = value;
                 }
                 rest
             }
@@ -135,7 +181,7 @@ impl<'a> Layout<'a> {
         bytes
     }
 
-    fn csv(&self, row: &Row, outcome: &Result<Response, Fault>) -> Vec<u8> {
+    fn csv(&self, row: &Row, outcome: &Result<Response, Fault>, is_seen: bool) -> Vec<u8> {
         let mut cells: Vec<_> = self
             .columns
             .iter()
@@ -177,29 +223,25 @@ impl<'a> Layout<'a> {
             .filter(|(name, _)| !self.columns.contains(name))
             .collect();
         cells.push(if others.is_empty() { String::new() } else { cell(&Json::Object(others)) });
+        cells.extend(self.extras.cells(outcome.as_ref().ok(), is_seen));
         csv_line(cells)
     }
 }
 
-pub fn is_own_field(name: &str) -> bool {
+fn is_own_field(name: &str) -> bool {
     OWN_FIELDS.contains(&name) || name.starts_with("answers.")
 }
 
-fn carried_name(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
-    let mut carried = name.to_owned();
-    if is_own_field(name) {
-        while carried == name || is_taken(&carried) {
-            carried.insert_str(0, "input_");
-        }
-    }
-    carried
+/// Whether `batch` writes a field of this `name`, with some flags or with any.
+pub fn may_be_own_field(name: &str) -> bool {
+    is_own_field(name) || may_be_extra(name)
 }
 
 fn answer_columns(name: &str, question: &Question) -> Vec<String> {
     let mut suffixes = vec![String::new()];
     if !matches!(question, Question::Noul { .. }) {
         suffixes.push(".confidence".to_owned());
-        suffixes.extend(options(question).iter().map(|option| format!(".p.{option}")));
+        suffixes.extend(question.options().iter().map(|option| format!(".p.{option}")));
     }
     suffixes.iter().map(|suffix| format!("answers.{name}{suffix}")).collect()
 }

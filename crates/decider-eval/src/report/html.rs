@@ -1,7 +1,9 @@
 //! The report as one page that runs no script and loads nothing.
 
-use super::{HEADS, QuestionReport, Report, plots};
+use super::{ConfusionMatrix, HEADS, QuestionReport, Report, plots};
 use crate::Series;
+use crate::metrics::Estimate;
+use crate::policy::PolicyCheck;
 use crate::samples::subject;
 
 const HEAD: &str = r#"<!doctype html><html lang="en"><meta charset="utf-8">
@@ -22,6 +24,10 @@ pub fn page(report: &Report, series: &[Series]) -> String {
         text(&report.summary()),
         table("measures", &HEADS, measures)
     );
+    for (heads, rows) in report.policy.iter().flat_map(PolicyCheck::tables) {
+        let rows = rows.iter().map(|cells| cells.iter().map(|cell| text(cell)).collect());
+        body += &format!("<h3>The policy's {}s</h3>{}", heads[0], table("measures", &heads, rows));
+    }
     let pairs: Vec<_> = report.questions.iter().zip(series).collect();
     let are_wordings = |(a, _): &(&QuestionReport, _), (b, _): &(&QuestionReport, _)| {
         a.question != b.question && subject(&a.question) == subject(&b.question)
@@ -42,6 +48,10 @@ pub fn page(report: &Report, series: &[Series]) -> String {
 fn details(report: &QuestionReport) -> String {
     let mut html: String =
         report.remarks().iter().map(|remark| format!("<p>{}</p>", text(remark))).collect();
+    if let Some(matrix) = &report.confusion {
+        html += &format!("<h3>Labels and answers for {}</h3>", text(&report.title));
+        html += &confusion(matrix);
+    }
     if !report.most_wrong.is_empty() {
         let rows = report.most_wrong.iter().map(|one| {
             vec![
@@ -56,6 +66,30 @@ fn details(report: &QuestionReport) -> String {
         html += &table("mistakes", &["line", "label", "its probability", "answer", "state"], rows);
     }
     html
+}
+
+/// A row for each label, and a numbered column for each answer, shaded by its share of the row.
+fn confusion(matrix: &ConfusionMatrix) -> String {
+    let numbers: Vec<_> = (1..=matrix.options.len()).map(|number| number.to_string()).collect();
+    let heads = ["label", "rows", "precision", "recall"].into_iter();
+    let heads: Vec<_> = heads.chain(numbers.iter().map(String::as_str)).collect();
+    let rows =
+        matrix.options.iter().zip(&matrix.counts).enumerate().map(|(label, (own, counts))| {
+            let cell = |(answer, &count): (usize, &usize)| match count {
+                0 => String::new(),
+                _ => format!(
+                    r#"<span class="{}" style="--share:{}%" title="answered {}">{count}</span>"#,
+                    if answer == label { "right" } else { "wrong" },
+                    15 + 55 * count / own.labelled,
+                    text(&matrix.options[answer].option)
+                ),
+            };
+            let name = format!("{}. {}", label + 1, text(&own.option));
+            let shares = [own.precision, own.recall].map(Estimate::spell);
+            let cells = [name, own.labelled.to_string()].into_iter().chain(shares);
+            cells.chain(counts.iter().enumerate().map(cell)).collect()
+        });
+    table("confusion", &heads, rows)
 }
 
 /// The cells are markup already.

@@ -1,5 +1,6 @@
 //! The measures and worst mistakes of each question, as JSON, as cells of a table or as a page.
 
+mod confusion;
 mod html;
 mod plots;
 
@@ -7,7 +8,10 @@ use decider_core::QuestionKind;
 use indexmap::IndexMap;
 use serde::Serialize;
 
+pub use confusion::{ConfusionMatrix, OptionReport};
+
 use crate::metrics::{self, Estimate, Measures};
+use crate::policy::PolicyCheck;
 use crate::samples::subject;
 use crate::{Collected, Identity, Latency, Sample, Series};
 
@@ -29,6 +33,9 @@ pub struct Report {
     pub accuracy: f64,
     /// One report for each question that has labels.
     pub questions: Vec<QuestionReport>,
+    /// How a policy fares on these rows. Whoever has one fills this in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub policy: Option<PolicyCheck>,
 }
 
 /// How well a model answered one question.
@@ -52,6 +59,8 @@ pub struct QuestionReport {
     pub measures: Measures,
     /// For a later wording: its accuracy less the first wording's.
     pub accuracy_gain: Option<Estimate>,
+    /// Which labels get which answers, unless the options differ from row to row.
+    pub confusion: Option<ConfusionMatrix>,
     /// The wrong answers that gave their label the lowest probability, worst first.
     pub most_wrong: Vec<Mistake>,
 }
@@ -89,6 +98,7 @@ impl Report {
                 .iter()
                 .map(|series| QuestionReport::new(series, all, mistakes))
                 .collect(),
+            policy: None,
         }
     }
 
@@ -173,6 +183,7 @@ impl QuestionReport {
             accuracy_gain: first
                 .filter(|first| first.question != *question)
                 .and_then(|first| metrics::accuracy_gain(first, series)),
+            confusion: ConfusionMatrix::of(series),
             most_wrong: wrong.iter().take(mistakes).map(mistake).collect(),
         }
     }

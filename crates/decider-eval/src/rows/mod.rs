@@ -37,6 +37,11 @@ pub struct Row {
 }
 
 impl Row {
+    /// Whether it holds a whole request, with questions of its own.
+    pub fn is_request(&self) -> bool {
+        is_request(&self.fields)
+    }
+
     fn new(line: usize, fields: Fields) -> Self {
         Self { line, fields, fault: None }
     }

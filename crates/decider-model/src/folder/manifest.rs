@@ -73,7 +73,7 @@ pub struct Manifest {
     /// Gemma's second table, which is read from disk by row.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub per_layer_embedding: Option<EmbeddingEntry>,
-    /// The records that hold every other tensor for text.
+    /// The records that hold every other tensor for text, and after them the [fit](Self::fit), if any.
     pub records: Vec<FileEntry>,
     /// The records of the vision tower, if the configuration has one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -206,8 +206,14 @@ impl Manifest {
     }
 
     /// Equal for folders of one checkpoint in one quantization, wherever they were converted and
-    /// whatever they are called. Thresholds carry over between those.
+    /// whatever they are called, unless their fits differ. Thresholds carry over between those.
     pub fn id(&self) -> String {
+        let id = self.unfitted_id();
+        self.fit().map(|fit| decider_core::fit::fitted_id(&id, &fit.sha256)).unwrap_or(id)
+    }
+
+    /// The [`id`](Self::id) that the folder would have without its fit.
+    pub fn unfitted_id(&self) -> String {
         let mut weights = self.checkpoint_sha256.clone().unwrap_or_default();
         // Calibrated weights also depend on the requests and on the processor, and a version 2
         // checkpoint's hash leaves its torso out.
@@ -215,7 +221,8 @@ impl Manifest {
             || self.quantization.method != Method::Nearest
             || self.config.dialect != Dialect::Pointer
         {
-            weights.extend(self.text_files().map(|entry| entry.sha256.as_str()));
+            let files = self.text_files().filter(|&entry| Some(entry) != self.fit());
+            weights.extend(files.map(|entry| entry.sha256.as_str()));
         }
         let facts = serde_json::json!([weights, self.tokenizer.sha256, self.quantization]);
         sha256(facts.to_string().as_bytes())[..16].to_owned()

@@ -1,5 +1,6 @@
 //! The model folder: a manifest, a tokenizer and burnpack records.
 
+mod fit;
 #[cfg(not(target_arch = "wasm32"))]
 mod local;
 mod manifest;
@@ -8,6 +9,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
+pub use fit::FIT;
 #[cfg(not(target_arch = "wasm32"))]
 pub use local::LocalFolder;
 pub use manifest::{

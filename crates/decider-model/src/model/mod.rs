@@ -14,6 +14,7 @@ mod tower;
 mod walk;
 
 use burn::tensor::{DType, Device, Tensor, TensorData};
+use decider_core::fit::Reading;
 use decider_core::plan::{Pass, TYPE_SHIFT};
 use decider_kernels::Format;
 
@@ -21,7 +22,7 @@ pub(crate) use embedding::{Embedding, Part as EmbeddingRows};
 pub(crate) use flight::Flight;
 use head::Head;
 pub(crate) use pools::Pools;
-pub(crate) use readings::{OptionMemory, Readings};
+pub(crate) use readings::{OptionMemory, Readings, feature_count};
 pub(crate) use records::Records;
 use stack::Stack;
 pub(crate) use synthetic::{Noise, Synthetic};
@@ -101,9 +102,9 @@ impl Model {
         Ok(Embedded { tokens, per_layer: per_layer.transpose()? })
     }
 
-    /// The logits of each question of `readings` that is answered.
-    pub(crate) fn logits(&self, readings: &Readings) -> Vec<Option<Vec<f32>>> {
-        readings.logits(&self.head)
+    /// The logits and the hidden states of each question of `readings` that is answered.
+    pub(crate) fn finish(&self, readings: &Readings) -> Vec<Option<Reading>> {
+        readings.finish(&self.head)
     }
 }
 

@@ -2,10 +2,12 @@
 
 use std::collections::HashMap;
 
+use decider_core::fit::Reading;
 use decider_core::plan::{Mask, QuestionReads, QuestionTexts, StateCache, Texts, TokenTree};
 use decider_core::{Dialect, PromptGroup};
 
 use super::head::Head;
+use crate::ModelConfig;
 
 /// The means of options that earlier requests had. An option's mean depends on nothing but its own
 /// tokens, so a program that asks the same questions of many states computes each of them once.
@@ -133,30 +135,55 @@ impl Readings {
         }
     }
 
-    /// The logits of each question that is answered.
-    pub(super) fn logits(&self, head: &Head) -> Vec<Option<Vec<f32>>> {
+    /// The logits and the hidden states of each question that is answered.
+    pub(super) fn finish(&self, head: &Head) -> Vec<Option<Reading>> {
         let read = |id: usize| self.means[id].get();
         match &self.questions {
             Questions::Rows(all) => {
-                let logits = |reads: &QuestionReads| {
+                let reading = |reads: &QuestionReads| {
                     let answer = read(reads.answer)?;
-                    let logit = |(number, &id)| Some(head.logit(answer, number, read(id)?));
-                    reads.options.iter().enumerate().map(logit).collect()
+                    let options: Vec<_> =
+                        reads.options.iter().map(|&id| read(id)).collect::<Option<_>>()?;
+                    let logits = options.iter().enumerate();
+                    let logits = logits.map(|(number, own)| head.logit(answer, number, own));
+                    let mut features = vec![answer.to_vec()];
+                    // With codes, an option has no row of its own.
+                    features.extend(matches!(head, Head::Pointer(_)).then(|| sum(&options)));
+                    Some(Reading::new(logits.collect(), features))
                 };
-                all.iter().map(logits).collect()
+                all.iter().map(reading).collect()
             }
             Questions::Texts(texts) => {
-                let logits = |own: &QuestionTexts| {
+                let reading = |own: &QuestionTexts| {
                     let Head::Sentences(head) = head else { return None };
                     let window =
                         |&[state, question]: &[_; 2]| Some([read(state)?, read(question)?]);
-                    let windows: Option<Vec<_>> = own.windows.iter().map(window).collect();
+                    let windows: Vec<_> = own.windows.iter().map(window).collect::<Option<_>>()?;
                     let option = |&(id, role): &(usize, _)| Some((read(id)?, role));
                     let options: Option<Vec<_>> = own.options.iter().map(option).collect();
-                    Some(head.logits(&windows?, &options?))
+                    let (states, questions): (Vec<_>, Vec<_>) =
+                        windows.iter().map(|&[state, question]| (state, question)).unzip();
+                    let features = vec![sum(&states), sum(&questions)];
+                    Some(Reading::new(head.logits(&windows, &options?), features))
                 };
-                texts.questions.iter().map(logits).collect()
+                texts.questions.iter().map(reading).collect()
             }
         }
     }
+}
+
+/// The length of all of a [`Reading`]'s features, for a model of `config`.
+pub(crate) fn feature_count(config: &ModelConfig) -> usize {
+    match config.dialect {
+        // The answer's row and the sum of the options' rows, each as a query and as a key.
+        Dialect::Pointer => 4 * config.pointer_dim,
+        Dialect::Sentences => 2 * config.hidden_size,
+        _ => config.hidden_size,
+    }
+}
+
+fn sum(rows: &[&[f32]]) -> Vec<f32> {
+    let mut total = vec![0.0; rows.first().map_or(0, |row| row.len())];
+    rows.iter().for_each(|row| decider_simd::math::add(&mut total, row));
+    total
 }

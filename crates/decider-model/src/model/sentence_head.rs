@@ -3,7 +3,7 @@
 //! `scripts/starter/mini/network.py` is its reference, and the constants here are those of training.
 
 use decider_core::OptionRole;
-use decider_simd::math::{Activation, activate, sigmoid, softmax, sum_of_squares};
+use decider_simd::math::{Activation, activate, dot, sigmoid, softmax, sum_of_squares};
 
 use super::Weights;
 use crate::Error;
@@ -114,15 +114,6 @@ impl Affine {
             .map(|(row, bias)| dot(row, x) + bias)
             .collect()
     }
-}
-
-/// For a length that is a multiple of 16, as a hidden state's is. The separate sums vectorize.
-fn dot(a: &[f32], b: &[f32]) -> f32 {
-    let mut sums = [0.0; 16];
-    for (a, b) in a.as_chunks::<16>().0.iter().zip(b.as_chunks::<16>().0) {
-        sums = std::array::from_fn(|lane| sums[lane] + a[lane] * b[lane]);
-    }
-    sums.iter().sum()
 }
 
 /// Never zero, as in PyTorch's `normalize`.

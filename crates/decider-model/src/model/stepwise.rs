@@ -264,7 +264,7 @@ impl Readout {
         let logits = |(planned, reads): &(Readings, Vec<(usize, usize)>)| {
             let mut readings = planned.clone();
             reads.iter().zip(&mut rows).for_each(|(&(id, _), row)| readings.add(id, row));
-            readings.logits(&self.head)
+            readings.finish(&self.head).into_iter().map(|reading| Some(reading?.logits))
         };
         prompts.trees.iter().flat_map(logits).flatten().collect()
     }

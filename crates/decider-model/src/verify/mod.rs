@@ -221,7 +221,9 @@ impl Engine {
         let invalid = |error| Error::InvalidModel(format!("a request of its evidence: {error}"));
         let parse = |case: &Case| Request::from_json(case.request.as_bytes()).map_err(invalid);
         let requests = cases.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-        let responses = self.start(&requests).finish_while(proceed).await?;
+        // The evidence is of the model itself, whatever fit its folder has.
+        let responses =
+            self.start_with(&requests, Default::default()).finish_while(proceed).await?;
         let answered = cases.iter().zip(responses).map(|(case, response)| match response {
             Ok(response) => Ok(Case {
                 request: case.request.clone(),

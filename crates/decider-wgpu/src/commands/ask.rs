@@ -7,8 +7,10 @@ use std::path::{Path, PathBuf};
 use decider::Options;
 use decider_core::limits::{MAX_IMAGE_BYTES, MAX_REQUEST_BYTES};
 use decider_core::{Answer, Image, Json, Question, Request, Response};
+use decider_eval::QuestionFile;
 
 use super::ModelArgs;
+use super::adjusting::{Adjusting, AdjustingArgs};
 use crate::error::Error;
 use crate::terminal::{self, printable};
 
@@ -20,8 +22,11 @@ pub struct Args {
     #[arg(long, short, allow_hyphen_values = true, required_unless_present_any = ["request", "image"])]
     state: Option<String>,
     /// Read a whole request, as the server takes it, from a file or with - from standard input.
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["state", "noul", "choice", "score"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["state", "questions", "noul", "choice", "score"])]
     request: Option<PathBuf>,
+    /// Questions by name, in JSON or YAML [default: those of --policy or --fit].
+    #[arg(long, value_name = "FILE")]
+    questions: Option<PathBuf>,
     /// A yes/no question. May be repeated.
     #[arg(long, value_name = "QUESTION", allow_hyphen_values = true)]
     noul: Vec<String>,
@@ -34,6 +39,8 @@ pub struct Args {
     /// A PNG, JPEG, WebP or GIF file that the model sees before the state. Up to four.
     #[arg(long, value_name = "FILE")]
     image: Vec<PathBuf>,
+    #[command(flatten)]
+    adjusting: AdjustingArgs,
     /// Refuse a prompt that does not fit the model's window, instead of cutting it.
     #[arg(long)]
     strict_window: bool,
@@ -43,10 +50,12 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    let request = request(args)?;
+    let adjusting = args.adjusting.read()?;
+    let request = request(args, &adjusting)?;
+    adjusting.check(&request.questions)?;
     let mut options = Options::default();
     options.engine.strict_window = args.strict_window;
-    let decider = args.model.start(options)?;
+    let decider = adjusting.apply(args.model.start(options)?)?;
     let response = decider.system_one_blocking(request)?;
     if let Some(cut) = &response.truncated {
         let parts = cut.state.then(|| "the end of the state".to_owned()).into_iter();
@@ -64,11 +73,13 @@ pub fn run(args: &Args) -> Result<(), Error> {
     if args.json { terminal::print_json(&response) } else { terminal::print(&table(&response)) }
 }
 
-fn request(args: &Args) -> Result<Request, Error> {
+fn request(args: &Args, adjusting: &Adjusting) -> Result<Request, Error> {
     let mut request = match &args.request {
         Some(path) => Request::from_json(&read(path, MAX_REQUEST_BYTES)?)
             .map_err(decider_model::Error::from)?,
-        None => Request::new(args.state.as_deref().unwrap_or_default(), questions(args)?),
+        None => {
+            Request::new(args.state.as_deref().unwrap_or_default(), questions(args, adjusting)?)
+        }
     };
     for path in &args.image {
         let unusable = |error| Error::Usage(format!("{}: {error}", path.display()));
@@ -78,7 +89,7 @@ fn request(args: &Args) -> Result<Request, Error> {
     Ok(request)
 }
 
-fn questions(args: &Args) -> Result<Vec<(String, Question)>, Error> {
+fn questions(args: &Args, adjusting: &Adjusting) -> Result<Vec<(String, Question)>, Error> {
     let mut questions = Vec::new();
     for (index, text) in args.noul.iter().enumerate() {
         questions.push((format!("noul_{index}"), Question::noul(text.as_str())));
@@ -91,12 +102,19 @@ fn questions(args: &Args) -> Result<Vec<(String, Question)>, Error> {
         let (text, levels) = split(spec, "--score")?;
         questions.push((format!("score_{index}"), Question::score(text, levels)));
     }
-    if questions.is_empty() {
+    let file = match &args.questions {
+        Some(path) => Some(QuestionFile::read(path)?),
+        None => adjusting.own_questions().filter(|_| questions.is_empty()),
+    };
+    let named = file.map(|file| file.questions).unwrap_or_default();
+    if let Some((name, _)) = questions.iter().find(|(name, _)| named.contains_key(name)) {
+        return Err(Error::Usage(format!("--questions and a flag both have a question {name}")));
+    } else if questions.is_empty() && named.is_empty() {
         return Err(Error::Usage(
-            "ask at least one --noul, --choice or --score question".to_owned(),
+            "ask at least one --noul, --choice or --score question, or give --questions".to_owned(),
         ));
     }
-    Ok(questions)
+    Ok(named.into_iter().chain(questions).collect())
 }
 
 /// A file, or with `-` standard input, up to one byte past `limit`.
@@ -149,5 +167,16 @@ fn table(response: &Response) -> String {
             other => lines.push(format!("{name} {other:?}")),
         }
     }
+    let fitted = response.fitted.iter().map(|names| match names.is_empty() {
+        true => "fitted: none".to_owned(),
+        false => format!("fitted: {}", names.join(", ")),
+    });
+    let decisions = response.decisions.iter().flatten();
+    let decisions = decisions.map(|(rule, tier)| format!("decision {rule}: {}", tier.name()));
+    let routes = response.routes.iter().flatten().map(|(question, option)| match option {
+        Some(option) => format!("route {question} -> {option}"),
+        None => format!("route {question}: not sure enough, ask a person"),
+    });
+    lines.extend(fitted.chain(decisions).chain(routes).map(|line| printable(&line)));
     lines.join("\n")
 }

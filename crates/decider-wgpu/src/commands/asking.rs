@@ -1,4 +1,4 @@
-//! The arguments that `batch`, `eval` and `tune` share: what to ask about each row.
+//! The arguments that `batch`, `eval`, `fit` and `tune` share: what to ask about each row.
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -71,7 +71,8 @@ struct InputArgs {
 
 #[derive(clap::Args)]
 pub struct AskingArgs {
-    /// Questions by name, in JSON or YAML. Without it, each row must hold a whole request.
+    /// Questions by name, in JSON or YAML. Without it, each row must hold a whole request, or
+    /// the questions are those of --policy or --fit.
     #[arg(long, value_name = "FILE")]
     pub questions: Option<PathBuf>,
     #[command(flatten)]
@@ -100,8 +101,9 @@ impl AskingArgs {
     pub fn start(&self, model: &ModelArgs, warm_up: bool) -> Result<Decider, Error> {
         let mut options = Options::default();
         (options.warm_up, options.engine.strict_window) = (warm_up, self.strict_window);
-        // A state seldom comes twice, and keeping each would cost memory and time.
-        options.engine.runner.cache_bytes = 0;
+        // A state seldom comes twice, and keeping each would cost memory and time. One byte holds
+        // no state, but unlike zero it lets `mini` remember the options, which every row shares.
+        options.engine.runner.cache_bytes = 1;
         model.start(options)
     }
 
@@ -130,11 +132,15 @@ impl AskingArgs {
         Ok(Rows::open(input, &options, &wanted)?)
     }
 
-    /// Refuses an output that would replace `input` or the questions, or that has no folder to go in.
-    pub fn check_output(&self, out: &Path, input: &PathBuf) -> Result<(), Error> {
+    /// Refuses an output that would replace one of `inputs` or the questions, or that has no folder to go in.
+    pub fn check_output<'a>(
+        &'a self,
+        out: &Path,
+        inputs: impl IntoIterator<Item = &'a PathBuf>,
+    ) -> Result<(), Error> {
         let refusal =
             |reason: &str| Err(Error::Usage(format!("cannot write {}: {reason}", out.display())));
-        let mut inputs = self.questions.iter().chain([input]).flat_map(fs::canonicalize);
+        let mut inputs = self.questions.iter().chain(inputs).flat_map(fs::canonicalize);
         match fs::canonicalize(out) {
             Ok(out) if inputs.any(|input| input == out) => refusal("it is an input"),
             Ok(out) if !out.is_file() => refusal("it is not a regular file"),

@@ -4,10 +4,11 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use decider_eval::batch::{Head, Journal, Layout, OutputFormat, Shard};
+use decider_eval::batch::{Extras, Head, Journal, Layout, OutputFormat, Shard};
 use decider_eval::rows::Rows;
-use decider_eval::{Asking, QuestionFile};
+use decider_eval::{Asking, Fault, QuestionFile};
 
+use super::adjusting::{Adjusting, AdjustingArgs};
 use super::asking::{NAMED_FAULTS, show};
 use super::{AskingArgs, ModelArgs};
 use crate::batch;
@@ -29,6 +30,8 @@ pub struct Args {
     input: PathBuf,
     #[command(flatten)]
     asking: AskingArgs,
+    #[command(flatten)]
+    adjusting: AdjustingArgs,
     /// Write here instead of to standard output. The same command continues a run that was interrupted.
     #[arg(long, value_name = "FILE")]
     out: Option<PathBuf>,
@@ -44,15 +47,15 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    let questions = args.asking.questions()?;
+    let (questions, adjusting) = (args.asking.questions()?, args.adjusting.read()?);
     let out = args.out.as_deref().filter(|out| *out != Path::new("-"));
     if let Some(out) = out {
-        args.asking.check_output(out, &args.input)?;
+        args.asking.check_output(out, adjusting.paths.iter().chain([&args.input]))?;
         Journal::check(out, args.force)?;
     }
     let mut rows = args.asking.open(&args.input, [])?;
     let total = count(args)?;
-    let outcome = answer(args, questions.as_ref(), out, &mut rows, total);
+    let outcome = answer(args, questions, &adjusting, out, &mut rows, total);
     rows.assumptions().iter().for_each(show);
     outcome
 }
@@ -69,21 +72,26 @@ fn count(args: &Args) -> Result<Option<u64>, Error> {
 
 fn answer(
     args: &Args,
-    questions: Option<&QuestionFile>,
+    questions: Option<QuestionFile>,
+    adjusting: &Adjusting,
     out: Option<&Path>,
     rows: &mut Rows,
     total: Option<u64>,
 ) -> Result<(), Error> {
-    let state = args.asking.state();
+    let (state, head) = (args.asking.state(), Head::read(rows)?);
+    let questions = adjusting.questions(questions, head.first_sound())?;
+    let questions = questions.as_ref();
     let asking = Asking::new(rows, &state, questions);
-    let head = Head::read(rows)?;
     if let Some(first) = head.first_sound() {
         asking.check_first(first, &[])?.iter().for_each(show);
+        if let (None, Ok(request)) = (questions, asking.request(first, &[])) {
+            adjusting.check(&request.questions)?;
+        }
     }
     let columns = head.columns();
     let mut rows = args.shard.select(head.chain(rows));
 
-    let decider = args.asking.start(&args.model, false)?;
+    let decider = adjusting.apply(args.asking.start(&args.model, false)?)?;
     let is_csv = out
         .and_then(Path::extension)
         .is_some_and(|extension| extension.eq_ignore_ascii_case("csv"));
@@ -91,7 +99,14 @@ fn answer(
         (Some(OutFormat::Csv), _) | (None, true) => OutputFormat::Csv,
         (Some(OutFormat::Jsonl), _) | (None, false) => OutputFormat::Jsonl,
     };
-    let layout = Layout::new(format, decider.description().id, questions, columns);
+    let (model, mut extras) = (decider.description(), Extras::default());
+    (extras.has_fit, extras.policy) = (decider.current_fit().is_some(), adjusting.policy.as_ref());
+    let layout = Layout::new(format, model.id, questions, columns);
+    // A table that a release without that column has begun is continued without it.
+    let lacks_name =
+        !args.force && out.is_some_and(|out| Journal::began_with(out, &layout.header()));
+    extras.model_name = (!lacks_name).then_some(model.name);
+    let layout = layout.with(extras);
     let mut journal = match out {
         Some(out) => {
             let job = layout.job(args.shard, &state, args.asking.strict_window);
@@ -111,16 +126,24 @@ fn answer(
     let bar = terminal::row_bar(total, done);
     let mut requests = rows.map(|row| {
         let row = row?;
-        let request = asking.request(&row, &[]);
-        Ok((row, request))
+        let request = asking.request(&row, &[]).and_then(|request| {
+            let fault = |message| Err(Fault { code: "invalid_row", message });
+            adjusting.obstacle(&request.questions).map_or(Ok(request), fault)
+        });
+        // `fit` hides a row's labels from the model, so it knows a whole row without them.
+        let is_seen = decider.current_fit().is_some_and(|fit| {
+            let unlabelled = asking.request(&row, &asking.label_fields(&row));
+            request.iter().chain(&unlabelled).any(|request| fit.has_seen(request))
+        });
+        Ok(((row, is_seen), request))
     });
     let mut cut = 0;
     while let (answered, _) = batch::answer_some(&decider, &mut requests, usize::MAX)?
         && !answered.is_empty()
     {
         bar.inc(answered.len() as u64);
-        for (row, outcome) in answered {
-            let line = layout.line(&row, &outcome);
+        for ((row, is_seen), outcome) in answered {
+            let line = layout.fitted_line(&row, &outcome, is_seen);
             match &mut journal {
                 Some(journal) => journal.append(&row, &line, outcome.is_err())?,
                 None if print(&line)? => {}

@@ -2,9 +2,12 @@
 
 use std::path::PathBuf;
 
+use decider::{Decider, Fit};
 use decider_core::Request;
+use decider_eval::rows::{Row, Rows, StateSource};
 use decider_eval::{Asking, Collected, Collector, Labelled, Labels, Latency, Notice, QuestionFile};
 
+use super::adjusting::Adjusting;
 use super::asking::{NAMED_FAULTS, show};
 use super::{AskingArgs, ModelArgs};
 use crate::error::Error;
@@ -13,8 +16,8 @@ use crate::{batch, terminal};
 #[derive(clap::Args)]
 pub struct SourceArgs {
     #[command(flatten)]
-    model: ModelArgs,
-    /// Labelled rows, in any format that `batch` reads; - is standard input. The output of `batch` needs no model.
+    pub model: ModelArgs,
+    /// Labelled rows, in any format that `batch` reads; - is standard input. `eval` and `tune` need no model for the output of `batch`.
     #[arg(long, value_name = "FILE", default_value = "-", visible_alias = "answers")]
     pub input: PathBuf,
     #[command(flatten)]
@@ -33,45 +36,94 @@ pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-pub fn collect(args: &SourceArgs, questions: Option<&QuestionFile>) -> Result<Collected, Error> {
-    let mut labels = Labels::default();
-    (labels.columns, labels.yes) = (args.label.clone(), args.yes.clone());
-    let mut reader = args.asking.open(&args.input, labels.named_columns())?;
-    let rows = reader.by_ref().collect::<Result<Vec<_>, _>>()?;
-    reader.assumptions().iter().for_each(show);
+/// The whole input, with what says where its states and labels are.
+pub struct Table {
+    pub rows: Vec<Row>,
+    reader: Rows,
+    state: StateSource,
+    labels: Labels,
+}
 
-    let (state, mut left_out) = (args.asking.state(), 0);
-    let notify = move |notice: Notice| {
-        let is_fault = matches!(notice, Notice::LeftOut { .. });
-        left_out += usize::from(is_fault);
-        if !is_fault || left_out <= NAMED_FAULTS {
-            show(&notice);
-        }
-    };
-    let mut collector = Collector::new(Asking::new(&reader, &state, questions), &labels, notify);
-    if !args.model.is_named() && rows.iter().any(|row| decider_eval::is_saved(&row.fields)) {
-        rows.iter().try_for_each(|row| collector.add_saved(row))?;
-        return Ok(collector.finish()?);
+impl Table {
+    pub fn read(args: &SourceArgs) -> Result<Self, Error> {
+        let mut labels = Labels::default();
+        (labels.columns, labels.yes) = (args.label.clone(), args.yes.clone());
+        let mut reader = args.asking.open(&args.input, labels.named_columns())?;
+        let rows = reader.by_ref().collect::<Result<Vec<_>, _>>()?;
+        reader.assumptions().iter().for_each(show);
+        Ok(Self { rows, reader, state: args.asking.state(), labels })
     }
-    match collector.requests(&rows)? {
-        // With nothing to ask, no model is loaded, and the collector says what is missing.
-        pending if pending.is_empty() => Ok(collector.finish()?),
-        pending => ask(args, collector, pending),
+
+    /// A collector that tells of what it finds on standard error.
+    pub fn collector<'a>(&'a self, questions: Option<&'a QuestionFile>) -> Collector<'a> {
+        let mut left_out = 0;
+        let notify = move |notice: Notice| {
+            let is_fault = matches!(notice, Notice::LeftOut { .. });
+            left_out += usize::from(is_fault);
+            if !is_fault || left_out <= NAMED_FAULTS {
+                show(&notice);
+            }
+        };
+        Collector::new(Asking::new(&self.reader, &self.state, questions), &self.labels, notify)
     }
 }
 
-fn ask(
+type Pending = Vec<(Labelled, Request)>;
+
+pub fn collect(
     args: &SourceArgs,
-    mut collector: Collector,
-    pending: Vec<(Labelled, Request)>,
+    table: &Table,
+    questions: Option<&QuestionFile>,
+    adjusting: &Adjusting,
 ) -> Result<Collected, Error> {
-    let decider = args.asking.start(&args.model, true)?;
+    let mut collector = table.collector(questions);
+    let needs_model = args.model.is_named() || adjusting.fit.is_some();
+    if !needs_model && table.rows.iter().any(|row| decider_eval::is_saved(&row.fields)) {
+        table.rows.iter().try_for_each(|row| collector.add_saved(row))?;
+        let collected = collector.finish()?;
+        adjusting.warn_unless_tuned_on(collected.model.id.as_deref().unwrap_or("unknown"));
+        return Ok(collected);
+    }
+    let mut pending = collector.requests(&table.rows)?;
+    if pending.is_empty() {
+        // With nothing to ask, no model is loaded, and the collector says what is missing.
+        return Ok(collector.finish()?);
+    }
+    if questions.is_none() {
+        adjusting.check(&pending[0].1.questions)?;
+    }
+    let decider = adjusting.apply(args.asking.start(&args.model, true)?)?;
+    let mut cut = 0;
+    if let Some(fit) = decider.current_fit() {
+        let is_flattered = |(_, request): &mut (Labelled, Request)| {
+            let mut asked = request.questions.iter();
+            asked.any(|(name, own)| fit.find(name, own).is_some()) && fit.has_seen(request)
+        };
+        let seen = pending.extract_if(.., is_flattered).collect();
+        cut = cross_validate(&decider, fit, questions, seen, &mut collector)?;
+    }
+    let latency = ask(&decider, pending, &mut collector)?;
+
+    let (mut collected, model) = (collector.finish()?, decider.description());
+    let fitted = if decider.current_fit().is_some() { " with a fit" } else { "" };
+    collected.model.id = Some(model.id);
+    collected.model.name = Some(format!("{}{fitted}", model.name));
+    collected.model.quant = Some(model.manifest.quantization.format.to_string());
+    (collected.latency, collected.truncated_rows) = (latency, collected.truncated_rows + cut);
+    Ok(collected)
+}
+
+fn ask(
+    decider: &Decider,
+    pending: Pending,
+    collector: &mut Collector,
+) -> Result<Option<Latency>, Error> {
     let (count, mut times) = (pending.len(), Vec::new());
     let bar = terminal::row_bar(Some(count as u64), 0);
     let mut pending = pending.into_iter().map(|(labelled, request)| Ok((labelled, Ok(request))));
     while pending.len() > 0 {
         let most = if times.len() < Latency::TIMED_ROWS { 1 } else { usize::MAX };
-        let (answered, time) = batch::answer_some(&decider, &mut pending, most)?;
+        let (answered, time) = batch::answer_some(decider, &mut pending, most)?;
         times.push(time);
         bar.inc(answered.len() as u64);
         for (labelled, outcome) in answered {
@@ -81,12 +133,55 @@ fn ask(
             }
         }
     }
-    drop(bar);
+    Ok(Latency::of(times, count))
+}
 
-    let (mut collected, manifest) = (collector.finish()?, decider.description().manifest);
-    collected.model.id = Some(manifest.id());
-    collected.model.name = Some(manifest.name.clone());
-    collected.model.quant = Some(manifest.quantization.format.to_string());
-    collected.latency = Latency::of(times, count);
-    Ok(collected)
+/// Adds the rows that `fit` has learned from. Its own answers to them would be far too good, so it
+/// is learned again, and each row is answered from the others. That stands for the fit only if they
+/// are nearly all of its rows, with the same labels. Otherwise the corrected questions go without
+/// these rows. Returns how many were cut.
+fn cross_validate(
+    decider: &Decider,
+    fit: &Fit,
+    questions: Option<&QuestionFile>,
+    seen: Pending,
+    collector: &mut Collector,
+) -> Result<usize, Error> {
+    let Some(file) = questions.filter(|_| !seen.is_empty()) else {
+        let reason = "the fit has learned from it; to cross-validate it, add --questions";
+        seen.into_iter().for_each(|(labelled, _)| collector.reject(labelled, reason.to_owned()));
+        return Ok(0);
+    };
+    let split = |(labelled, request): (Labelled, Request)| (labelled.to_example(request), labelled);
+    let (examples, labelled): (Vec<_>, Vec<_>) = seen.into_iter().map(split).unzip();
+    let again = super::fit::fit(decider, file, examples)?;
+    let correction = |name: &str| Some(fit.find(name, file.questions.get(name)?)?.1);
+    let stands_for_fit =
+        |name: &&str| correction(name).is_some_and(|own| again.stands_for(name, own));
+    let validated: Vec<_> =
+        file.questions.keys().map(String::as_str).filter(stands_for_fit).collect();
+    if !validated.is_empty() {
+        show(&Notice::Assumed(format!(
+            "the fit has learned from {} of these rows, so their answers to {validated:?} are \
+             cross-validated",
+            labelled.len()
+        )));
+    }
+    let mut refused = again.report.left_out.iter();
+    for (labelled, answers) in labelled.into_iter().zip(&again.answers) {
+        if let Some(refusal) = answers.is_empty().then(|| refused.next()).flatten() {
+            collector.reject(labelled, refusal.reason.clone());
+            continue;
+        }
+        collector.add_honest(labelled, |name| {
+            let answer = answers.get(name)?;
+            let probabilities = match correction(name) {
+                Some(_) => answer.held_out.as_ref().filter(|_| validated.contains(&name))?,
+                None => &answer.unfitted,
+            };
+            // Thresholds are meant for answers as they are sent, with four decimals.
+            Some(probabilities.iter().map(|p| (p * 1e4).round() / 1e4).collect())
+        });
+    }
+    Ok(again.report.truncated_rows)
 }

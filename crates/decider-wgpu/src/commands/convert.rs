@@ -12,6 +12,7 @@ use decider_model::folder::{MANIFEST, Manifest, total_size};
 use futures_lite::future::block_on;
 use indicatif::DecimalBytes;
 
+use super::adjusting::FitArgs;
 use super::{Method, Quant};
 use crate::error::Error;
 use crate::progress::showing;
@@ -39,9 +40,18 @@ pub struct Args {
     /// Leave out the vision tower. The model then reads text only.
     #[arg(long)]
     no_vision: bool,
+    #[command(flatten)]
+    fit: FitArgs,
     /// Replace a model that is already in DIR.
     #[arg(long)]
     force: bool,
+}
+
+impl Args {
+    /// Whether a flag asks for something that only a checkpoint can give.
+    fn changes_weights(&self) -> bool {
+        !matches!(self.quant, Quant::Q8) || self.method.is_some() || self.no_vision
+    }
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
@@ -56,16 +66,27 @@ pub fn run(args: &Args) -> Result<(), Error> {
         conversion.calibration = Some(CalibrationSet::Own(read_calibration(path)?));
         conversion.must_calibrate = true;
     }
-    let loader = Loader::new(&args.model)?;
-    if matches!(loader.location, Location::Converted(_) | Location::Url(_)) {
-        return Err(Error::Usage(format!(
-            "{} is converted already; name the checkpoint that it came from",
-            args.model
-        )));
-    }
+    let (loader, fit) = (Loader::new(&args.model)?, args.fit.read()?.fit);
+    // A converted folder can still be given a fit.
+    let copied = match (&loader.location, &fit) {
+        (Location::Converted(folder), Some(_)) if !args.changes_weights() => Some(folder.clone()),
+        (Location::Converted(_) | Location::Url(_), _) => {
+            return Err(Error::Usage(format!(
+                "{} is converted already; name the checkpoint that it came from",
+                args.model
+            )));
+        }
+        _ => None,
+    };
     let mut staged = StagedFolder::create(&args.out)?;
     check_destination(&args.out, args.force)?;
-    let manifest = showing(loader, |loader| block_on(loader.convert(conversion, &mut staged)))?;
+    let mut manifest = match copied {
+        Some(folder) => block_on(decider::copy_folder(&folder, &mut staged))?,
+        None => showing(loader, |loader| block_on(loader.convert(conversion, &mut staged)))?,
+    };
+    if let Some(fit) = &fit {
+        block_on(decider::add_fit(fit, &mut manifest, &mut staged))?;
+    }
     // Again, since a conversion takes minutes.
     check_destination(&args.out, args.force)?;
     staged.commit()?;

@@ -1,5 +1,6 @@
 //! One module per subcommand, and the arguments that they share.
 
+mod adjusting;
 pub mod ask;
 mod asking;
 pub mod batch;
@@ -8,6 +9,7 @@ mod collect;
 pub mod convert;
 pub mod devices;
 pub mod eval;
+pub mod fit;
 pub mod models;
 pub mod serve;
 pub mod tune;

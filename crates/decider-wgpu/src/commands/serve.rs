@@ -8,6 +8,7 @@ use clap::builder::NonEmptyStringValueParser;
 use decider::{Options, Vision};
 
 use super::ModelArgs;
+use super::adjusting::AdjustingArgs;
 use crate::error::Error;
 use crate::server::{self, Access, Settings};
 use crate::terminal;
@@ -16,6 +17,8 @@ use crate::terminal;
 pub struct Args {
     #[command(flatten)]
     model: ModelArgs,
+    #[command(flatten)]
+    adjusting: AdjustingArgs,
     /// The address to listen on.
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
@@ -34,6 +37,18 @@ pub struct Args {
     /// Requests that may wait or run. More get 429.
     #[arg(long, value_name = "REQUESTS", default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..))]
     max_queue: u16,
+    /// Requests that may run at once. The others wait for them [default: all, in shared passes].
+    #[arg(long, value_name = "REQUESTS", value_parser = clap::value_parser!(u16).range(1..))]
+    max_concurrency: Option<u16>,
+    /// The longest prompt, in place of the checkpoint's window.
+    #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u32).range(1..=131_072))]
+    max_length: Option<u32>,
+    /// Accept connections without running the model once first.
+    #[arg(long)]
+    no_warmup: bool,
+    /// Run the model once before accepting connections. The default.
+    #[arg(long, overrides_with = "no_warmup", hide = true)]
+    warmup: bool,
     /// Refuse a prompt that does not fit the model's window, instead of cutting it.
     #[arg(long)]
     strict_window: bool,
@@ -65,6 +80,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
             "the API key must be ASCII without spaces, and not empty".to_owned(),
         ));
     }
+    let adjusting = args.adjusting.read()?;
     let listen = || {
         TcpListener::bind((args.host.as_str(), args.port))
             .map_err(Error::io(format!("cannot listen on {}:{}", args.host, args.port)))
@@ -77,11 +93,18 @@ pub fn run(args: &Args) -> Result<(), Error> {
         );
     }
 
-    let decider = args.model.start(options(args))?;
+    let decider = adjusting.apply(args.model.start(options(args))?)?;
+    let window = decider.description().max_length;
+    if let Some(asked) = args.max_length.filter(|&asked| asked as usize > window) {
+        terminal::notice(format!(
+            "warning: --max-length is {asked}, and there is room for {window} tokens; that is the window"
+        ));
+    }
     let settings = Settings {
         checkpoint: args.model.name().to_owned(),
         caches: !args.no_prefix_cache,
         max_queue: args.max_queue.into(),
+        max_concurrency: args.max_concurrency.unwrap_or(args.max_queue).into(),
         access: Access {
             origins: args.allow_origin.clone(),
             hosts: on_loopback
@@ -94,11 +117,12 @@ pub fn run(args: &Args) -> Result<(), Error> {
 
 fn options(args: &Args) -> Options {
     let mut options = Options::default();
-    options.warm_up = true;
+    options.warm_up = !args.no_warmup;
     options.vision = if args.vision { Vision::Required } else { Vision::OnDemand };
     let engine = &mut options.engine;
     engine.model_name = args.model_name.clone();
     engine.strict_window = args.strict_window;
+    engine.max_length = args.max_length.and_then(|tokens| NonZeroUsize::new(tokens as usize));
     engine.max_batch = args.max_batch;
     if let Some(tokens) = args.max_batch_tokens {
         engine.runner.pass_tokens = engine.runner.pass_tokens.min(tokens);

@@ -17,7 +17,7 @@ use super::{Shared, body};
 
 const REQUEST_ID: &str = "x-typesafe-request-id";
 /// What liveness checks and documentation need without a key.
-const OPEN_ROUTES: [&str; 3] = ["/", "/health", "/openapi.json"];
+const OPEN_ROUTES: [&str; 4] = ["/", "/health", "/ping", "/openapi.json"];
 
 pub struct Access {
     /// Web pages that may call the server. `*` stands for all.

@@ -29,6 +29,8 @@ pub struct Settings {
     pub caches: bool,
     /// Requests that may wait or run. More are told to come back.
     pub max_queue: usize,
+    /// How many of those may be at the model at once.
+    pub max_concurrency: usize,
     pub access: Access,
 }
 
@@ -37,6 +39,7 @@ struct Shared {
     settings: Settings,
     decider: Decider,
     places: Arc<Semaphore>,
+    turns: Semaphore,
     body_bytes: Arc<Semaphore>,
     recent: Option<Mutex<Recent>>,
     metrics: Metrics,
@@ -49,6 +52,7 @@ pub fn run(listener: TcpListener, decider: Decider, settings: Settings) -> Resul
     let router = routes::router(Arc::new(Shared {
         decider: decider.clone(),
         places: Arc::new(Semaphore::new(settings.max_queue)),
+        turns: Semaphore::new(settings.max_concurrency),
         body_bytes: Arc::new(Semaphore::new(body::MAX_BYTES_IN_FLIGHT)),
         recent: settings.caches.then(Mutex::default),
         metrics: Metrics::new(),

@@ -42,6 +42,9 @@ pub fn router(shared: Arc<Shared>) -> Router {
         .route("/v1/systemone/batch", post(many_states))
         .route("/v1/models", get(models))
         .route("/health", get(health))
+        // SageMaker and AgentCore know the health check and the request by these names.
+        .route("/ping", get(health))
+        .route("/invocations", post(system_one))
         .route("/metrics", get(metrics))
         .route("/openapi.json", get(openapi))
         .fallback(async || Refusal::new(StatusCode::NOT_FOUND, "not_found", "no such route"))
@@ -72,7 +75,8 @@ async fn system_one(
     let prepared = off_thread(move || Ok(decider.prepare(request)?)).await?;
     held.add_prompt(&prepared)?;
     // Dropping this future, as happens when the client leaves, tells the queue to drop the work.
-    let (in_flight, response) = (shared.metrics.begin(), shared.decider.answer(prepared).await);
+    let in_flight = shared.metrics.begin();
+    let response = in_turn(&shared, shared.decider.answer(prepared)).await;
     in_flight.finish(response.as_ref().map_or(&[], std::slice::from_ref));
     let response = response?;
     if let Some(mut recent) = recent(&shared) {
@@ -89,7 +93,7 @@ async fn many_states(
     let read = |body: &Content| ManyStates::from_parts(&body.json, &body.parts);
     let (states, _held) = receive(&shared, request, read).await?;
     let (_place, in_flight) = (take_place(&shared)?, shared.metrics.begin());
-    let responses = shared.decider.system_one_many(states).await;
+    let responses = in_turn(&shared, shared.decider.system_one_many(states)).await;
     in_flight.finish(responses.as_deref().unwrap_or_default());
     let responses =
         responses.map_err(|failure| Refusal::from(failure.error).about_state(failure.index))?;
@@ -141,6 +145,12 @@ async fn off_thread<T: Send + 'static>(
     let undecodable =
         |_| Refusal::new(StatusCode::BAD_REQUEST, "unreadable_body", "the body cannot be decoded");
     tokio::task::spawn_blocking(work).await.map_err(undecodable)?
+}
+
+/// Runs `work` once fewer than `--max-concurrency` others are running. Requests wait in their order.
+async fn in_turn<T>(shared: &Shared, work: impl Future<Output = T>) -> T {
+    let _turn = shared.turns.acquire().await;
+    work.await
 }
 
 fn take_place(shared: &Shared) -> Result<OwnedSemaphorePermit, Refusal> {

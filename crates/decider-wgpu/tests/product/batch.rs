@@ -142,12 +142,43 @@ fn csv_holds_every_field_and_no_formula() {
         [
             &["state", "'@n", "input_error"][..],
             &answers,
-            &["truncated", "model_id", "question_ids", "error", "other_fields"]
+            &["truncated", "model_id", "question_ids", "error", "other_fields", "decider_model"]
         ]
         .concat()
     );
     assert!(cells(1)[..3] == ["'=1+1", "-5", "' +x"] && cells(1)[3].starts_with("'="));
     assert_eq!((&cells(2)[..3], cells(2)[11]), (&["'\t-2", "'-2+3", ""][..], r#"{"late":true}"#));
+}
+
+/// Such a table is written here as the library writes it without extras, which is how it was released.
+#[test]
+fn a_table_that_was_begun_without_the_models_name_is_continued_without_it() {
+    use decider_eval::batch::{Journal, Layout, OutputFormat, Shard};
+    use decider_eval::rows::StateSource;
+
+    let sandbox = numbered(3);
+    let whole = sandbox.batch("in.jsonl", &[]).succeeded().lines();
+    let id = whole[0]["model_id"].as_str().unwrap().to_owned();
+    let questions = decider_eval::QuestionFile::read(&sandbox.path("q.yaml")).unwrap();
+    let layout =
+        Layout::new(OutputFormat::Csv, id, Some(&questions), vec!["id".into(), "state".into()]);
+    let job = layout.job(Shard::WHOLE, &StateSource::Auto, false);
+    let begun = Journal::open(
+        &sandbox.path("out.csv"),
+        job,
+        false,
+        &layout.header(),
+        &mut std::iter::empty(),
+    );
+    // A checkpoint is due only after a while, and must count the header as written.
+    std::thread::sleep(Duration::from_millis(600));
+    begun.unwrap().checkpoint().unwrap();
+
+    sandbox.batch("in.jsonl", &["--out", "out.csv"]).succeeded();
+    let text = sandbox.read("out.csv");
+    // The reader refuses a row with more cells than the header.
+    assert_eq!(csv::Reader::from_reader(text.as_bytes()).records().map(Result::unwrap).count(), 3);
+    assert!(!text.contains("decider_model"));
 }
 
 #[test]

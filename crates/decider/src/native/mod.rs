@@ -5,6 +5,7 @@ mod disk;
 mod downloads;
 mod environment;
 mod export;
+mod fitted;
 mod http;
 mod hub_cache;
 
@@ -19,6 +20,7 @@ use futures_lite::future::{self, block_on};
 
 pub(crate) use checkpoint::{base_folder, stamp};
 pub use disk::DiskStore;
+pub use fitted::{add_fit, copy_folder};
 pub use http::HttpClient;
 pub(crate) use hub_cache::Snapshot;
 

@@ -7,12 +7,14 @@ mod worker;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use async_channel::{Receiver, Sender};
+use decider_core::fit::Fit;
+use decider_core::policy::Rules;
 use decider_core::{ManyStates, Request, RequestError, Response};
 use decider_model::verify::Report;
-use decider_model::{Error as EngineError, Prepared, Preparer};
+use decider_model::{Adjustments, Error as EngineError, Prepared, Preparer};
 use futures_lite::future;
 
-use ticket::{Outcome, Task, Ticket};
+use ticket::{Answered, Mode, Outcome, Task, Ticket};
 use worker::Worker;
 
 use crate::{Description, Error, Model, Vision};
@@ -30,6 +32,7 @@ pub struct Decider {
     tasks: Sender<Task>,
     shared: Arc<Shared>,
     priority: f64,
+    adjustments: Adjustments,
     /// Closes when the worker has ended.
     ended: Receiver<()>,
     #[cfg_attr(target_arch = "wasm32", expect(dead_code, reason = "it acts by being dropped"))]
@@ -132,6 +135,7 @@ impl Model {
     /// as long as the [`Decider`] is used.
     pub fn into_queue(mut self) -> (Decider, impl Future<Output = ()>) {
         let shared = Arc::new(Shared(Mutex::new(State::of(&mut self, Status::default()))));
+        let adjustments = shared.state().preparer.adjustments().clone();
         let (tasks, incoming) = async_channel::unbounded();
         let [(alive, dropped), (running, ended)] = [(); 2].map(|()| async_channel::bounded(1));
         let worker = Worker::new(self, incoming.clone(), Arc::clone(&shared));
@@ -141,7 +145,7 @@ impl Model {
             future::or(worker.run(), async { dropped.recv().await.unwrap_or_default() }).await;
         };
         let lifeline = Arc::new(Lifeline { alive, thread: Mutex::default() });
-        (Decider { tasks, shared, priority: 0.0, ended, lifeline }, work)
+        (Decider { tasks, shared, priority: 0.0, adjustments, ended, lifeline }, work)
     }
 }
 
@@ -160,9 +164,11 @@ impl Drop for Ending {
 }
 
 impl Decider {
-    /// The model, and the device that it is on now.
+    /// The model, and the device that it is on now. Its id is that with this handle's fit.
     pub fn description(&self) -> Description {
-        self.shared.state().description.clone()
+        let model = self.shared.state().description.clone();
+        let id = self.current_fit().map_or_else(|| model.manifest.unfitted_id(), Fit::id);
+        Description { id, ..model }
     }
 
     /// What the queue has done so far.
@@ -176,13 +182,46 @@ impl Decider {
         Self { priority: if priority.is_nan() { 0.0 } else { priority }, ..self.clone() }
     }
 
+    /// The same model, with `fit` in place of any other, or with none. A fit for another model is refused.
+    pub fn with_fit(&self, fit: impl Into<Option<Fit>>) -> Result<Self, Error> {
+        let (fit, mut adjustments) = (fit.into(), self.adjustments.clone());
+        fit.iter().try_for_each(|fit| self.description().manifest.check_fit(fit))?;
+        adjustments.fit = fit.map(Arc::new);
+        Ok(self.adjusted(adjustments))
+    }
+
+    /// The fit that corrects this handle's answers. At first that is the one in the model's folder.
+    pub fn current_fit(&self) -> Option<&Fit> {
+        self.adjustments.fit.as_deref()
+    }
+
+    /// The same model, whose responses have the `decisions` and `routes` of `policy`.
+    /// [`warning_for`](Rules::warning_for) says whether it was tuned on this model.
+    #[must_use]
+    pub fn with_policy(&self, policy: impl Into<Option<Rules>>) -> Self {
+        let mut adjustments = self.adjustments.clone();
+        adjustments.policy = policy.into().map(Arc::new);
+        self.adjusted(adjustments)
+    }
+
+    /// The policy that decides on this handle's answers.
+    pub fn current_policy(&self) -> Option<&Rules> {
+        self.adjustments.policy.as_deref()
+    }
+
+    pub(crate) fn adjusted(&self, adjustments: Adjustments) -> Self {
+        Self { adjustments, ..self.clone() }
+    }
+
+    fn preparer(&self) -> Preparer {
+        self.shared.state().preparer.clone().with(self.adjustments.clone())
+    }
+
     /// Checks `request`, tokenizes it and decodes its images, on this thread. So a request that is
     /// refused never waits in the queue, and never holds it up.
     pub fn prepare(&self, request: Request) -> Result<Prepared, RequestError> {
-        let (preparer, refusal) = {
-            let state = self.shared.state();
-            (state.preparer.clone(), state.without_tower.clone())
-        };
+        let preparer = self.preparer();
+        let refusal = self.shared.state().without_tower.clone();
         refusal
             .filter(|_| !request.images.is_empty())
             .map_or_else(|| preparer.prepare(request), Err)
@@ -216,14 +255,26 @@ impl Decider {
         &self,
         prepared: Vec<Prepared>,
     ) -> Result<Vec<Result<Response, Error>>, Error> {
-        self.ask(prepared.into_iter().map(Ok), false).await.map_err(|failure| failure.error)
+        let results = self.ask(prepared.into_iter().map(Ok), Mode::Each).await;
+        let results = results.map_err(|failure| failure.error)?.into_iter();
+        Ok(results.map(|result| result.map(|(response, _)| response)).collect())
+    }
+
+    /// Like [`answer_all`](Self::answer_all), with the model's reading of each question.
+    pub(crate) async fn read(
+        &self,
+        prepared: Vec<Prepared>,
+    ) -> Result<Vec<Result<Answered, Error>>, Error> {
+        let results = self.ask(prepared.into_iter().map(Ok), Mode::WithReadings).await;
+        results.map_err(|failure| failure.error)
     }
 
     /// Asks the same questions about each state. If one fails, the rest stop.
     pub async fn system_one_many(&self, states: ManyStates) -> Result<Vec<Response>, StateError> {
-        let preparer = self.shared.state().preparer.clone();
-        let results = self.ask(states.map(move |request| preparer.prepare(request)), true).await?;
-        Ok(results.into_iter().flatten().collect())
+        let preparer = self.preparer();
+        let requests = states.map(move |request| preparer.prepare(request));
+        let results = self.ask(requests, Mode::AllOrNone).await?;
+        Ok(results.into_iter().flatten().map(|(response, _)| response).collect())
     }
 
     /// [`Model::verify`], in its turn.
@@ -242,9 +293,9 @@ impl Decider {
     async fn ask(
         &self,
         requests: impl Iterator<Item = Result<Prepared, RequestError>> + Send + 'static,
-        stops_at_failure: bool,
+        mode: Mode,
     ) -> Outcome {
-        let ticket = |reply| Ticket::new(requests, stops_at_failure, self.priority, reply);
+        let ticket = |reply| Ticket::new(requests, mode, self.priority, reply);
         let outcome = self.call(|reply| Task::Ask(Box::new(ticket(reply)))).await;
         outcome.map_err(|error| StateError { index: 0, error })?
     }

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use async_channel::Sender;
+use decider_core::fit::Reading;
 use decider_core::{PromptGroup, RequestError, Response};
 use decider_model::verify::Report;
 use decider_model::{Engine, Prepared};
@@ -10,8 +11,22 @@ use decider_model::{Engine, Prepared};
 use super::StateError;
 use crate::Error;
 
+/// A response, and with [`Mode::WithReadings`] the reading of each of its questions.
+pub(crate) type Answered = (Response, Vec<Reading>);
+
+/// What a call wants back.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Mode {
+    /// A response or an error for each request.
+    Each,
+    /// The same, with the readings that a fit is learned from.
+    WithReadings,
+    /// A request that fails ends the call.
+    AllOrNone,
+}
+
 /// A result for each request, unless one failure ended the whole call.
-pub(super) type Outcome = Result<Vec<Result<Response, Error>>, StateError>;
+pub(super) type Outcome = Result<Vec<Result<Answered, Error>>, StateError>;
 
 pub(super) enum Task {
     Ask(Box<Ticket>),
@@ -40,26 +55,25 @@ pub(super) struct Ticket {
     /// The others. Many states are tokenized one at a time, since together they could be large.
     rest: Box<dyn Iterator<Item = Result<Prepared, RequestError>> + Send>,
     /// One for each request that was taken from `rest`.
-    results: Vec<Option<Result<Response, Error>>>,
-    /// Whether a request that fails ends the call.
-    stops_at_failure: bool,
+    results: Vec<Option<Result<Answered, Error>>>,
+    mode: Mode,
     failure: Option<StateError>,
     pub reply: Sender<Outcome>,
 }
 
-/// A request, with the logits of the questions that earlier turns have answered.
+/// A request, with the readings of the questions that earlier turns have answered.
 pub(super) struct Item {
     pub index: usize,
     pub prepared: Prepared,
-    logits: Vec<Option<Vec<f32>>>,
+    readings: Vec<Option<Reading>>,
 }
 
 impl Item {
     /// Its prompt, less the questions that are answered.
     pub fn unanswered(&self) -> impl Iterator<Item = PromptGroup> {
-        let mut logits = self.logits.iter();
+        let mut readings = self.readings.iter();
         let groups = self.prepared.prompt().groups.iter().cloned().map(move |mut group| {
-            group.questions.retain(|_| logits.next().is_some_and(Option::is_none));
+            group.questions.retain(|_| readings.next().is_some_and(Option::is_none));
             group
         });
         groups.filter(|group| !group.questions.is_empty())
@@ -69,20 +83,12 @@ impl Item {
 impl Ticket {
     pub fn new(
         requests: impl Iterator<Item = Result<Prepared, RequestError>> + Send + 'static,
-        stops_at_failure: bool,
+        mode: Mode,
         priority: f64,
         reply: Sender<Outcome>,
     ) -> Self {
         let (begun, results, failure) = Default::default();
-        Self {
-            priority,
-            begun,
-            rest: Box::new(requests),
-            results,
-            stops_at_failure,
-            failure,
-            reply,
-        }
+        Self { priority, begun, rest: Box::new(requests), results, mode, failure, reply }
     }
 
     /// The next request to run, if any is left.
@@ -92,8 +98,8 @@ impl Ticket {
             self.results.push(None);
             match next {
                 Ok(prepared) => {
-                    let logits = vec![None; prepared.prompt().usage().output_tokens];
-                    self.begun.push_back(Item { index, prepared, logits });
+                    let readings = vec![None; prepared.prompt().usage().output_tokens];
+                    self.begun.push_back(Item { index, prepared, readings });
                 }
                 Err(error) => self.record(index, Err(error.into())),
             }
@@ -106,32 +112,34 @@ impl Ticket {
         self.begun.pop_front()
     }
 
-    /// Takes back `items` after their turn. `logits` has an entry for each question that they ran.
+    /// Takes back `items` after their turn. `readings` has an entry for each question that they ran.
     pub fn take_back(
         &mut self,
         items: Vec<Item>,
-        logits: &mut impl Iterator<Item = Option<Vec<f32>>>,
+        readings: &mut impl Iterator<Item = Option<Reading>>,
         engine: &Engine,
     ) {
         let mut unfinished = VecDeque::new();
         for mut item in items {
-            for slot in item.logits.iter_mut().filter(|slot| slot.is_none()) {
-                *slot = logits.next().flatten();
+            for slot in item.readings.iter_mut().filter(|slot| slot.is_none()) {
+                *slot = readings.next().flatten();
             }
-            if item.logits.contains(&None) {
+            if item.readings.contains(&None) {
                 unfinished.push_back(item);
             } else {
-                let response = engine.respond(&item.prepared, item.logits.into_iter().flatten());
-                self.record(item.index, response.map_err(Error::from));
+                let own: Vec<_> = item.readings.into_iter().flatten().collect();
+                let response = engine.respond_from(&item.prepared, &own).map_err(Error::from);
+                let kept = if self.mode == Mode::WithReadings { own } else { Vec::new() };
+                self.record(item.index, response.map(|response| (response, kept)));
             }
         }
         unfinished.append(&mut self.begun);
         self.begun = unfinished;
     }
 
-    pub fn record(&mut self, index: usize, result: Result<Response, Error>) {
+    pub fn record(&mut self, index: usize, result: Result<Answered, Error>) {
         match result {
-            Err(error) if self.stops_at_failure => self.fail(index, error),
+            Err(error) if self.mode == Mode::AllOrNone => self.fail(index, error),
             result => self.results[index] = Some(result),
         }
     }

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_channel::Receiver;
+use decider_core::fit::Reading;
 use decider_kernels::DeviceError;
 use decider_model::Error as EngineError;
 use futures_lite::{FutureExt, future};
@@ -137,10 +138,10 @@ impl Worker {
             let attempt = AssertUnwindSafe(self.compute(turn)).catch_unwind().await;
             let panicked = || Err(DeviceError::Failed("its runtime panicked".to_owned()).into());
             let error = match attempt.unwrap_or_else(|_| panicked()) {
-                Ok(logits) => {
-                    let mut logits = logits.into_iter();
+                Ok(readings) => {
+                    let mut readings = readings.into_iter();
                     for (ticket, items) in turn {
-                        ticket.take_back(std::mem::take(items), &mut logits, self.model.engine());
+                        ticket.take_back(std::mem::take(items), &mut readings, self.model.engine());
                     }
                     return Ok(());
                 }
@@ -161,8 +162,8 @@ impl Worker {
         Ok(())
     }
 
-    /// The logits of each unanswered question of `turn`, as far as it got.
-    async fn compute(&mut self, turn: &Turn) -> Result<Vec<Option<Vec<f32>>>, EngineError> {
+    /// The readings of each unanswered question of `turn`, as far as it got.
+    async fn compute(&mut self, turn: &Turn) -> Result<Vec<Option<Reading>>, EngineError> {
         let items = || turn.iter().flat_map(|(_, items)| items);
         // A model that was just loaded again has no tower yet.
         if items().any(|item| item.prepared.has_images()) && !self.model.engine().sees() {
@@ -202,7 +203,7 @@ impl Worker {
                 break;
             }
         }
-        Ok(work.into_answered())
+        Ok(work.into_readings())
     }
 
     async fn reload(&mut self, cause: Error) -> Result<(), Error> {

@@ -1,12 +1,14 @@
 //! From a labelled file to samples: with a model's responses, or with answers that were saved.
 
-use std::collections::HashMap;
+mod examples;
+
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use decider_core::{Request, Response};
+use decider_core::{QuestionKind, Request, Response};
+use indexmap::IndexMap;
 
 use crate::labels::Scale;
-use crate::questions::options;
 use crate::rows::{Fields, Row, cell, is_request};
 use crate::samples::subject;
 use crate::{Asking, Collected, Error, Labels, Notice, Sample, Series, batch, saved};
@@ -21,6 +23,8 @@ pub struct Collector<'a> {
     found: Collected,
     labelled_rows: usize,
     groups: HashMap<String, usize>,
+    /// For each question, how many answers were left out because a fit has learned from their rows.
+    seen_by_fit: IndexMap<String, usize>,
 }
 
 /// A row's labels, while the row waits for its answers.
@@ -43,6 +47,7 @@ impl<'a> Collector<'a> {
             found: Collected::default(),
             labelled_rows: 0,
             groups: HashMap::new(),
+            seen_by_fit: IndexMap::new(),
         }
     }
 
@@ -50,13 +55,37 @@ impl<'a> Collector<'a> {
     /// Answers from another model than before, or to other questions, are an error.
     pub fn add_saved(&mut self, row: &Row) -> Result<(), Error> {
         self.found.rows += 1;
+        let Some(answers) = self.saved_answers(row)? else { return Ok(()) };
+        self.found.truncated_rows += usize::from(
+            row.fields.get("truncated").is_some_and(|cut| !cell(cut).eq_ignore_ascii_case("false")),
+        );
+
+        let questions = self.asking.questions;
+        let wanted = answers
+            .into_iter()
+            .filter(|(name, _)| questions.is_none_or(|file| file.questions.contains_key(name)));
+        let (scales, probabilities): (Vec<_>, HashMap<_, _>) =
+            wanted.map(|(name, (scale, odds))| ((name.clone(), scale), (name, odds))).unzip();
+        let hidden =
+            self.hidden(&row.fields, &scales.iter().map(|(name, _)| name).collect::<Vec<_>>());
+        let state = self.asking.state(row, &hidden).unwrap_or_default();
+        let labelled = self.label(row, &cell(&state), scales)?;
+        let flattered = saved::flattered(&row.fields);
+        self.add_honest(labelled, |name| {
+            (!flattered.iter().any(|own| own == name)).then(|| probabilities[name].clone())
+        });
+        Ok(())
+    }
+
+    /// The answers that `row` holds. `None` if it is left out for having none.
+    fn saved_answers(&mut self, row: &Row) -> Result<Option<saved::Answers>, Error> {
         let questions = self.asking.questions;
         let answers =
             match row.fault.clone().map_or_else(|| saved::answers(&row.fields, questions), Err) {
                 Ok(answers) => answers,
                 Err(fault) => {
                     self.leave_out(row.line, fault);
-                    return Ok(());
+                    return Ok(None);
                 }
             };
         let conflict = |what: &str| {
@@ -67,9 +96,11 @@ impl<'a> Collector<'a> {
             return conflict("from another model than the rows before it");
         }
         self.found.model.id = id;
+        let name = row.fields.get(batch::MODEL_NAME).map(cell).filter(|name| !name.is_empty());
+        self.found.model.name = name.or(self.found.model.name.take());
         let mut asked = questions.iter().flat_map(|file| &file.questions);
         if let Some((name, _)) = asked.find(|(name, question)| {
-            answers.get(*name).is_none_or(|(scale, _)| *scale.options != options(question))
+            answers.get(*name).is_none_or(|(scale, _)| *scale.options != question.options())
         }) {
             return conflict(&format!("not to the question {name:?} of --questions"));
         }
@@ -82,21 +113,7 @@ impl<'a> Collector<'a> {
                 "to another wording of {name:?} than that of --questions; run batch again"
             ));
         }
-        self.found.truncated_rows += usize::from(
-            row.fields.get("truncated").is_some_and(|cut| !cell(cut).eq_ignore_ascii_case("false")),
-        );
-
-        let wanted = answers
-            .into_iter()
-            .filter(|(name, _)| questions.is_none_or(|file| file.questions.contains_key(name)));
-        let (scales, probabilities): (Vec<_>, HashMap<_, _>) =
-            wanted.map(|(name, (scale, odds))| ((name.clone(), scale), (name, odds))).unzip();
-        let hidden =
-            self.hidden(&row.fields, &scales.iter().map(|(name, _)| name).collect::<Vec<_>>());
-        let state = self.asking.state(row, &hidden).unwrap_or_default();
-        let labelled = self.label(row, &cell(&state), scales)?;
-        self.add(labelled, |name| probabilities[name].clone());
-        Ok(())
+        Ok(Some(answers))
     }
 
     /// Reads the labels of `rows`, and returns a request for each row that has any, with only its
@@ -104,30 +121,34 @@ impl<'a> Collector<'a> {
     /// back to [`add_response`](Self::add_response) or [`reject`](Self::reject).
     pub fn requests(&mut self, rows: &[Row]) -> Result<Vec<(Labelled, Request)>, Error> {
         let mut pending = Vec::new();
-        let names: Vec<_> =
-            self.asking.questions.into_iter().flat_map(|file| file.questions.keys()).collect();
         for row in rows {
-            let hidden = self.hidden(&row.fields, &names);
-            if self.found.rows == 0 && row.fault.is_none() {
-                self.asking.check_first(row, &hidden)?.into_iter().for_each(&mut self.notify);
-            }
-            self.found.rows += 1;
-            match self.asking.request(row, &hidden) {
-                Ok(mut request) => {
-                    let scales = request
-                        .questions
-                        .iter()
-                        .map(|(name, question)| (name.clone(), Scale::of(question)));
-                    let labelled = self.label(row, &cell(&request.state), scales.collect())?;
-                    request
-                        .questions
-                        .retain(|name, _| labelled.truths.iter().any(|(known, ..)| known == name));
-                    pending.extend((!labelled.truths.is_empty()).then_some((labelled, request)));
-                }
-                Err(fault) => self.leave_out(row.line, fault.message),
-            }
+            let Some(mut request) = self.request(row)? else { continue };
+            let labelled = self.label_request(row, &request)?;
+            request
+                .questions
+                .retain(|name, _| labelled.truths.iter().any(|(known, ..)| known == name));
+            pending.extend((!labelled.truths.is_empty()).then_some((labelled, request)));
         }
         Ok(pending)
+    }
+
+    /// The request of `row`, with all questions. `None` if the row is left out.
+    fn request(&mut self, row: &Row) -> Result<Option<Request>, Error> {
+        let files = self.asking.questions.into_iter();
+        let names: Vec<_> = files.flat_map(|file| file.questions.keys()).collect();
+        let hidden = self.hidden(&row.fields, &names);
+        if self.found.rows == 0 && row.fault.is_none() {
+            self.asking.check_first(row, &hidden)?.into_iter().for_each(&mut self.notify);
+        }
+        self.found.rows += 1;
+        let request = self.asking.request(row, &hidden);
+        Ok(request.map_err(|fault| self.leave_out(row.line, fault.message)).ok())
+    }
+
+    fn label_request(&mut self, row: &Row, request: &Request) -> Result<Labelled, Error> {
+        let questions = request.questions.iter();
+        let scales = questions.map(|(name, question)| (name.clone(), Scale::of(question)));
+        self.label(row, &cell(&request.state), scales.collect())
     }
 
     /// Adds the `response` to a row's request. The row is left out if an answer is missing, or has
@@ -143,7 +164,7 @@ impl<'a> Collector<'a> {
             }
             None => {
                 self.found.truncated_rows += usize::from(response.truncated.is_some());
-                self.add(labelled, probabilities);
+                self.add_honest(labelled, |name| Some(probabilities(name)));
             }
         }
     }
@@ -155,8 +176,19 @@ impl<'a> Collector<'a> {
 
     /// The samples, unless there are none, or the [`Labels`] name something that no row has.
     pub fn finish(mut self) -> Result<Collected, Error> {
-        self.check()?;
-        let mut collected = self.found;
+        for (question, rows) in std::mem::take(&mut self.seen_by_fit) {
+            if self.found.series.iter().all(|series| series.question != question) {
+                return Err(Error::OnlySeenRows { question });
+            }
+            (self.notify)(Notice::SeenByFit { question, rows });
+        }
+        let all = std::mem::take(&mut self.found.series);
+        let labels = all.iter().flat_map(|series| {
+            series.samples.iter().map(|sample| (series.question.as_str(), sample.truth == 1))
+        });
+        self.check(labels.collect())?;
+        let mut collected = Collected { series: all, ..self.found };
+        collected.series.iter_mut().for_each(|series| series.samples.sort_by_key(|own| own.row));
         // Wordings go side by side, in the order in which their subjects first come.
         let subjects: Vec<String> = match self.asking.questions {
             Some(file) => file.questions.keys().cloned().collect(),
@@ -179,10 +211,12 @@ impl<'a> Collector<'a> {
         let mut truths = Vec::new();
         for (name, scale) in scales {
             let Some((_, label)) = self.labels.find(&row.fields, &name, &names) else { continue };
-            let truth = self
-                .labels
-                .read(&label, &name, &scale)
-                .map_err(|reason| Error::InvalidRow { line: row.line, reason })?;
+            let truth = self.labels.read(&label, &name, &scale).map_err(|mut reason| {
+                if scale.kind == QuestionKind::Noul {
+                    reason += &format!("; --yes {}=LABEL says what is", subject(&name));
+                }
+                Error::InvalidRow { line: row.line, reason }
+            })?;
             truths.extend(truth.map(|truth| (name, scale, truth)));
         }
         let group = row
@@ -198,19 +232,25 @@ impl<'a> Collector<'a> {
         Ok(Labelled { line: row.line, row: number, group, excerpt: excerpt.into(), truths })
     }
 
-    fn add(
+    /// Adds a row's `probabilities` by question, one for each option. They are `None` where the only
+    /// answer is that of a fit which has learned from the row, and that question goes without it.
+    pub fn add_honest(
         &mut self,
         Labelled { line, row, group, excerpt, truths }: Labelled,
-        probabilities: impl Fn(&str) -> Vec<f64>,
+        probabilities: impl Fn(&str) -> Option<Vec<f64>>,
     ) {
         for (question, Scale { kind, options, .. }, truth) in truths {
+            let Some(probabilities) = probabilities(&question) else {
+                *self.seen_by_fit.entry(question).or_default() += 1;
+                continue;
+            };
             let sample = Sample {
                 line,
                 row,
                 group,
                 excerpt: Arc::clone(&excerpt),
                 options,
-                probabilities: probabilities(&question),
+                probabilities,
                 truth,
             };
             match self
@@ -230,26 +270,27 @@ impl<'a> Collector<'a> {
         (self.notify)(Notice::LeftOut { line, reason });
     }
 
-    fn check(&mut self) -> Result<(), Error> {
+    /// `labels` has each question that some row has a label for, with whether that label is a yes.
+    fn check(&mut self, labels: HashSet<(&str, bool)>) -> Result<(), Error> {
         let found = &self.found;
-        let samples_of = |name: &str| {
-            let own = found.series.iter().filter(|one| subject(&one.question) == subject(name));
-            own.flat_map(|series| &series.samples).collect::<Vec<_>>()
+        let of = |name: &str| -> Vec<bool> {
+            let own = labels.iter().filter(|(question, _)| subject(question) == subject(name));
+            own.map(|&(_, is_yes)| is_yes).collect()
         };
         if found.bad_rows == found.rows {
             return found.verdict().and(Err(Error::NoRows));
-        } else if found.series.is_empty() {
+        } else if labels.is_empty() {
             return Err(Error::NoLabels { rows: found.rows });
         }
-        if let Some(name) = self.labels.named().find(|name| samples_of(name).is_empty()) {
+        if let Some(name) = self.labels.named().find(|name| of(name).is_empty()) {
             return Err(Error::UnlabelledQuestion { question: name.clone() });
         }
-        let has_a_yes = |name: &str| samples_of(name).iter().any(|sample| sample.truth == 1);
-        if let Some((name, label)) = self.labels.yes.iter().find(|(name, _)| !has_a_yes(name)) {
+        let mut yeses = self.labels.yes.iter();
+        if let Some((name, label)) = yeses.find(|(name, _)| !of(name).contains(&true)) {
             return Err(Error::UnusedYes { question: name.clone(), label: label.clone() });
         }
         let asked = self.asking.questions.into_iter().flat_map(|file| file.questions.keys());
-        for name in asked.filter(|name| samples_of(name).is_empty()) {
+        for name in asked.filter(|name| of(name).is_empty()) {
             (self.notify)(Notice::Unlabelled { question: name.clone() });
         }
         Ok(())
@@ -259,7 +300,7 @@ impl<'a> Collector<'a> {
     fn hidden(&self, fields: &Fields, questions: &[&String]) -> Vec<String> {
         let is_saved = saved::is_saved(fields);
         let is_hidden = |key: &&String| {
-            self.labels.may_be_in(key, questions) || (is_saved && batch::is_own_field(key))
+            self.labels.may_be_in(key, questions) || (is_saved && batch::may_be_own_field(key))
         };
         fields.keys().filter(is_hidden).cloned().collect()
     }

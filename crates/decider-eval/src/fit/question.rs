@@ -1,0 +1,231 @@
+//! Learning one question's correction, and judging whether it helps.
+
+use decider_core::fit::{Correction, Marks, OptionWeights, label_key, share_with_untaught};
+use decider_core::{most_probable, softmax};
+use decider_simd::math::dot;
+
+use super::Observation;
+use super::descent::{Problem, add_scaled};
+use super::report::{MoreRows, Verdict};
+use super::validation::{FOLDS, Folds, Validated, validate};
+
+/// The fewest different states from which anything is learned: two for each fold.
+pub const MIN_ROWS: usize = 2 * FOLDS;
+/// With fewer, a gain from more rows can hide in the noise.
+const TELLING_ROWS: usize = 100;
+/// The share of the features' variance that a reading's first hidden state gets, if it has two.
+const FIRST_SHARE: f32 = 0.75;
+
+/// Each row's probabilities.
+pub(super) type Answers = Vec<Vec<f64>>;
+
+pub(super) struct Learned {
+    pub verdict: Verdict,
+    /// Present if the verdict is to correct.
+    pub correction: Option<Correction>,
+    pub folds: Folds,
+    /// Every row with its label.
+    pub labels: Marks,
+    /// The model's own answers.
+    pub before: Answers,
+    /// Each row's answer from a correction that has not seen it, if one was tried.
+    pub held_out: Option<Answers>,
+    pub more_rows: MoreRows,
+    /// The options that no row has.
+    pub untaught: Vec<String>,
+}
+
+pub(super) async fn learn<Pause: Future<Output = ()>>(
+    options: &[String],
+    rows: &[Observation],
+    pause: &mut impl FnMut(f64) -> Pause,
+) -> Learned {
+    let is_taught = |&option: &usize| rows.iter().any(|row| row.target[option] > 0.0);
+    let (taught, untaught): (Vec<_>, Vec<_>) = (0..options.len()).partition(is_taught);
+    let own = |sharpness: f32| -> Answers {
+        rows.iter().map(|row| softmax(&row.reading.logits, sharpness.recip().into())).collect()
+    };
+    let mut learned = Learned {
+        verdict: Verdict::TooFewRows,
+        correction: None,
+        folds: Folds::deal(rows),
+        labels: rows
+            .iter()
+            .map(|row| label_key(row.key, &options[most_probable(&row.target)]))
+            .collect(),
+        before: own(1.0),
+        held_out: None,
+        more_rows: MoreRows::Unknown,
+        untaught: untaught.iter().map(|&option| options[option].clone()).collect(),
+    };
+    let folds = &learned.folds;
+    if folds.count < MIN_ROWS {
+        return learned;
+    } else if taught.len() < 2 {
+        return Learned { verdict: Verdict::OneLabel, ..learned };
+    }
+
+    let standard = Standard::of(rows, folds);
+    let by_option = |value: fn(&Observation, usize) -> f32| {
+        taught.iter().flat_map(|&option| rows.iter().map(move |row| value(row, option))).collect()
+    };
+    let problem = Problem::new(
+        rows.iter().flat_map(|row| standard.apply(row)).collect(),
+        rows.len(),
+        by_option(|row, option| row.reading.logits[option]),
+        by_option(|row, option| row.target[option] as f32),
+    );
+    let validated = validate(&problem, folds, pause).await;
+
+    let untaught_shift = untaught_shift(rows, folds, &learned.before, &untaught);
+    let answers = |logits: &[f32]| -> Answers {
+        let answer = |(index, row): (usize, &Observation)| {
+            let mut corrected = vec![None; options.len()];
+            for (own, &option) in logits.chunks(rows.len()).zip(&taught) {
+                corrected[option] = Some(own[index]);
+            }
+            softmax(&share_with_untaught(&row.reading.logits, &corrected, untaught_shift), 1.0)
+        };
+        rows.iter().enumerate().map(answer).collect()
+    };
+    let chosen = answers(&validated.chosen);
+    // The rival is the model at its best temperature, so that a correction which merely softens
+    // its answers is not taken for one that knows more.
+    let gain = Gain::of(rows, folds, &own(validated.own_sharpness), &chosen);
+    let helps = gain.standard_errors > needed_lead(folds.count) && gain.right_rows > -1e-3;
+    let growth = Gain::of(rows, folds, &answers(&validated.from_half), &chosen);
+    learned.more_rows =
+        match growth.standard_errors > needed_lead(folds.count) && growth.right_rows > 1e-3 {
+            true => MoreRows::Likely,
+            false if folds.count < TELLING_ROWS => MoreRows::Unknown,
+            false => MoreRows::Unlikely,
+        };
+    learned.held_out = Some(answers(&validated.unbiased));
+    learned.verdict = if helps { Verdict::Corrected } else { Verdict::NoGain };
+    learned.correction = helps.then(|| {
+        let (scale, options) = standard.weights(&problem, &validated, options, &taught);
+        let distilled = rows.iter().any(|row| row.is_soft);
+        let labels = learned.labels.sample();
+        Correction { rows: folds.count, distilled, labels, scale, untaught_shift, options }
+    });
+    learned
+}
+
+/// The standard errors by which a correction must lead. Twenty rows are often unlike the next ones
+/// by chance, and with a lead of two, one such fit in thirty did harm on the development sets.
+fn needed_lead(states: usize) -> f64 {
+    (1.0 + (35.0 / states as f64).powi(2)).min(5.0)
+}
+
+/// Centres and scales features, so that a penalty means the same for every model and every task.
+struct Standard {
+    means: Vec<f32>,
+    factors: Vec<f32>,
+}
+
+impl Standard {
+    fn of(rows: &[Observation], folds: &Folds) -> Self {
+        let (mut means, mut factors) = (Vec::new(), Vec::new());
+        let states = &rows[0].reading.features;
+        let shares = if states.len() == 1 { [1.0, 0.0] } else { [FIRST_SHARE, 1.0 - FIRST_SHARE] };
+        for (index, (state, share)) in states.iter().zip(shares).enumerate() {
+            let weighted = || {
+                let weights = folds.weights.iter().map(|weight| weight / folds.count as f32);
+                rows.iter().map(|row| &row.reading.features[index]).zip(weights)
+            };
+            let mut mean = vec![0.0; state.len()];
+            weighted().for_each(|(own, weight)| add_scaled(&mut mean, weight, own));
+            let spread = |(own, weight): (&Vec<f32>, f32)| {
+                weight * own.iter().zip(&mean).map(|(x, mean)| (x - mean).powi(2)).sum::<f32>()
+            };
+            // States that hardly differ must not have their rounding errors magnified.
+            let factor = (share / weighted().map(spread).sum::<f32>().max(1e-4)).sqrt();
+            factors.extend(std::iter::repeat_n(factor, mean.len()));
+            means.extend(mean);
+        }
+        Self { means, factors }
+    }
+
+    fn apply<'a>(&'a self, row: &'a Observation) -> impl Iterator<Item = f32> + 'a {
+        let features = row.reading.features.iter().flatten();
+        features.zip(&self.means).zip(&self.factors).map(|((x, mean), factor)| (x - mean) * factor)
+    }
+
+    /// The scale and the weights of a [`Correction`], which works on features as the model gives them.
+    fn weights(
+        &self,
+        problem: &Problem,
+        Validated { parameters, sharpness, .. }: &Validated,
+        names: &[String],
+        taught: &[usize],
+    ) -> (f32, Vec<OptionWeights>) {
+        let (weights, biases, scale) = problem.unpack(parameters);
+        let blank = |name: &String| OptionWeights {
+            name: name.clone(),
+            bias: 0.0,
+            step: 0.0,
+            weights: Vec::new(),
+        };
+        let mut options: Vec<_> = names.iter().map(blank).collect();
+        for ((own, bias), &index) in weights.chunks(problem.width).zip(biases).zip(taught) {
+            let own = own.iter().zip(&self.factors).map(|(w, factor)| sharpness * w * factor);
+            let step = own.clone().fold(1e-12, |top, w| w.abs().max(top)) / 127.0;
+            let levels: Vec<f32> = own.map(|weight| (weight / step).round()).collect();
+            let option = &mut options[index];
+            // The mean is taken off with the rounded weights, so their errors meet only the spread.
+            (option.bias, option.step) =
+                (sharpness * bias - step * dot(&levels, &self.means), step);
+            option.weights = levels.iter().map(|&level| (level as i8).cast_unsigned()).collect();
+        }
+        (sharpness * scale, options)
+    }
+}
+
+/// How far to lower the options that no row has. The next row has a new label about as often as a
+/// label has come only once (the Good-Turing estimate), so they get that many rows, and one more.
+fn untaught_shift(rows: &[Observation], folds: &Folds, own: &Answers, untaught: &[usize]) -> f32 {
+    let mut counts = vec![0.0; own[0].len()];
+    for (row, weight) in rows.iter().zip(&folds.weights) {
+        counts[most_probable(&row.target)] += weight;
+    }
+    let allowed = 1 + counts.iter().filter(|count| count.round() == 1.0).count();
+    let expected = |shift: f32| {
+        let of_row = |(answer, &weight): (&Vec<f64>, &f32)| {
+            let share: f64 = untaught.iter().map(|&option| answer[option]).sum();
+            let lowered = share * f64::from(shift.exp());
+            f64::from(weight) * lowered / (lowered + 1.0 - share)
+        };
+        own.iter().zip(&folds.weights).map(of_row).sum::<f64>()
+    };
+    let mut shifts = (0..60_u8).map(|quarters| -0.25 * f32::from(quarters));
+    shifts.find(|&shift| expected(shift) <= allowed as f64).unwrap_or(-15.0)
+}
+
+/// How much better one set of answers is than another. Copies of a state count once.
+struct Gain {
+    /// The mean fall of the cross-entropy, in units of its standard error.
+    standard_errors: f64,
+    /// How many more rows are right.
+    right_rows: f64,
+}
+
+impl Gain {
+    fn of(rows: &[Observation], folds: &Folds, from: &Answers, to: &Answers) -> Self {
+        let (mut gains, mut right_rows) = (vec![0.0; folds.count], 0.0);
+        for (index, row) in rows.iter().enumerate() {
+            let weight = f64::from(folds.weights[index]);
+            let likelihood = |answer: &[f64]| -> f64 {
+                row.target.iter().zip(answer).map(|(target, p)| target * p.max(1e-12).ln()).sum()
+            };
+            let is_right = |answer| f64::from(most_probable(answer) == most_probable(&row.target));
+            gains[folds.states[index]] +=
+                weight * (likelihood(&to[index]) - likelihood(&from[index]));
+            right_rows += weight * (is_right(&to[index]) - is_right(&from[index]));
+        }
+        let count = folds.count as f64;
+        let mean = gains.iter().sum::<f64>() / count;
+        let variance = gains.iter().map(|gain| (gain - mean).powi(2)).sum::<f64>() / (count - 1.0);
+        // The floor keeps a gain that is only rounding from passing for a steady one.
+        Self { standard_errors: mean / (variance / count).sqrt().max(1e-4), right_rows }
+    }
+}

@@ -1,0 +1,13 @@
+//! Writing a file that a running program may read at any time.
+
+use std::fs;
+use std::path::Path;
+
+use crate::Error;
+
+/// Puts `text` at `path` in one step, so that a reader finds the old file or the new one, whole.
+pub fn replace_file(path: &Path, text: &str) -> Result<(), Error> {
+    let staged = path.with_added_extension("new");
+    let replaced = fs::write(&staged, text).and_then(|()| fs::rename(staged, path));
+    replaced.map_err(Error::io(format!("cannot write {}", path.display())))
+}
