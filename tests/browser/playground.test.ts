@@ -120,7 +120,7 @@ test("a dropped picture is asked about, on the page and by what is copied", asyn
   await page.locator("#error", { hasText: "images.0" }).waitFor();
   await page.getByLabel("Remove notes.txt").click();
   await page
-    .locator("[type=file]")
+    .locator("#pictures [type=file]")
     .setInputFiles({ name: "other.png", mimeType: "image/png", buffer: other.files[0] });
   await answered(page);
   await expectShown(page, other.recorded.answers);

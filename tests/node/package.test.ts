@@ -114,6 +114,7 @@ test("answers take their types from the questions", () => {
 test("the README's examples run", async () => {
   const sections = [
     "# decider-wgpu",
+    "## Fitting",
     "## Without a server",
     "## Policy helpers",
     "## Strands Agents",

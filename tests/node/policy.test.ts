@@ -6,6 +6,7 @@ import {
   signal,
   streak,
   tier,
+  topOption,
   watch,
 } from "../../web/package/dist/policy/index.js";
 
@@ -83,6 +84,32 @@ test("there is no second alarm while the trigger is in view", () => {
   expect(follow({}, windows)).toEqual(["act", "repeat", "act", "repeat"]);
 });
 
+test("questions that share a state share its cooldown, and keep their own streaks and triggers", () => {
+  const [a, b] = [{ question: "a" }, { question: "__proto__" }];
+  expect(follow({ cooldown: 2 }, [a, b, b, a, a])).toEqual([
+    "act",
+    "cooldown",
+    "act",
+    "cooldown",
+    "act",
+  ]);
+  const calm = { ...b, tier: "ignore" };
+  expect(follow({ streak: 2 }, [a, calm, a, b])).toEqual(["streak", "ignore", "act", "streak"]);
+  const inView = [a, b, a].map((seen) => ({ ...seen, window: [1] }));
+  expect(follow({}, inView)).toEqual(["act", "act", "repeat"]);
+});
+
+test("the top option is taken from its threshold on, for every kind of answer", () => {
+  const choice = { type: "choice", choice: "b", probabilities: { a: 0.3, b: 0.7 } };
+  expect([0.7, 0.71, null].map((threshold) => topOption(choice, threshold))).toEqual([
+    "b",
+    null,
+    null,
+  ]);
+  expect(topOption({ type: "noul", noul: 0.07 }, 0.93)).toBe("false");
+  expect(topOption({ type: "score", probabilities: { 0: 0.2, 1: 0.4, 2: 0.4 } }, 0.4)).toBe("1");
+});
+
 const FILE = `{
   "format_version": 1, "model": { "id": "abc" },
   "questions": { "size": { "type": "choice", "instructions": "Which?", "criteria": { "10": null, "2": "small" } } },
@@ -111,6 +138,8 @@ test.each([
   ['"act": 0.8,', "", "invalid_policy"],
   ['"option": "2"', '"option": "3"', "invalid_policy"],
   ['"question": "size"', '"question": "toString"', "invalid_policy"],
+  ['"rules"', '"routes": [{ "question": "size", "threshold": 90 }], "rules"', "invalid_policy"],
+  ['"rules"', '"routes": [{ "question": "other", "threshold": 1 }], "rules"', "invalid_policy"],
   ["{", "", "invalid_policy"],
 ])("a policy with %s changed to %s is refused", (from, to, code) => {
   expect(() => loadPolicy(FILE.replace(from, to), { model: { id: "abc" } })).toThrow(

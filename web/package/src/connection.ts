@@ -1,4 +1,5 @@
 import { errorOf, messageOf, type Failure } from "./errors.js";
+import type { FitProgress } from "./fit.js";
 import { host } from "./host.js";
 import { PendingCalls } from "./pending.js";
 import type { Call, FromWorker } from "./protocol.js";
@@ -15,10 +16,14 @@ export interface Listeners extends Pick<LoadOptions, "onProgress" | "onNotice"> 
   onStep?: (step: string) => void;
 }
 
+export type OnFitting = ((progress: FitProgress) => void) | undefined;
+
 /** A worker whose every call settles: with its result, an abort, or the worker's end. */
 export class Connection {
   readonly #port: WorkerPort;
   readonly #pending = new PendingCalls<string>();
+  /** By the id of each fit that runs, who hears of its progress. */
+  readonly #fits = new Map<number, OnFitting>();
   readonly #threads = new Threads(
     (message) => {
       this.#port.post(message);
@@ -38,6 +43,7 @@ export class Connection {
       else if (message.type === "notice") console.warn(`decider-wgpu: ${message.notice.message}`);
       else if (message.type === "tuning") this.#isTuning = message.running;
       else if (message.type === "step") onStep?.(message.step);
+      else if (message.type === "fitting") this.#fits.get(message.id)?.(message.progress);
       else if (message.type === "ended") this.end(message.failure);
       else if (message.type === "result") this.#pending.resolve(message.id, message.json);
       else if (message.type === "failure")
@@ -90,10 +96,12 @@ export class Connection {
     return this.#ended !== undefined;
   }
 
-  async call<Result>(call: Call, signal?: AbortSignal): Promise<Result> {
+  async call<Result>(call: Call, signal?: AbortSignal, onFitting?: OnFitting): Promise<Result> {
     signal?.throwIfAborted();
     if (this.#ended) throw errorOf(this.#ended);
+    let own = 0;
     const send = (id: number) => {
+      if (onFitting) this.#fits.set((own = id), onFitting);
       this.#port.setBusy(true);
       this.#port.post({ ...call, id });
     };
@@ -103,6 +111,7 @@ export class Connection {
     try {
       return JSON.parse(await this.#pending.add(send, cancel, signal)) as Result;
     } finally {
+      this.#fits.delete(own);
       this.#port.setBusy(this.#pending.size > 0);
     }
   }

@@ -1,12 +1,15 @@
 import { Connection } from "./connection.js";
 import { invalidField, invalidOption } from "./errors.js";
 import { fetchFrom } from "./fetch.js";
+import type { FitOptions, FitRequest, FitResult, Table } from "./fit.js";
 import { host } from "./host.js";
 import { formOf, readParts, type Form } from "./images.js";
 import type { Asking } from "./protocol.js";
+import { serialize } from "./serialize.js";
 import { Session } from "./session.js";
 import { resolve, settingsOf } from "./settings.js";
 import { unlessAborted } from "./signals.js";
+import { bytesOf } from "./stored.js";
 import { underOwnNames, type Named } from "./surrogates.js";
 import type * as types from "./types.js";
 import type { Content, Questions, SystemOneRequest, SystemOneResponse } from "./wire.js";
@@ -22,6 +25,7 @@ export class Decider {
     return fetchFrom({ ...this.#session.description, answer }, input, init);
   };
   readonly #session: Session;
+  #fitChange = Promise.resolve();
 
   private constructor(session: Session) {
     this.#session = session;
@@ -47,7 +51,11 @@ export class Decider {
     model: string | URL = "starter",
     options: types.LoadOptions = {},
   ): Promise<Decider> {
-    return new Decider(await Session.open(settingsOf(model, options), options, options.signal));
+    const settings = settingsOf(model, options);
+    for (const name of ["fit", "policy"] as const) {
+      if (options[name] != null) settings[name] = await bytesOf(name, options[name]);
+    }
+    return new Decider(await Session.open(settings, options, options.signal));
   }
 
   /** What `load` would take, and whether this device can run it. It fetches no weights. */
@@ -128,6 +136,39 @@ export class Decider {
   }
 
   /**
+   * Runs the model over the examples, and learns a small correction for each question that it
+   * clearly helps. The answers change only once the result's `file` is given to `useFit` or `load`.
+   */
+  async fit<const Asked extends Questions = Questions>(
+    request: FitRequest<Asked>,
+    { signal, priority = 0, onProgress }: FitOptions = {},
+  ): Promise<FitResult> {
+    checkPriority(priority);
+    const { body } = serialize(request);
+    return this.#session.call({ type: "fit", body, priority }, signal, onProgress);
+  }
+
+  /**
+   * From now on, corrects the answers with this fit and no other. With no file, the model is as its
+   * folder has it; with null, even a fit in the folder is left out.
+   */
+  async useFit(file?: types.StoredFile | null): Promise<void> {
+    // One at a time, so that the last call decides although a file takes a while to read.
+    const change = async () =>
+      this.#session.useFit(file == null ? file : await bytesOf("fit", file));
+    await (this.#fitChange = this.#fitChange.then(change, change));
+  }
+
+  /** Reads CSV, TSV, JSON Lines or a JSON array as the binary does. A `File`'s name helps to tell which. */
+  async readRows(file: types.StoredFile, { signal }: types.Abortable = {}): Promise<Table> {
+    const [{ name = "rows" }, bytes] = [
+      Object(file) as { name?: string },
+      await bytesOf("the file", file),
+    ];
+    return this.#session.call({ type: "readRows", name, bytes }, signal);
+  }
+
+  /**
    * Hashes the stored files again, and checks this device against the answers that were recorded
    * at conversion or published for the model. A failed check is in the report, not an error.
    */
@@ -154,11 +195,15 @@ export class Decider {
     { body, images, renamed }: Form,
     { signal, priority = 0 }: types.CallOptions,
   ): Promise<Result> {
-    if (typeof priority !== "number" || Number.isNaN(priority)) {
-      throw invalidOption("priority is not a number");
-    }
+    checkPriority(priority);
     const parts = await readParts(images);
     const call = this.#session.call<Result>({ type, body, parts, priority }, signal);
     return renamed?.size ? underOwnNames(renamed, call) : call;
+  }
+}
+
+function checkPriority(priority: unknown): void {
+  if (typeof priority !== "number" || Number.isNaN(priority)) {
+    throw invalidOption("priority is not a number");
   }
 }

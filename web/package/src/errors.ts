@@ -18,6 +18,7 @@ const DEVICE = ["no_gpu", "device_failed", "self_check_failed"] as const;
 export type ErrorCode =
   | (typeof REQUEST | typeof MODEL | typeof DEVICE)[number]
   | "invalid_option"
+  | "invalid_fit"
   | "invalid_policy"
   | "storage_failed"
   | "cancelled"

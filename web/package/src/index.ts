@@ -3,6 +3,7 @@ export type { BenchOptions, BenchReport, DeviceReportOptions, Measurement } from
 export { Decider } from "./decider.js";
 export { DeciderError, DeviceError, ModelError, RequestError } from "./errors.js";
 export type { ErrorCode } from "./errors.js";
+export type * from "./fit.js";
 export { choice, noul, score } from "./questions.js";
 export type * from "./types.js";
 export type * from "./wire.js";

@@ -2,6 +2,7 @@
 
 import type { BenchReport, Measurement } from "./bench.js";
 import type { Failure } from "./errors.js";
+import type { FitProgress } from "./fit.js";
 import type * as types from "./types.js";
 
 /** Which model, and how to get and run it. */
@@ -21,6 +22,9 @@ export interface Settings {
   patience?: number;
   threads?: number;
   activations: 8 | 16;
+  /** The file of a fit. With null, even the fit in the model's folder is left out. */
+  fit?: Uint8Array | null;
+  policy?: Uint8Array;
   /** Whether the model was loaded before, by a worker that has ended. */
   isReload?: boolean;
 }
@@ -52,6 +56,9 @@ export type Call =
   | Asking
   | { type: "load" | "inspect"; settings: Settings }
   | { type: "verify" }
+  | { type: "fit"; body: string; priority: number }
+  | { type: "useFit"; fit: Settings["fit"] }
+  | { type: "readRows"; name: string; bytes: Uint8Array }
   | { type: "listCached" }
   | { type: "deleteCached"; key?: string }
   | { type: "startBench"; settings: Settings; shape: boolean }
@@ -66,6 +73,9 @@ export interface Results {
   deleteCached: number;
   systemOne: string;
   countTokens: types.TokenCount;
+  fit: string;
+  useFit: Description;
+  readRows: string;
   verify: types.Verification;
   startBench: Omit<BenchReport, "workloads"> & { workloads: string[] };
   measure: Measurement;
@@ -103,6 +113,7 @@ export type Report =
 
 export type FromWorker =
   | { type: "result"; id: number; json: string }
+  | { type: "fitting"; id: number; progress: FitProgress }
   | { type: "failure"; id: number; failure: Failure }
   /** The worker can do nothing more. */
   | { type: "ended"; failure: Failure }

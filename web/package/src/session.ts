@@ -1,4 +1,4 @@
-import { Connection, DISPOSED, type Listeners } from "./connection.js";
+import { Connection, DISPOSED, type Listeners, type OnFitting } from "./connection.js";
 import { errorOf } from "./errors.js";
 import type { Call, Description, Settings } from "./protocol.js";
 import { unlessAborted } from "./signals.js";
@@ -33,7 +33,7 @@ export class Session {
     return session;
   }
 
-  async call<Result>(call: Call, signal?: AbortSignal): Promise<Result> {
+  async call<Result>(call: Call, signal?: AbortSignal, onFitting?: OnFitting): Promise<Result> {
     signal?.throwIfAborted();
     if (this.#connection?.ended && !this.#disposed) {
       this.#reloading ??= this.#load(this.#settings, this.description.model).finally(
@@ -42,7 +42,13 @@ export class Session {
     }
     if (this.#reloading) await unlessAborted(this.#reloading, signal);
     if (this.#disposed || !this.#connection) throw errorOf(DISPOSED);
-    return this.#connection.call(call, signal);
+    return this.#connection.call(call, signal, onFitting);
+  }
+
+  /** A worker that replaces this one gets the same fit. */
+  async useFit(fit: Settings["fit"]): Promise<void> {
+    this.description = await this.call({ type: "useFit", fit });
+    this.#settings.fit = fit;
   }
 
   dispose(): void {

@@ -42,7 +42,7 @@ export function wellFormed(json: string): { body: string; renamed: Renamed } {
 }
 
 /** The members of a response or a token count that hold the names of questions and options. */
-export type Named = Partial<Pick<SystemOneResponse, "answers" | "truncated">>;
+export type Named = Partial<Pick<SystemOneResponse, "answers" | "truncated" | "fitted">>;
 
 /** The outcome of `call`, with the caller's own names in its result or in its error's path. */
 export async function underOwnNames<Result extends Named>(
@@ -58,10 +58,11 @@ export async function underOwnNames<Result extends Named>(
       : answer;
   try {
     const result = await call;
-    const { answers, truncated } = result;
+    const { answers, truncated, fitted } = result;
     return {
       ...result,
       ...(answers && { answers: rekeyed(answers, withOwnOptions) }),
+      ...(fitted && { fitted: fitted.map(own) }),
       ...(truncated && { truncated: { ...truncated, questions: truncated.questions.map(own) } }),
     };
   } catch (error) {

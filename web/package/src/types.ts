@@ -7,6 +7,9 @@ export type DeviceChoice = "auto" | "gpu" | "cpu";
 
 export type Quant = "f32" | "q8" | "q4";
 
+/** A file's text or bytes. A string is never taken for a path or a URL. */
+export type StoredFile = string | Blob | Uint8Array | ArrayBuffer;
+
 export interface Abortable {
   /** Rejects the call with the signal's reason, and stops its work. */
   signal?: AbortSignal;
@@ -48,6 +51,10 @@ export interface ModelOptions extends Abortable {
 export interface LoadOptions extends ModelOptions {
   /** Refuse a prompt that does not fit the model's window, instead of cutting it. */
   strictWindow?: boolean;
+  /** A file that `fit` made for this model. It takes the place of any fit in the model's folder. */
+  fit?: StoredFile;
+  /** A file that `decider-wgpu tune` wrote. Responses then have its `decisions` and `routes`. */
+  policy?: StoredFile;
   /** Pins the GPU's kernel for matrix products. By default it is the fastest, by measurement. */
   kernel?: string;
   /** The bits that the CPU may round a `q4` model's activations to. By default 8, which is faster. */
@@ -77,14 +84,22 @@ export interface Notice {
    * `waiting`: a download waits for a host that is busy or down. `outdated`: a model that an older
    * release converted is used, because the Hub cannot be reached to convert it again.
    * `fewer_threads`: the CPU answers, and the page is not isolated or a thread did not start.
+   * `other_model`: the policy was tuned on another model, or with another fit.
    */
-  code: "uncached" | "repaired" | "unverified" | "waiting" | "outdated" | "fewer_threads";
+  code:
+    | "uncached"
+    | "repaired"
+    | "unverified"
+    | "waiting"
+    | "outdated"
+    | "fewer_threads"
+    | "other_model";
   message: string;
 }
 
 export interface ModelInfo {
   name: string;
-  /** The same for one checkpoint in one quantization, wherever it was converted. */
+  /** The same for one checkpoint in one quantization with one fit, wherever it was converted. */
   id: string;
   quant: Quant;
   /** Tokens that a state and one question may take together. */

@@ -109,6 +109,12 @@ export interface SystemOneResponse<Asked extends Questions = Questions> {
   usage: { input_tokens: number; output_tokens: number };
   /** Present when the state lost its end, or questions their beginning, to fit the window. */
   truncated?: { state: boolean; questions: string[] };
+  /** Present when the model has a fit: the questions whose answers it corrected. */
+  fitted?: string[];
+  /** Present with a policy that has rules: what each says to do, by the rule's name. */
+  decisions?: Record<string, "act" | "note" | "ignore">;
+  /** Present with a policy that routes: each question's top option, or null if a person should decide. */
+  routes?: Record<string, string | null>;
   /** From the call to the answer, including any wait for earlier calls. */
   latency_ms: number;
 }

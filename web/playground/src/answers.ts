@@ -61,7 +61,7 @@ function summarize(draft: Draft, answer: Answer): { verdict: string; bars: [stri
   };
 }
 
-function bar(label: string, probability: number, isTop: boolean): HTMLElement {
+export function bar(label: string, probability: number, isTop: boolean): HTMLElement {
   const percent = `${(probability * 100).toFixed(1)}%`;
   const fill = element("span", "fill");
   fill.style.width = percent;

@@ -20,3 +20,8 @@ export function element(
   made.append(...children);
   return made;
 }
+
+/** Puts `text` into the element that `selector` finds. */
+export function say(selector: string, text: string): void {
+  find(HTMLElement, selector).textContent = text;
+}

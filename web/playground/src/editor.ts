@@ -1,6 +1,6 @@
 /** The editable list of questions. */
 
-import type { Question } from "decider-wgpu";
+import type { Question, Questions } from "decider-wgpu";
 import { find } from "./dom.js";
 
 export interface Draft {
@@ -76,7 +76,22 @@ export function options({ items }: Draft): [string, string | null][] {
   return [...new Map(items.map(split))];
 }
 
-export function questionOf(draft: Draft): Question {
+/** The labels that an example may have. */
+export function labelsOf(draft: Draft): string[] {
+  if (draft.type === "noul") return ["yes", "no"];
+  return draft.type === "score" ? draft.items : options(draft).map(([name]) => name);
+}
+
+/** What the question at this place is called in a request. */
+export function nameOf(index: number): string {
+  return `q${index + 1}`;
+}
+
+export function questionsOf(drafts: Draft[]): Questions {
+  return Object.fromEntries(drafts.map((draft, at) => [nameOf(at), questionOf(draft)]));
+}
+
+function questionOf(draft: Draft): Question {
   const { type, instructions, items } = draft;
   if (type === "noul") return { type, instructions };
   return type === "score"

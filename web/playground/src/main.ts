@@ -3,13 +3,14 @@
 import type { Decider } from "decider-wgpu";
 import { messageOf } from "decider-wgpu/internal";
 import { showAnswers } from "./answers.js";
-import { element, find } from "./dom.js";
-import { addQuestion, isComplete, questionOf, readDrafts, setQuestions } from "./editor.js";
+import { element, find, say } from "./dom.js";
+import { addQuestion, isComplete, questionsOf, readDrafts, setQuestions } from "./editor.js";
 import { manageModel } from "./model.js";
 import { deviceName, type Picked } from "./picker.js";
 import { clearPictures, readPictures, setUpPictures } from "./pictures.js";
 import { PRESETS, type Preset } from "./presets.js";
 import { snippet, type Asked, type Format } from "./snippets.js";
+import { follow, setUpTeaching, usesFit } from "./teach.js";
 
 /** A pause in typing. */
 const SETTLE_MS = 150;
@@ -24,16 +25,12 @@ let picked: Picked | undefined;
 let format: Format = "code";
 let latest = new AbortController();
 
-function say(selector: string, text: string): void {
-  find(HTMLElement, selector).textContent = text;
-}
-
 function readRequest(): Asked {
   return { state: state.value, images: readPictures(), drafts: readDrafts().filter(isComplete) };
 }
 
 function showSnippet(): string {
-  const text = snippet(format, readRequest(), picked);
+  const text = snippet(format, { ...readRequest(), usesFit: usesFit() }, picked);
   say("#snippet", text);
   say("#copied", "");
   return text;
@@ -43,6 +40,7 @@ async function update(): Promise<void> {
   latest.abort();
   const { signal } = (latest = new AbortController());
   const [model, { drafts, ...subject }] = [decider, readRequest()];
+  follow(model, drafts);
   showSnippet();
   const clear = (note: string) => {
     answers.replaceChildren(element("p", "note", note));
@@ -56,15 +54,14 @@ async function update(): Promise<void> {
   answers.ariaBusy = "true";
   await new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
   try {
-    const questions = Object.fromEntries(
-      drafts.map((draft, at) => [`q${at + 1}`, questionOf(draft)]),
-    );
+    const questions = questionsOf(drafts);
     const response = await model.systemOne({ ...subject, questions }, { signal });
     say("#spoken", showAnswers(answers, drafts, Object.values(response.answers)));
-    const { usage, latency_ms, truncated } = response;
+    const { usage, latency_ms, truncated, fitted } = response;
+    const corrected = fitted ? `; the fit corrected ${fitted.length} of ${drafts.length}` : "";
     say(
       "#cost",
-      `${usage.input_tokens} tokens in ${Math.round(latency_ms)} ms on ${deviceName(model.device)}`,
+      `${usage.input_tokens} tokens in ${Math.round(latency_ms)} ms on ${deviceName(model.device)}${corrected}`,
     );
     const cut = truncated?.state ? "The end of the state" : "The beginning of a question";
     say(
@@ -108,6 +105,7 @@ for (const [name, preset] of Object.entries(PRESETS)) {
 }
 form.oninput = onEdit;
 setUpPictures(onEdit);
+setUpTeaching(() => void update());
 form.onsubmit = (event) => {
   event.preventDefault();
 };

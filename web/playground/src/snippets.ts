@@ -10,7 +10,11 @@ export interface Asked {
   /** A snippet expects files of their names beside it. */
   images: File[];
   drafts: Draft[];
+  /** Whether the answers come from the page's fit. A snippet then expects its download beside it. */
+  usesFit?: boolean;
 }
+
+const FIT = "playground.fit";
 
 const json = (text: string | null) => JSON.stringify(text);
 const quoted = (text: string) => `'${text.replaceAll("'", `'\\''`)}'`;
@@ -21,7 +25,8 @@ export function snippet(format: Format, asked: Asked, picked?: Picked): string {
 }
 
 function curl(asked: Asked): string {
-  const head = "curl http://127.0.0.1:8000/v1/systemone";
+  const note = asked.usesFit ? `# The server needs --fit ${FIT}\n` : "";
+  const head = `${note}curl http://127.0.0.1:8000/v1/systemone`;
   const { images } = asked;
   if (!images.length)
     return `${head} -H 'content-type: application/json' -d ${quoted(requestText(asked))}`;
@@ -53,7 +58,7 @@ function requestText({ state, drafts }: Asked, more = ""): string {
   return `{\n  "state": ${json(state)},${more}\n  "questions": {\n${drafts.map(question).join(",\n")}\n  }\n}`;
 }
 
-function code({ state, images, drafts }: Asked, picked?: Picked): string {
+function code({ state, images, drafts, usesFit }: Asked, picked?: Picked): string {
   const criteria = (draft: Draft) => {
     if (draft.type === "noul") return "";
     if (draft.type === "score") return `, [${draft.items.map(json).join(", ")}]`;
@@ -68,7 +73,11 @@ function code({ state, images, drafts }: Asked, picked?: Picked): string {
   );
   const builders = [...new Set(drafts.map(({ type }) => type))].sort();
   const { quant, vision } = picked?.options ?? {};
-  const settings = [quant && `quant: "${quant}"`, vision && "vision: true"].filter(Boolean);
+  const settings = [
+    quant && `quant: "${quant}"`,
+    vision && "vision: true",
+    usesFit && `fit: await (await fetch("./${FIT}")).text()`,
+  ].filter(Boolean);
   const blobs = images.map(
     ({ name }) => `await (await fetch(${json(`./${encodeURIComponent(name)}`)})).blob()`,
   );
@@ -89,7 +98,7 @@ function cli(asked: Asked, picked?: Picked): string {
   const named = picked && /^(mini$|starter$|\w[\w.-]*\/[\w.@/-]*\w$)/.test(picked.model);
   const quant = picked?.options.quant ? ` --quant ${picked.options.quant}` : "";
   const head = command([
-    `decider-wgpu ask ${named ? picked.model : "MODEL_FOLDER"}${quant}`,
+    `decider-wgpu ask ${named ? picked.model : "MODEL_FOLDER"}${quant}${asked.usesFit ? ` --fit ${FIT}` : ""}`,
     ...images.map(({ name }) => `--image ${quoted(`./${name}`)}`),
   ]);
   const fitsFlag = ({ type, instructions, items }: Draft) =>

@@ -2,7 +2,7 @@
 
 import { DeciderError, invalidOption, messageOf } from "../errors.js";
 import type { Answer, Question, Questions } from "../wire.js";
-import { signal, tier, type Tier } from "./tiers.js";
+import { signal, tier, topOption, type Tier } from "./tiers.js";
 
 const FORMAT_VERSION = 1;
 
@@ -16,12 +16,20 @@ export interface PolicyRule {
   note: number | null;
 }
 
+export interface PolicyRoute {
+  question: string;
+  /** The probability from which the top option is taken. `null` if it never is. */
+  threshold: number | null;
+}
+
 export interface Policy {
   /** The model that the thresholds were measured on. */
   model: { id: string };
   /** To pass to `systemOne`. */
   questions: Questions;
   rules: PolicyRule[];
+  /** Present if it was tuned with `--route`. */
+  routes?: PolicyRoute[];
 }
 
 export interface PolicyOptions {
@@ -32,7 +40,8 @@ export interface PolicyOptions {
 }
 
 /** Takes the file's text, or its parsed JSON. Warns if `model` is not the one it was tuned on. */
-export function loadPolicy(file: string | object, { model, onWarning }: PolicyOptions): Policy {
+export function loadPolicy(file: string | object, options?: PolicyOptions): Policy {
+  const { model, onWarning } = options ?? {};
   const warn =
     onWarning ??
     ((message: string) => {
@@ -45,9 +54,9 @@ export function loadPolicy(file: string | object, { model, onWarning }: PolicyOp
       `the policy was tuned on model ${policy.model.id}, and ${found}; thresholds do not carry over`,
     );
   }
-  for (const rule of policy.rules) {
-    if (rule.act === null) warn(`the rule "${rule.name}" has no threshold for acting`);
-  }
+  const idle = policy.rules.filter(({ act }) => act === null).map(({ name }) => `"${name}"`);
+  if (idle.length === 1) warn(`the rule ${idle.join()} has no threshold for acting`);
+  else if (idle.length) warn(`the rules ${idle.join(", ")} have no threshold for acting`);
   return policy;
 }
 
@@ -56,12 +65,29 @@ export function decide(
   policy: Policy,
   answers: Readonly<Record<string, Answer>>,
 ): Record<string, Tier> {
-  const decideOne = (rule: PolicyRule): [string, Tier] => {
-    const answer = answers[rule.question];
-    if (!answer) throw invalidOption(`there is no answer to ${rule.question}`);
-    return [rule.name, tier(signal(answer, rule.option), rule)];
-  };
+  const decideOne = (rule: PolicyRule): [string, Tier] => [
+    rule.name,
+    tier(signal(answerTo(rule.question, answers), rule.option), rule),
+  ];
   return Object.fromEntries(policy.rules.map(decideOne));
+}
+
+/** For each routed question, its top option, or null if a person should decide. */
+export function route(
+  policy: Policy,
+  answers: Readonly<Record<string, Answer>>,
+): Record<string, string | null> {
+  const routeOne = ({ question, threshold }: PolicyRoute): [string, string | null] => [
+    question,
+    topOption(answerTo(question, answers), threshold),
+  ];
+  return Object.fromEntries((policy.routes ?? []).map(routeOne));
+}
+
+function answerTo(question: string, answers: Readonly<Record<string, Answer>>): Answer {
+  const answer = answers[question];
+  if (!answer) throw invalidOption(`there is no answer to ${question}`);
+  return answer;
 }
 
 function read(file: string | object): Policy {
@@ -71,7 +97,7 @@ function read(file: string | object): Policy {
   } catch (error) {
     throw invalid(messageOf(error));
   }
-  const { format_version, model, questions, options, rules } = fields(parsed, "it");
+  const { format_version, model, questions, options, rules, routes } = fields(parsed, "it");
   if (format_version !== FORMAT_VERSION) {
     const message = `the policy has format version ${JSON.stringify(format_version)}, and this release reads ${FORMAT_VERSION}`;
     throw new DeciderError({
@@ -82,6 +108,7 @@ function read(file: string | object): Policy {
   const { id } = fields(model, "model");
   if (typeof id !== "string") throw invalid("model.id is not text");
   if (!Array.isArray(rules)) throw invalid("rules is not a list");
+  if (routes !== undefined && !Array.isArray(routes)) throw invalid("routes is not a list");
 
   const orders = new Map(Object.entries(fields(options, "options")));
   const optionsOf = (name: unknown): string[] => {
@@ -100,14 +127,27 @@ function read(file: string | object): Policy {
     if (typeof name !== "string" || !optionsOf(question).includes(option as string)) {
       throw invalid("a rule needs a name, and one of its question's options");
     }
-    if (
-      ![act, note].every((cut) => cut === null || (typeof cut === "number" && cut >= 0 && cut <= 1))
-    ) {
-      throw invalid(`the thresholds of "${name}" must be from 0 to 1, or null`);
-    }
+    checkThresholds(name, [act, note]);
     return { name, question, option, act, note } as PolicyRule;
   });
-  return { model: { id }, questions: Object.fromEntries(asked) as Questions, rules: checked };
+  const routed = routes?.map((own: unknown) => {
+    const { question, threshold } = fields(own, "a route");
+    optionsOf(question);
+    checkThresholds(question as string, [threshold]);
+    return { question, threshold } as PolicyRoute;
+  });
+  const policy = {
+    model: { id },
+    questions: Object.fromEntries(asked) as Questions,
+    rules: checked,
+  };
+  return routed ? { ...policy, routes: routed } : policy;
+}
+
+function checkThresholds(name: string, cuts: unknown[]): void {
+  if (!cuts.every((cut) => cut === null || (typeof cut === "number" && cut >= 0 && cut <= 1))) {
+    throw invalid(`the thresholds of "${name}" must be from 0 to 1, or null`);
+  }
 }
 
 /** Parsing moves options such as "2" to the front, which would change the prompt. */

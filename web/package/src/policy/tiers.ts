@@ -26,8 +26,7 @@ export function tier(value: number, { act, note }: Thresholds): Tier {
  */
 export function signal(answer: Answer, option?: string | null): number {
   if (option != null) {
-    const odds: Record<string, number> =
-      answer.type === "noul" ? { true: answer.noul, false: 1 - answer.noul } : answer.probabilities;
+    const odds = oddsOf(answer);
     const probability = Object.hasOwn(odds, option) ? odds[option] : undefined;
     if (probability === undefined) throw invalidOption(`the answer has no option "${option}"`);
     return probability;
@@ -35,4 +34,17 @@ export function signal(answer: Answer, option?: string | null): number {
   if (answer.type === "noul") return answer.noul;
   if (answer.type === "choice") return answer.confidence;
   return answer.score / Math.max(1, Object.keys(answer.probabilities).length - 1);
+}
+
+/** The answer's most probable option if it is at least as probable as `threshold`, or else null. */
+export function topOption(answer: Answer, threshold: number | null): string | null {
+  const ranked = Object.entries(oddsOf(answer)).sort(([, a], [, b]) => b - a);
+  const option = answer.type === "choice" ? answer.choice : (ranked[0]?.[0] ?? "");
+  return tier(signal(answer, option), { act: threshold }) === "act" ? option : null;
+}
+
+/** The probability of no has four decimals like every other, so that 1 − 0.9 reaches 0.1. */
+function oddsOf(answer: Answer): Record<string, number> {
+  if (answer.type !== "noul") return answer.probabilities;
+  return { false: Math.round((1 - answer.noul) * 1e4) / 1e4, true: answer.noul };
 }

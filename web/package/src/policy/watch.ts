@@ -28,6 +28,11 @@ export interface Observation {
   window?: readonly (string | number)[];
   /** Skips the cooldown, as when the agent is addressed by name. */
   exempt?: boolean;
+  /**
+   * Names the question, where several share one state. They then share its cooldown, and each keeps
+   * a streak and a trigger of its own.
+   */
+  question?: string;
 }
 
 /** Plain data, so it can be stored. Begin with `{}`. */
@@ -35,6 +40,8 @@ export interface WatchState {
   streak?: number;
   lastAct?: number;
   trigger?: string | number;
+  /** The streak and the trigger of each question that observations have named. */
+  questions?: Record<string, Pick<WatchState, "streak" | "trigger">>;
 }
 
 export interface Verdict {
@@ -45,8 +52,26 @@ export interface Verdict {
   state: WatchState;
 }
 
-/** Decides whether an observation that asks for an act gets one. Keep one state per question. */
+/**
+ * Decides whether an observation that asks for an act gets one. Keep one state per question, or name
+ * the `question` of each observation so that they share a cooldown.
+ */
 export function watch(state: WatchState, seen: Observation, rules: WatchRules = {}): Verdict {
+  const [{ question }, { questions = {} }] = [seen, state];
+  if (question === undefined) {
+    const verdict = watchOne(state, seen, rules);
+    return { ...verdict, state: { ...state, ...verdict.state } };
+  }
+  const own = Object.hasOwn(questions, question) ? questions[question] : {};
+  const verdict = watchOne({ ...own, lastAct: state.lastAct }, seen, rules);
+  const { lastAct, ...kept } = verdict.state;
+  return {
+    ...verdict,
+    state: { ...state, lastAct, questions: { ...questions, [question]: kept } },
+  };
+}
+
+function watchOne(state: WatchState, seen: Observation, rules: WatchRules): Verdict {
   if (seen.tier !== "act") return { tier: seen.tier, state: { ...state, streak: 0 } };
   const streak = (state.streak ?? 0) + 1;
   const held = (heldBy: Verdict["heldBy"]): Verdict => ({

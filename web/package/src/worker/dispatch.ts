@@ -14,6 +14,7 @@ type Handlers = {
   [Type in Call["type"]]: (
     call: Call & { type: Type },
     stop: Promise<void>,
+    id: number,
   ) => Results[Type] | Promise<Results[Type]>;
 };
 
@@ -34,6 +35,8 @@ export function dispatcher(
   const stoppers = new Map<number, () => void>();
   const cpu = new Cpu(cores, post);
   let started: Promise<unknown> | undefined;
+  /** The model as its folder has it, and the same with the fit that was asked for. */
+  let loaded: wasm.Model | undefined;
   let model: wasm.Model | undefined;
   let bench: wasm.Bench | undefined;
 
@@ -43,8 +46,19 @@ export function dispatcher(
   });
 
   const handlers: Handlers = {
-    load: async ({ settings }) =>
-      settled((model = await wasm.load(platform, settings)).description(), settings),
+    async load({ settings }) {
+      loaded = await wasm.load(platform, settings);
+      if (settings.policy) loaded = loaded.withPolicy(settings.policy);
+      return settled(useFit(settings.fit, settings.isReload), settings);
+    },
+    useFit: ({ fit }) => useFit(fit),
+    fit({ body, priority }, stop, id) {
+      const report = (phase: "read" | "learn", done: number, total: number) => {
+        post({ type: "fitting", id, progress: { phase, done, total } });
+      };
+      return present(model).fit(body, priority, report, stop);
+    },
+    readRows: ({ name, bytes }) => wasm.readRows(name, bytes),
     inspect: ({ settings }) => wasm.inspect(platform, settings),
     listCached: () => wasm.listCached(platform),
     deleteCached: ({ key }) => wasm.deleteCached(platform, key),
@@ -71,11 +85,19 @@ export function dispatcher(
     if (cpu.module) wasm.useCpuModule(cpu.module);
   }
 
+  /** Calls that have begun keep the fit that they began with. */
+  function useFit(fit: Settings["fit"], isQuiet = false): wasm.Description {
+    model = fit === undefined ? present(loaded) : present(loaded).withFit(fit);
+    const message = model.policyWarning();
+    if (message && !isQuiet) post({ type: "notice", notice: { code: "other_model", message } });
+    return model.description();
+  }
+
   /** Once the device is chosen, a GPU needs no threads, and the CPU says if it lacks some. */
-  function settled<T extends { device: wasm.DeviceInfo }>(loaded: T, settings: Settings): T {
-    if (loaded.device.kind === "gpu") cpu.dismiss();
+  function settled<T extends { device: wasm.DeviceInfo }>(opened: T, settings: Settings): T {
+    if (opened.device.kind === "gpu") cpu.dismiss();
     else if (!settings.isReload) cpu.explain();
-    return loaded;
+    return opened;
   }
 
   async function serveAsHelper(message: Help): Promise<void> {
@@ -93,8 +115,12 @@ export function dispatcher(
     const stop = new Promise<void>((resolve) => stoppers.set(id, resolve));
     try {
       await (started ??= start(call));
-      const handle = handlers[call.type] as (call: Call, stop: Promise<void>) => unknown;
-      const result = await handle(call, stop);
+      const handle = handlers[call.type] as (
+        call: Call,
+        stop: Promise<void>,
+        id: number,
+      ) => unknown;
+      const result = await handle(call, stop, id);
       // A response is JSON text already.
       post({
         type: "result",

@@ -1,0 +1,95 @@
+/** What `Decider.fit` and `Decider.readRows` take and give. */
+
+import type { CallOptions } from "./types.js";
+import type { AnswerTo, Content, JsonValue, Questions } from "./wire.js";
+
+export interface Example<Asked extends Questions = Questions> {
+  readonly state: Content;
+  /**
+   * By question: yes or no, an option's name, or a level's text or number. A whole answer of another
+   * model is a label too. A question may be left out.
+   */
+  readonly labels: {
+    readonly [Name in keyof Asked]?: string | number | boolean | AnswerTo<Asked[Name]> | null;
+  };
+}
+
+export interface FitRequest<Asked extends Questions = Questions> {
+  readonly questions: Asked;
+  readonly examples: readonly Example<NoInfer<Asked>>[];
+}
+
+export interface FitOptions extends CallOptions {
+  onProgress?: (progress: FitProgress) => void;
+}
+
+export interface FitProgress {
+  /** `read` counts the examples that the model has run over. `learn` follows, and counts to 100. */
+  phase: "read" | "learn";
+  done: number;
+  total: number;
+}
+
+export interface FitResult {
+  /** The text of the fit's file, for the load option `fit`, for `useFit` or for `--fit`. */
+  file: string;
+  report: FitReport;
+}
+
+/** As `decider-wgpu fit --json` prints it. */
+export interface FitReport {
+  /** The model with the fit. */
+  model: { id: string; name: string; quant: string };
+  /** How many examples were cut to fit the model's window. */
+  truncated_rows: number;
+  /** The examples that the model refused, by their index. */
+  left_out: { example: number; reason: string }[];
+  questions: QuestionFit[];
+}
+
+/** Every figure is on examples that were held out. */
+export interface QuestionFit {
+  question: string;
+  /** How many examples have a label for it. */
+  rows: number;
+  /** How many different states those have. */
+  states: number;
+  /** How many of the labels are another model's answers. */
+  distilled_rows: number;
+  /** A question is left alone unless it is `corrected`. */
+  verdict: "corrected" | "no_gain" | "too_few_rows" | "one_label";
+  before: FitFigures;
+  after: FitFigures;
+  /** Whether more examples would help. */
+  more_rows: "likely" | "unlikely" | "unknown";
+  /** The options that no example has. */
+  untaught: string[];
+  /** All of that in sentences. */
+  remarks: string[];
+}
+
+export interface FitFigures {
+  accuracy: Estimate | null;
+  /** The expected calibration error. */
+  ece: Estimate | null;
+  /** The accuracy on the examples whose labels are another model's answers. */
+  agreement: Estimate | null;
+}
+
+/** A value with its 95% interval. */
+export interface Estimate {
+  value: number;
+  low: number;
+  high: number;
+}
+
+/** The rows of a file. */
+export interface Table {
+  /** A table's header, or the fields of the first row. */
+  columns: string[];
+  rows: Record<string, JsonValue>[];
+  /** Where each row begins in the file, from 1. */
+  lines: number[];
+  /** What was assumed about the file, and which bad rows were left out. */
+  notices: string[];
+}
