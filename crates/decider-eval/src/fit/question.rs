@@ -42,9 +42,6 @@ pub(super) async fn learn<Pause: Future<Output = ()>>(
 ) -> Learned {
     let is_taught = |&option: &usize| rows.iter().any(|row| row.target[option] > 0.0);
     let (taught, untaught): (Vec<_>, Vec<_>) = (0..options.len()).partition(is_taught);
-    let own = |sharpness: f32| -> Answers {
-        rows.iter().map(|row| softmax(&row.reading.logits, sharpness.recip().into())).collect()
-    };
     let mut learned = Learned {
         verdict: Verdict::TooFewRows,
         correction: None,
@@ -53,7 +50,7 @@ pub(super) async fn learn<Pause: Future<Output = ()>>(
             .iter()
             .map(|row| label_key(row.key, &options[most_probable(&row.target)]))
             .collect(),
-        before: own(1.0),
+        before: rows.iter().map(|row| softmax(&row.reading.logits, 1.0)).collect(),
         held_out: None,
         more_rows: MoreRows::Unknown,
         untaught: untaught.iter().map(|&option| options[option].clone()).collect(),
@@ -77,7 +74,8 @@ pub(super) async fn learn<Pause: Future<Output = ()>>(
     );
     let validated = validate(&problem, folds, pause).await;
 
-    let untaught_shift = untaught_shift(rows, folds, &learned.before, &untaught);
+    let singles = single_labels(rows, folds);
+    let untaught_shift = untaught_shift(folds, &learned.before, &untaught, singles);
     let answers = |logits: &[f32]| -> Answers {
         let answer = |(index, row): (usize, &Observation)| {
             let mut corrected = vec![None; options.len()];
@@ -91,7 +89,16 @@ pub(super) async fn learn<Pause: Future<Output = ()>>(
     let chosen = answers(&validated.chosen);
     // The rival is the model at its best temperature, so that a correction which merely softens
     // its answers is not taken for one that knows more.
-    let gain = Gain::of(rows, folds, &own(validated.own_sharpness), &chosen);
+    // While labels come only once, others are probably missing by chance. Lowering those looks like
+    // a gain in every fold and is none, so the rival then lowers them too.
+    let lowered = if singles > 0 { untaught_shift } else { 0.0 };
+    let rival = |row: &Observation| {
+        let mut logits = row.reading.logits.clone();
+        decider_simd::math::scale(&mut logits, validated.own_sharpness);
+        untaught.iter().for_each(|&option| logits[option] += lowered);
+        softmax(&logits, 1.0)
+    };
+    let gain = Gain::of(rows, folds, &rows.iter().map(rival).collect(), &chosen);
     let helps = gain.standard_errors > needed_lead(folds.count) && gain.right_rows > -1e-3;
     let growth = Gain::of(rows, folds, &answers(&validated.from_half), &chosen);
     learned.more_rows =
@@ -181,14 +188,18 @@ impl Standard {
     }
 }
 
-/// How far to lower the options that no row has. The next row has a new label about as often as a
-/// label has come only once (the Good-Turing estimate), so they get that many rows, and one more.
-fn untaught_shift(rows: &[Observation], folds: &Folds, own: &Answers, untaught: &[usize]) -> f32 {
-    let mut counts = vec![0.0; own[0].len()];
+/// How many options are the label of just one state.
+fn single_labels(rows: &[Observation], folds: &Folds) -> usize {
+    let mut counts = vec![0.0; rows[0].target.len()];
     for (row, weight) in rows.iter().zip(&folds.weights) {
         counts[most_probable(&row.target)] += weight;
     }
-    let allowed = 1 + counts.iter().filter(|count| count.round() == 1.0).count();
+    counts.iter().filter(|count| count.round() == 1.0).count()
+}
+
+/// How far to lower the options that no row has. The next row has a new label about as often as a
+/// label has come only once (the Good-Turing estimate), so they get that many rows, and one more.
+fn untaught_shift(folds: &Folds, own: &Answers, untaught: &[usize], singles: usize) -> f32 {
     let expected = |shift: f32| {
         let of_row = |(answer, &weight): (&Vec<f64>, &f32)| {
             let share: f64 = untaught.iter().map(|&option| answer[option]).sum();
@@ -198,7 +209,7 @@ fn untaught_shift(rows: &[Observation], folds: &Folds, own: &Answers, untaught: 
         own.iter().zip(&folds.weights).map(of_row).sum::<f64>()
     };
     let mut shifts = (0..60_u8).map(|quarters| -0.25 * f32::from(quarters));
-    shifts.find(|&shift| expected(shift) <= allowed as f64).unwrap_or(-15.0)
+    shifts.find(|&shift| expected(shift) <= (singles + 1) as f64).unwrap_or(-15.0)
 }
 
 /// How much better one set of answers is than another. Copies of a state count once.

@@ -154,3 +154,17 @@ fn a_bad_label_names_its_example() {
         assert!(refusal.starts_with(message), "{refusal}");
     }
 }
+
+/// The model favours `c` in every row. The sample lacks it, and has `b` only once.
+#[test]
+fn an_option_that_a_small_sample_lacks_is_no_proof_that_the_fit_helps() {
+    let row = |index: usize| {
+        let own = [2.0, 0.0, 4.0];
+        (
+            format!("text {index}"),
+            Label::Index(usize::from(index == 0)),
+            reading(index as u64, 0, 0.0, own),
+        )
+    };
+    assert_eq!(fit((0..24).map(row)).report.questions[0].verdict, Verdict::NoGain);
+}

@@ -50,6 +50,7 @@ fn details(report: &QuestionReport) -> String {
         report.remarks().iter().map(|remark| format!("<p>{}</p>", text(remark))).collect();
     if let Some(matrix) = &report.confusion {
         html += &format!("<h3>Labels and answers for {}</h3>", text(&report.title));
+        html += "<small>A numbered column counts the rows that got that option as their answer.</small>";
         html += &confusion(matrix);
     }
     if !report.most_wrong.is_empty() {
