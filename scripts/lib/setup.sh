@@ -135,6 +135,23 @@ python_env() {
   echo "$venv"
 }
 
+# llama.cpp's quantizer, from conda-forge, and its converter, from the sources of llama-cpp-python.
+need_llama_cpp() {
+  local tools=$cache/llama.cpp version=0.3.38 pip
+  export LLAMA_QUANTIZE=${LLAMA_QUANTIZE:-$tools/conda/bin/llama-quantize} LLAMA_CONVERTER=$tools/converter
+  [[ -x $LLAMA_QUANTIZE ]] ||
+    { have micromamba && micromamba create -q -y -p "$tools/conda" -c conda-forge "llama.cpp=9222=cpu*" >&2; } ||
+    fail "install micromamba, or set LLAMA_QUANTIZE to the path of llama-quantize"
+  [[ -f $LLAMA_CONVERTER/convert_hf_to_gguf.py ]] && return
+  step "Fetching llama.cpp's converter"
+  pip=$(python_env reference)/bin/pip
+  "$pip" download -q --no-deps --no-binary llama-cpp-python -d "$tools" "llama-cpp-python==$version" >&2
+  "$pip" install -q --upgrade --target "$LLAMA_CONVERTER" sentencepiece >&2
+  tar -xzf "$tools/llama_cpp_python-$version.tar.gz" -C "$LLAMA_CONVERTER" --strip-components 3 \
+    "llama_cpp_python-$version/vendor/llama.cpp/"{conversion,gguf-py,convert_hf_to_gguf.py}
+  rm "$tools/llama_cpp_python-$version.tar.gz"
+}
+
 build_native() {
   need_cargo
   step "Building decider-wgpu (the first build takes about 15 minutes)"

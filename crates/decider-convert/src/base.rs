@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 use crate::repository::parse_json;
 use crate::tensor_file::{self, Stored};
-use crate::{ByteRange, ConvertError, Repository};
+use crate::{ByteRange, ConvertError, Gguf, Repository};
 
 const INDEX: &str = "model.safetensors.index.json";
 const SINGLE_FILE: &str = "model.safetensors";
@@ -43,6 +43,8 @@ impl Precision {
 pub(crate) struct Base<'a, R> {
     pub repository: &'a R,
     pub precision: Precision,
+    /// With one, the tensors are that file's, and were checked when it was opened.
+    pub gguf: Option<&'a Gguf>,
     prefix: &'static str,
     /// By name without the prefix.
     tensors: BTreeMap<String, Stored>,
@@ -66,7 +68,11 @@ impl<'a, R: Repository> Base<'a, R> {
                 name.strip_prefix("model.").filter(|name| with_tower && name.starts_with(TOWER));
             Some((name.strip_prefix(prefix).or(tower)?.to_owned(), stored))
         });
-        Ok(Self { repository, precision, prefix, tensors: tensors.collect() })
+        Ok(Self { repository, precision, gguf: None, prefix, tensors: tensors.collect() })
+    }
+
+    pub fn in_gguf(repository: &'a R, precision: Precision, gguf: &'a Gguf) -> Self {
+        Self { repository, precision, gguf: Some(gguf), prefix: "", tensors: BTreeMap::new() }
     }
 
     /// Checks that the decoder's tensors are exactly `expected`, and any of the `dead` ones.
@@ -98,6 +104,9 @@ impl<'a, R: Repository> Base<'a, R> {
         first: u64,
         count: usize,
     ) -> Result<Vec<f32>, ConvertError> {
+        if let Some(gguf) = self.gguf {
+            return gguf.read(self.repository, (name, first, count), self.precision).await;
+        }
         let ByteRange { file, offset, length } = self.locate(name, first, count)?;
         let bytes = self.repository.read_range(&file, offset, length as usize).await?;
         let mut values = match self.scales(name) {
@@ -120,6 +129,9 @@ impl<'a, R: Repository> Base<'a, R> {
 
     /// The bytes that [`read`](Self::read) asks the repository for.
     pub fn locate(&self, name: &str, first: u64, count: usize) -> Result<ByteRange, ConvertError> {
+        if let Some(gguf) = self.gguf {
+            return Ok(gguf.locate(name, first, count));
+        }
         let stored = self.find(name)?;
         let size = stored.dtype.bitsize() as u64 / 8;
         let offset = stored.offset.saturating_add(first * size);

@@ -19,7 +19,9 @@ use crate::recipe::{self, Recipe, Source};
 use crate::repository::require;
 use crate::storage::Storage;
 use crate::writer::Writer;
-use crate::{CalibrationSet, Checkpoint, ConvertError, Repository, Sink, base_config, identity};
+use crate::{
+    CalibrationSet, Checkpoint, ConvertError, Gguf, Repository, Sink, base_config, identity,
+};
 
 /// What to make, and what to call it.
 #[derive(Debug, Clone, PartialEq)]
@@ -37,6 +39,10 @@ pub struct Options {
     pub evidence: bool,
     /// Whether to convert the vision tower too, if the base has one.
     pub vision: bool,
+    /// The file in the base's repository that holds the merged torso. The checkpoint must then be
+    /// from [`Gguf::open_decider`]. A quantized file needs its own [format](Gguf::format), and
+    /// gives no evidence, since nothing in it says what the unquantized model answers.
+    pub gguf: Option<Gguf>,
 }
 
 impl Options {
@@ -49,6 +55,7 @@ impl Options {
             calibration: None,
             evidence: false,
             vision: false,
+            gguf: None,
         }
     }
 }
@@ -99,7 +106,15 @@ pub async fn convert(
         sha256,
         adapter_sha256,
     } = checkpoint;
-    let config = base_config::read(base, &description, options.vision).await?;
+    let gguf = options.gguf.as_ref();
+    let config = match gguf {
+        Some(gguf) => {
+            gguf.check_conversion(options, adapter.is_some())?;
+            gguf.config(&description)?
+        }
+        None => base_config::read(base, &description, options.vision).await?,
+    };
+    let repacked = gguf.and_then(Gguf::storage);
     let tokenizer = match tokenizer {
         Some(own) => own,
         None => require(base, TOKENIZER).await?,
@@ -114,24 +129,31 @@ pub async fn convert(
         (None, _) => None,
     };
     let release = Release::find(options.origin.name(), adapter_sha256.as_deref());
-    let trial =
-        options.evidence.then(|| Trial::new(release, &prompter, &window, &description.calibration));
+    // A GGUF file is rounded after merging, so its published answers are compared on a device.
+    let release = release.filter(|_| gguf.is_none());
+    let trial = (options.evidence && repacked.is_none())
+        .then(|| Trial::new(release, &prompter, &window, &description.calibration));
     drop(prompter);
 
     let (torso, all): (_, Vec<_>) = (recipe::torso(&config), recipe::all(&config).collect());
     let model = Merged {
         head: crate::head::tensors(head, &config)?,
         updates: updates(adapter, &torso)?,
-        base: Base::open(base, description.precision, config.vision.is_some()).await?,
+        base: match gguf {
+            Some(gguf) => Base::in_gguf(base, description.precision, gguf),
+            None => Base::open(base, description.precision, config.vision.is_some()).await?,
+        },
         config: config.clone(),
     };
     let sources = all.iter().flat_map(|recipe| &recipe.sources);
     let shapes = sources.map(|source| (source.name.as_str(), source.shape.as_slice())).collect();
-    model.base.check(&shapes, &recipe::dead_tensors(&config).collect())?;
+    if gguf.is_none() {
+        model.base.check(&shapes, &recipe::dead_tensors(&config).collect())?;
+    }
 
     let (method, storage) = match samples {
         Some(samples) => (Method::Calibrated, calibrate(&model, samples, report).await?),
-        None => (Method::Nearest, Storage::nearest(options.format)),
+        None => (Method::Nearest, repacked.unwrap_or(Storage::nearest(options.format))),
     };
     sink.write(TOKENIZER, &tokenizer).await?;
     if let Some(goldens) = &goldens {
@@ -161,7 +183,7 @@ pub async fn convert(
 
     let mut manifest = Manifest {
         format_version: VERSION,
-        name: options.origin.name().to_owned(),
+        name: gguf.map_or(options.origin.name(), |gguf| gguf.origin().name()).to_owned(),
         checkpoint: options.origin.clone(),
         checkpoint_sha256: Some(sha256),
         adapter_sha256,
@@ -169,6 +191,7 @@ pub async fn convert(
             revision: options.base_revision.clone().or(description.base.revision),
             repository: description.base.repository,
         },
+        gguf: gguf.map(|gguf| gguf.origin().clone()),
         quantization: Quantization { format: options.format, method },
         config,
         max_length: description.max_length,

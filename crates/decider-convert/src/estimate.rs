@@ -51,7 +51,7 @@ impl Estimate {
         self.bytes - self.row_bytes - self.vision_bytes
     }
 
-    fn of(config: &ModelConfig, format: Format) -> Self {
+    pub(crate) fn of(config: &ModelConfig, format: Format) -> Self {
         let bytes = |recipe: Recipe| match (&recipe.kind, recipe.matrix_shape()) {
             (Kind::Floats { .. }, _) => 4 * recipe.values(),
             (_, [rows, columns]) => rows as u64 * recipe.format(format).bytes(columns) as u64,

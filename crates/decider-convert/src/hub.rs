@@ -29,6 +29,10 @@ pub const PINNED: &[Pinned] = pinned![
     "12B-gemma4-v1-2610" at "1202634aec54c890c3e11b8747db62195f116006",
     "26B-A4B-gemma4-v1-2610" at "3ca5dfe2d5aa758ae162b6249729181f1d13ed65",
     "E2B-gemma4-v2-2611" at "a5f32ea1bffe2e91c25c0c641d444e8115e28212",
+    "E4B-gemma4-v2-2611" at "1717bca732ba4ef8c8c531fbc9875fafaf858811",
+    "12B-gemma4-v2-2611" at "41d5dc0d20a4deb2835690eb7529ee92463f6c9f",
+    "26B-A4B-gemma4-v2-2611" at "099eb33e6c4ac0dafc967f73c0042a0cf3e78758",
+    "31B-gemma4-v2-2611" at "ddaf9e068f5277e17a3e1d7ae7ffdecbd67fbebb",
 ];
 
 /// Whether `text` has the form `org/name`.

@@ -38,7 +38,8 @@ pub(crate) fn complete(manifest: &mut Manifest) {
     let is_pinned = origin.revision.as_deref().is_some_and(|revision| {
         crate::hub::is_commit(revision) && revision == default_revision(&origin.repository)
     });
-    if !is_pinned && !STARTER.contains(&full.as_str()) {
+    // A GGUF file under a release's head has weights of its own.
+    if manifest.gguf.is_some() || !is_pinned && !STARTER.contains(&full.as_str()) {
         manifest.checkpoint_sha256 = Some(full);
     }
 }

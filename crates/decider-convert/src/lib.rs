@@ -14,6 +14,7 @@ mod convert;
 mod error;
 mod estimate;
 mod evidence;
+mod gguf;
 mod head;
 pub mod hub;
 mod identity;
@@ -34,6 +35,7 @@ pub use checkpoint::{CHECKPOINT_FILES, Checkpoint, base_origin};
 pub use convert::{Options, Progress, Stage, convert};
 pub use error::ConvertError;
 pub use estimate::{Estimate, estimate};
+pub use gguf::Gguf;
 #[cfg(not(target_arch = "wasm32"))]
 pub use local::{LocalRepository, StagedFolder};
 pub use prompts::CalibrationSet;

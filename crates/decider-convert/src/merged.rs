@@ -38,6 +38,11 @@ impl<R: Repository> Merged<'_, R> {
             return records::tensor(recipe.name.clone(), format, shape.clone(), &values);
         }
         let (name, shape) = (part_name(&recipe.name, rows.start), recipe.matrix_shape());
+        if let Some(gguf) = self.base.gguf.filter(|gguf| gguf.format().is_some()) {
+            let own = runs(recipe, rows.clone());
+            let bytes = gguf.repack(self.base.repository, recipe, own, format).await?;
+            return Ok(records::packed(name, format, vec![rows.len(), shape[1]], bytes));
+        }
         let bytes = match storage.rounded.get(&recipe.name) {
             Some(whole) => format.rows_of(whole, shape, rows.clone()),
             None => {

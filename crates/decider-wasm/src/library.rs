@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::time::Duration;
 
-use decider::{CacheMode, Format, Loader, Location, Method, Tuning, Vision};
+use decider::{CacheMode, Format, Loader, Location, Tuning, Vision};
 use decider_kernels::ActivationBits;
 use decider_model::ModelConfig;
 use tsify::Ts;
@@ -84,14 +84,13 @@ async fn loader(platform: &Platform, settings: Settings) -> Result<Loader, Failu
     let location = Location::named(&settings.name).or(settings.url.as_deref().map(Location::url));
     let unusable = || decider::Error::InvalidOption(format!("{:?} is not a URL", settings.name));
     let location = location.ok_or_else(unusable)?;
-    let is_folder = matches!(location, Location::Url(_));
     let mut host = host::open(platform, settings.cache != Cache::Off).await?;
     (host.hub, host.token) = (settings.hub, settings.token.filter(|token| !token.is_empty()));
     if let Some(seconds) = settings.patience {
         host.patience = Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX);
     }
 
-    let mut loader = Loader::on(host, location);
+    let mut loader = Loader::on(host, location).frugal();
     let options = &mut loader.options;
     (options.device, options.format) = (settings.device, settings.quant);
     let kernel = settings.kernel.map(|name| name.parse()).transpose();
@@ -100,19 +99,14 @@ async fn loader(platform: &Platform, settings: Settings) -> Result<Loader, Failu
     options.engine.strict_window = settings.strict_window;
     options.engine.activations =
         if settings.activations == 8 { ActivationBits::Eight } else { ActivationBits::Sixteen };
-    // Calibration and evidence would each read the base model again, and here it is not kept.
-    (options.method, options.evidence) = ((!is_folder).then_some(Method::Nearest), false);
+    // Evidence would read the base model again, and here it is not kept.
+    options.evidence = false;
     options.cache = match settings.cache {
         Cache::Use => CacheMode::Use,
         Cache::Refresh => CacheMode::Refresh,
         Cache::Off => CacheMode::Off,
     };
-    // A checkpoint's tower would be a download that most pages never use.
-    options.vision = match (settings.vision, is_folder) {
-        (true, _) => Vision::Required,
-        (false, true) => Vision::OnDemand,
-        (false, false) => Vision::Off,
-    };
+    options.vision = if settings.vision { Vision::Required } else { Vision::OnDemand };
     Ok(loader)
 }
 

@@ -93,7 +93,9 @@ pub struct Progress {
 
 #[derive(Serialize, Tsify)]
 pub struct Notice {
-    #[tsify(type = r#""uncached" | "repaired" | "unverified" | "waiting" | "outdated""#)]
+    #[tsify(
+        type = r#""uncached" | "repaired" | "unverified" | "waiting" | "outdated" | "requantized""#
+    )]
     code: &'static str,
     message: String,
 }
@@ -120,6 +122,7 @@ impl Report {
                     NoticeKind::Unverified => "unverified",
                     NoticeKind::Waiting => "waiting",
                     NoticeKind::Outdated => "outdated",
+                    NoticeKind::Requantized => "requantized",
                     _ => return None,
                 };
                 Some(Self::Notice { notice: Notice { code, message } })

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use bytes::Bytes;
+use decider_convert::{ConvertError, Gguf, LocalRepository, Repository, Sink};
 use decider_core::{Image, ManyStates, Picture, Prompter, Question, Request, Window};
 use decider_eval::rows::{InputOptions, Rows, StateSource};
 use decider_eval::{Asking, QuestionFile};
-use decider_model::folder::{FileEntry, LocalFolder, MANIFEST, Manifest, Source};
-use decider_model::{DeviceChoice, Engine, Options};
+use decider_model::folder::{FileEntry, LocalFolder, MANIFEST, Manifest, Origin, Source};
+use decider_model::{DeviceChoice, Engine, Format, Options};
 use futures_lite::future::block_on;
 
 const MODELS: [&str; 2] = ["formats/model", "formats/model-codes"];
@@ -23,7 +24,7 @@ struct Target {
     seeds: fn() -> Vec<Vec<u8>>,
 }
 
-const TARGETS: [Target; 6] = [
+const TARGETS: [Target; 7] = [
     Target { name: "request", run: request, seeds: request_seeds },
     Target { name: "image", run: image, seeds: image_seeds },
     Target {
@@ -34,6 +35,7 @@ const TARGETS: [Target; 6] = [
     Target { name: "record", run: record, seeds: record_seeds },
     Target { name: "questions", run: questions, seeds: question_seeds },
     Target { name: "table", run: table, seeds: table_seeds },
+    Target { name: "gguf", run: gguf, seeds: gguf_seeds },
 ];
 
 fn fixture(path: &str) -> PathBuf {
@@ -180,6 +182,66 @@ fn table_seeds() -> Vec<Vec<u8>> {
         b"\x03one line\nanother\n",
     ];
     seeds.map(Vec::from).into()
+}
+
+/// Each file with its decider.
+const GGUFS: [(&str, &str); 3] = [
+    ("qwen-Q8_0.gguf", "qwen-micro/decider"),
+    ("wide-Q4_0.gguf", "gguf"),
+    ("llama-F16.gguf", "llama-micro/decider"),
+];
+
+/// One file in memory. As a sink it keeps nothing.
+struct Memory(Vec<u8>);
+
+impl Repository for Memory {
+    fn location(&self) -> String {
+        "memory".to_owned()
+    }
+
+    async fn read(&self, _: &str) -> Result<Option<Vec<u8>>, ConvertError> {
+        Ok(None)
+    }
+
+    /// It panics outside the file, since a header that was accepted must never lead there.
+    async fn read_range(&self, _: &str, at: u64, length: usize) -> Result<Vec<u8>, ConvertError> {
+        Ok(self.0[at as usize..][..length].to_vec())
+    }
+}
+
+impl Sink for Memory {
+    async fn write(&mut self, _: &str, _: &[u8]) -> Result<(), ConvertError> {
+        Ok(())
+    }
+}
+
+/// The first byte chooses a file, and the rest replaces its beginning. With that byte's highest bit,
+/// the file also ends there.
+fn gguf(input: &[u8]) -> bool {
+    static WHOLE: LazyLock<[Vec<u8>; 3]> =
+        LazyLock::new(|| GGUFS.map(|(file, _)| read("gguf", file)));
+    let Some((&choice, start)) = input.split_first() else { return false };
+    let which = usize::from(choice) % GGUFS.len();
+    let rest = WHOLE[which].get(start.len()..).filter(|_| choice < 128).unwrap_or_default();
+    let (file, decider) =
+        (Memory([start, rest].concat()), LocalRepository::new(fixture(GGUFS[which].1)));
+    let converted = async {
+        let mut gguf = Gguf::open(&file, "a.gguf", file.0.len() as u64, None).await?;
+        let format = gguf.format().unwrap_or(Format::Q8);
+        let _ = (gguf.second_rounding(), gguf.estimate(&decider, format).await?);
+        let checkpoint = gguf.open_decider(&decider).await?;
+        let origin = Origin { repository: "decider".to_owned(), revision: None };
+        let mut options = decider_convert::Options::new(origin, format);
+        options.gguf = Some(gguf);
+        decider_convert::convert(checkpoint, &file, &options, &mut Memory(Vec::new()), &mut drop)
+            .await
+    };
+    block_on(converted).is_ok()
+}
+
+fn gguf_seeds() -> Vec<Vec<u8>> {
+    let seed = |(choice, (file, _))| [&[choice], &read("gguf", file)[..20_000]].concat();
+    (0..).zip(GGUFS).map(seed).collect()
 }
 
 /// Otherwise a fuzzer would spend its time at the door.

@@ -1,6 +1,8 @@
 //! Converting a checkpoint: first a plan from its small files, so that nothing large is fetched in
 //! vain, and then the work.
 
+mod gguf;
+
 use std::cell::Cell;
 use std::rc::Rc;
 use std::time::Duration;
@@ -56,8 +58,9 @@ pub(crate) struct Plan {
     pub conversion: Conversion,
     pub origin: Origin,
     checkpoint: Place,
-    /// A version 2 checkpoint is its own base.
+    /// A version 2 checkpoint is its own base. For a GGUF file, this is where it lies.
     base: Option<Place>,
+    pub gguf: Option<gguf::Torso>,
     estimate: Estimate,
     tokenizer_bytes: u64,
     /// What is fetched before the base model's weights.
@@ -78,6 +81,9 @@ impl Plan {
         let meter = Rc::new(Meter { events: net.events.clone(), fetched, totals });
         let around =
             Surroundings { net: Rc::clone(net), shelf: Rc::clone(shelf), meter: Rc::clone(&meter) };
+        if let Location::Gguf(file) = location {
+            return Box::pin(Self::of_gguf(around, file, conversion)).await;
+        }
         let (checkpoint, repository) = open_checkpoint(&around, location).await?;
         let origin = Origin { repository, revision: checkpoint.commit() };
 
@@ -130,11 +136,17 @@ impl Plan {
             origin,
             checkpoint,
             base,
+            gguf: None,
             estimate,
             tokenizer_bytes,
             checkpoint_bytes,
             meter,
         })
+    }
+
+    /// The name that the model will have.
+    pub fn name(&self) -> &str {
+        self.gguf.as_ref().map_or(self.origin.name(), |torso| torso.gguf.origin().name())
     }
 
     pub fn shape(&self) -> Shape {
@@ -146,7 +158,7 @@ impl Plan {
     }
 
     pub fn footprint(&self, with_tower: bool) -> Footprint {
-        let (name, format) = (self.origin.name(), self.conversion.format);
+        let (name, format) = (self.name(), self.conversion.format);
         let mut footprint = Footprint::estimated(name, format, &self.estimate, with_tower);
         footprint.bytes += self.tokenizer_bytes;
         footprint
@@ -160,6 +172,9 @@ impl Plan {
 
     /// What is read of the base model's weights. `mini`'s are among its checkpoint's own bytes.
     pub fn base_bytes(&self) -> u64 {
+        if let Some(torso) = &self.gguf {
+            return torso.gguf.bytes();
+        }
         match (&self.checkpoint, &self.base) {
             (Place::Bundled(_), None) => 0,
             _ => self.estimate.weights * BYTES_PER_WEIGHT,
@@ -178,11 +193,16 @@ impl Plan {
         let (base, events) = (self.base.as_ref().unwrap_or(&self.checkpoint), &self.meter.events);
         let all_bytes = self.checkpoint_bytes + self.base_bytes();
         self.meter.totals.set(Some((self.checkpoint_bytes, all_bytes)));
-        self.checkpoint.prefetch(&CHECKPOINT_FILES).await;
-        let checkpoint = Checkpoint::open(&self.checkpoint).await?;
-
         let mut options = decider_convert::Options::new(self.origin.clone(), format);
-        options.base_revision = self.base.as_ref().and_then(Place::commit);
+        let checkpoint = if let Some(torso) = &self.gguf {
+            let (checkpoint, gguf) = torso.open(&self.checkpoint).await?;
+            options.gguf = Some(gguf);
+            checkpoint
+        } else {
+            options.base_revision = self.base.as_ref().and_then(Place::commit);
+            self.checkpoint.prefetch(&CHECKPOINT_FILES).await;
+            Checkpoint::open(&self.checkpoint).await?
+        };
         options.calibration.clone_from(&self.conversion.calibration);
         (options.evidence, options.vision) = (evidence, vision);
         let mut has_warned = false;
@@ -203,10 +223,29 @@ impl Plan {
         };
         let manifest =
             decider_convert::convert(checkpoint, base, &options, sink, &mut report).await?;
+        if let Some(torso) = &self.gguf {
+            torso.require_unchanged(base).await?;
+        }
         if evidence {
             report_evidence(&manifest, events);
         }
         Ok(manifest)
+    }
+
+    /// What the sources' model cards say. One that cannot be read costs the conversion nothing.
+    #[cfg(not(target_arch = "wasm32"))]
+    pub async fn licences(&self) -> crate::native::Licences {
+        let of = async |place: &Place| {
+            if let Place::Bundled(_) = place {
+                return Some(env!("CARGO_PKG_LICENSE").to_ascii_lowercase());
+            }
+            place.remote().inspect(|remote| remote.net.is_hurried.set(true));
+            let card = place.read(crate::MODEL_CARD).await.ok()??;
+            crate::native::licence_in(&String::from_utf8_lossy(&card))
+        };
+        // A checkpoint that holds its own torso has not read its base.
+        let torso = self.base.as_ref().unwrap_or(&self.checkpoint);
+        crate::native::Licences { checkpoint: of(&self.checkpoint).await, torso: of(torso).await }
     }
 }
 
@@ -216,7 +255,7 @@ fn is_large(file: &&str) -> bool {
 }
 
 /// The checkpoint's files, and the repository's name.
-async fn open_checkpoint(
+pub(crate) async fn open_checkpoint(
     around: &Surroundings,
     location: &Location,
 ) -> Result<(Place, String), Error> {
@@ -282,7 +321,7 @@ fn report_evidence(manifest: &Manifest, events: &Events) {
             events.notice(NoticeKind::Info, format!("As published: {}.", check.detail));
         }
         Some(check) => report_unverified(&manifest.name, &check.detail, events),
-        None if Release::of(manifest).is_some() => events.notice(
+        None if Release::of(manifest).is_some() && manifest.gguf.is_none() => events.notice(
             NoticeKind::Unverified,
             "WARNING: this release's published requests do not fit its window, so it is unchecked.",
         ),

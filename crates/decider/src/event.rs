@@ -65,6 +65,8 @@ pub enum NoticeKind {
     /// The GPU or its kernel was rejected, or it is slower than the CPU, or it has failed and is
     /// being replaced.
     Device,
+    /// Some weights of a GGUF file have a type that must be rounded a second time.
+    Requantized,
 }
 
 /// Where events go. By default, nowhere.

@@ -11,7 +11,7 @@
 //! # Ok::<(), decider::Error>(())
 //! ```
 //!
-//! A model's name is `mini`, `starter`, a folder, a Hub id or a URL. A checkpoint is downloaded and converted
+//! A model's name is `mini`, `starter`, a folder, a Hub id, a URL or a GGUF file. A checkpoint is downloaded and converted
 //! on first use, into the cache that the `decider-wgpu` binary uses. The async methods run on any
 //! executor, and calls that overlap share their passes:
 //!
@@ -50,6 +50,7 @@ mod conversion;
 mod error;
 mod event;
 mod folder;
+mod gguf;
 mod host;
 mod hub;
 mod loader;
@@ -61,6 +62,7 @@ mod net;
 mod options;
 mod place;
 mod proxy;
+mod published;
 mod queue;
 mod supply;
 mod tuning;
@@ -85,6 +87,7 @@ pub use budget::Memory;
 pub use cache::CachedModel;
 pub use error::Error;
 pub use event::{Event, NoticeKind, Phase};
+pub use gguf::{GgufFile, GgufLocation};
 pub use host::{
     Cures, Fetch, FetchError, Host, HttpReply, HttpRequest, Layout, Pending, Runtime, Starter,
     StarterFile, Store,
@@ -93,7 +96,7 @@ pub use loader::{Inspection, Loader};
 pub use location::{Location, MINI, STARTER};
 pub use model::{Description, Model};
 #[cfg(not(target_arch = "wasm32"))]
-pub use native::{DiskStore, HttpClient, NativeRuntime};
+pub use native::{DiskStore, HttpClient, MODEL_CARD, NativeRuntime, is_model_card};
 pub use options::{CacheMode, Conversion, Options, Vision};
 pub use proxy::proxy_for;
 pub use queue::{Decider, StateError, Status, TURN_TOKENS};

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use std::slice;
 use std::sync::Arc;
 
-use decider_model::folder::{Manifest, Source, total_size};
+use decider_model::folder::{Manifest, Method, Source, total_size};
 use decider_model::tuning::Shape;
 use decider_model::{DeviceInfo, Format};
 
@@ -36,6 +36,7 @@ pub struct Loader {
     /// The platform and its settings.
     pub host: Host,
     pub(crate) events: Events,
+    pub(crate) is_frugal: bool,
 }
 
 /// What loading a model would take.
@@ -65,7 +66,33 @@ pub struct Inspection {
 impl Loader {
     /// For the model at `location`, with the default options.
     pub fn on(host: Host, location: Location) -> Self {
-        Self { location, options: Options::default(), host, events: Events::default() }
+        Self {
+            location,
+            options: Options::default(),
+            host,
+            events: Events::default(),
+            is_frugal: false,
+        }
+    }
+
+    /// Converts a checkpoint with the least download, for a host that does not keep its weights:
+    /// with no calibration unless the options ask for it, and no tower unless they require one. A
+    /// model that is converted already is taken as it is.
+    #[must_use]
+    pub fn frugal(self) -> Self {
+        Self { is_frugal: true, ..self }
+    }
+
+    /// The options for a model that has to be converted.
+    pub(crate) fn options_to_convert(&self) -> Options {
+        let mut options = self.options.clone();
+        if self.is_frugal {
+            options.method.get_or_insert(Method::Nearest);
+            if options.vision == Vision::OnDemand {
+                options.vision = Vision::Off;
+            }
+        }
+        options
     }
 
     /// Sends progress and notices to `listener`, which is called on the thread that does the work.
@@ -87,7 +114,11 @@ impl Loader {
             let manifest = crate::native::manifest_of(&folder).await?;
             return Model::load(self, Folder::Local(folder), &manifest).await;
         }
-        let supply = Rc::new(Supply::open(&self.net(), &self.location, &self.options).await?);
+        let supply = Rc::new(Supply::open(self).await?);
+        Self { options: supply.options.clone(), ..self.clone() }.load_from(supply).await
+    }
+
+    async fn load_from(&self, supply: Rc<Supply>) -> Result<Model, Error> {
         let (shelf, converts) = (&supply.shelf, supply.url().is_none());
         let is_outdated = || converts && shelf.entry.borrow().is_outdated();
 
@@ -144,7 +175,10 @@ impl Loader {
             let listing = supply.convert(self).await?;
             let mut model =
                 Model::load(self, Folder::Cached(Rc::clone(supply)), &listing.manifest).await?;
-            model.check_conversion().await?;
+            match listing.manifest.gguf {
+                Some(_) => crate::gguf::check_published(&mut model).await?,
+                None => model.check_conversion().await?,
+            }
             return supply.settle(&listing).await.map(|()| model);
         };
         self.download(supply, &supply.fetch_manifest(url).await?).await
@@ -232,7 +266,7 @@ impl Loader {
                 self.inspection(&footprint, shape, self.check_options(&manifest), true).await;
             return Ok(Inspection { cached_bytes: footprint.bytes, is_cached: true, ..found });
         }
-        let supply = Supply::open(&self.net(), &self.location, &self.options).await?;
+        let supply = Supply::open(self).await?;
         let (stored, sizes) = (supply.stored(), supply.shelf.sizes().await);
         let was_loaded = stored.is_some();
         let listing = match (stored, supply.url()) {

@@ -3,7 +3,7 @@
 use decider_convert::hub::{default_revision, is_id, is_revision};
 use decider_model::folder::MANIFEST;
 
-use crate::Error;
+use crate::{Error, GgufLocation};
 
 /// The name of the model that answers when none is named. Its base model comes from the Hub.
 pub const STARTER: &str = "starter";
@@ -16,7 +16,7 @@ pub const MINI: &str = "mini";
 pub enum Location {
     /// The starter.
     Starter,
-    /// A checkpoint on the Hub.
+    /// A checkpoint or a converted folder on the Hub.
     Hub {
         /// `org/name`.
         id: String,
@@ -33,11 +33,13 @@ pub enum Location {
     Checkpoint(std::path::PathBuf),
     /// `mini`.
     Mini,
+    /// A GGUF file.
+    Gguf(GgufLocation),
 }
 
 impl Location {
-    /// Reads `mini`, `starter`, a folder, a Hub id (`org/name[@revision]`) or the URL of a converted
-    /// folder. A folder on disk comes before a Hub id of the same spelling, and one that holds a
+    /// Reads `mini`, `starter`, a folder, a Hub id (`org/name[@revision]`), the URL of a converted
+    /// folder, or [a GGUF file](GgufLocation). A folder on disk comes before a Hub id of the same spelling, and one that holds a
     /// model comes before `mini`.
     #[cfg(not(target_arch = "wasm32"))]
     pub fn parse(name: &str) -> Result<Self, Error> {
@@ -48,12 +50,15 @@ impl Location {
         if name != STARTER && path.join(MANIFEST).exists() {
             return Ok(Self::Converted(path.to_owned()));
         }
+        if let Some(file) = GgufLocation::on_disk(name) {
+            return Ok(file);
+        }
         match std::fs::canonicalize(path) {
             Ok(folder) if name != STARTER && folder.is_dir() => Ok(Self::Checkpoint(folder)),
             _ if name.starts_with("http://") || name.starts_with("https://") => Ok(Self::url(name)),
             _ => Self::named(name).filter(|_| name == STARTER || !path.exists()).ok_or_else(|| {
                 Error::InvalidOption(format!(
-                    "{name:?} is neither a folder nor a Hub id (org/name[@revision])"
+                    "{name:?} is neither a folder nor a Hub id (org/name[@revision]), nor a .gguf file"
                 ))
             }),
         }
@@ -66,6 +71,9 @@ impl Location {
             MINI => return Some(Self::Mini),
             _ => {}
         }
+        if let Some(file) = GgufLocation::on_hub(name) {
+            return Some(file);
+        }
         let (id, revision) =
             name.split_once('@').map_or((name, None), |(id, revision)| (id, Some(revision)));
         (is_id(id) && !id.ends_with(&format!("/{MANIFEST}")))
@@ -73,8 +81,11 @@ impl Location {
     }
 
     /// The converted folder at `url`, which may also name its manifest. A query, such as a
-    /// signature, is sent with every file.
+    /// signature, is sent with every file. A path that ends in `.gguf` is such a file.
     pub fn url(url: &str) -> Self {
+        if let Some(file) = GgufLocation::on_web(url) {
+            return file;
+        }
         let url = url.split_once('#').map_or(url, |(url, _)| url);
         let (path, query) = url.split_at(url.find('?').unwrap_or(url.len()));
         let folder = path.strip_suffix(&format!("/{MANIFEST}")).or(path.strip_suffix('/'));

@@ -26,6 +26,14 @@ pub(crate) struct Surroundings {
     pub meter: Rc<Meter>,
 }
 
+/// What tells whether a file has changed.
+#[derive(PartialEq)]
+pub(crate) struct FileState {
+    pub size: Option<u64>,
+    /// A commit, or else the size with a tag or a time. `None` if a server gives none of those.
+    pub version: Option<String>,
+}
+
 pub(crate) enum Place {
     Bundled(Bundled),
     Streamed(Box<Streamed>),
@@ -42,8 +50,7 @@ pub(crate) async fn resolve(
     revision: Option<&str>,
     probes: &[&str],
 ) -> Result<Remote, Error> {
-    let revision = revision_of(id, revision)?.to_owned();
-    let remote = Remote { net: Rc::clone(net), id: id.to_owned(), revision };
+    let remote = Remote::new(net, id, revision_of(id, revision)?);
     #[cfg(not(target_arch = "wasm32"))]
     if let Some(cache) = &net.host.hub_cache {
         return Ok(Snapshot::resolve(cache, remote, probes).await?);
@@ -57,8 +64,48 @@ impl Place {
         if let Some(cache) = &around.net.host.hub_cache {
             return Self::Snapshot(Snapshot::new(cache, remote));
         }
+        Self::streamed(remote, around)
+    }
+
+    pub fn streamed(remote: Remote, around: &Surroundings) -> Self {
         let Surroundings { shelf, meter, .. } = around.clone();
         Self::Streamed(Box::new(Streamed::new(remote, shelf, meter)))
+    }
+
+    /// The same repository read in ranges, if reading `file` here would first download all of it.
+    #[cfg_attr(target_arch = "wasm32", expect(unused_variables, reason = "all are read in ranges"))]
+    pub fn in_ranges(&self, file: &str, around: &Surroundings) -> Option<Self> {
+        match self {
+            #[cfg(not(target_arch = "wasm32"))]
+            Self::Snapshot(snapshot) if !snapshot.has(file) => {
+                Some(Self::streamed(snapshot.remote.clone(), around))
+            }
+            _ => None,
+        }
+    }
+
+    /// `None` if there is no such file. The Hub cache downloads it to find out.
+    pub async fn state(&self, file: &str) -> Result<Option<FileState>, ConvertError> {
+        #[cfg(not(target_arch = "wasm32"))]
+        let on_disk = |folder: &decider_convert::LocalRepository| {
+            let found = folder.path().join(file).metadata().ok()?;
+            Some((Some(found.len()), found.modified().ok().map(|time| format!("{time:?}"))))
+        };
+        let found = match self {
+            Self::Bundled(_) => None,
+            Self::Streamed(streamed) => {
+                let described = streamed.remote.describe(file).await?;
+                described.expected.map(|expected| (expected.size, described.version))
+            }
+            #[cfg(not(target_arch = "wasm32"))]
+            Self::Snapshot(snapshot) => snapshot.fetch(file).await?.as_ref().and_then(on_disk),
+            #[cfg(not(target_arch = "wasm32"))]
+            Self::Folder(folder) => on_disk(folder),
+        };
+        Ok(found.map(|(size, tag)| FileState {
+            size,
+            version: self.commit().or(tag.map(|tag| format!("{size:?} {tag}"))),
+        }))
     }
 
     /// Present if it is on the Hub.

@@ -10,9 +10,13 @@ use decider_model::folder::{FileEntry, MANIFEST, Manifest, Method, sha256};
 use crate::budget::Footprint;
 use crate::cache::{Files, Shelf, folder_of, uncached};
 use crate::conversion::Plan;
+use crate::hub::Remote;
 use crate::net::{Extent, Net, NetError, Wanted};
-use crate::place::{CHECKPOINT_PROBES, resolve};
-use crate::{CacheMode, Error, Layout, Loader, Location, NoticeKind, Options, Vision, budget};
+use crate::place::resolve;
+use crate::published::{self, MODEL_PROBES};
+use crate::{
+    CacheMode, Conversion, Error, Layout, Loader, Location, NoticeKind, Options, Vision, budget,
+};
 
 /// A model that is converted into the cache, or downloaded into it.
 pub(crate) struct Supply {
@@ -23,6 +27,10 @@ pub(crate) struct Supply {
     pub location: Location,
     /// The state of a checkpoint that can change under its folder's name.
     stamp: Option<String>,
+    /// The manifest's URL, if the model is converted already.
+    url: Option<String>,
+    /// Present if that is on the Hub.
+    published: Option<Remote>,
 }
 
 /// A manifest, with its text as it was written.
@@ -32,12 +40,9 @@ pub(crate) struct Listing {
 }
 
 impl Supply {
-    pub async fn open(
-        net: &Rc<Net>,
-        location: &Location,
-        options: &Options,
-    ) -> Result<Self, Error> {
-        let (host, mut location) = (&net.host, location.clone());
+    pub async fn open(loader: &Loader) -> Result<Self, Error> {
+        let (net, options) = (&loader.net(), &loader.options);
+        let (host, mut location) = (&net.host, loader.location.clone());
         let is_local = matches!(&location, Location::Url(url) if url.starts_with("file:"));
         let store = match &host.store {
             _ if is_local || options.cache == CacheMode::Off => None,
@@ -47,27 +52,58 @@ impl Supply {
         };
         let layout = store.as_ref().map_or(Layout::Hashed, |store| store.layout());
         if let (Location::Hub { id, revision }, Layout::ModelFolders) = (&mut location, layout) {
-            *revision =
-                Some(resolve(net, id, revision.as_deref(), &CHECKPOINT_PROBES).await?.revision);
+            *revision = Some(resolve(net, id, revision.as_deref(), &MODEL_PROBES).await?.revision);
         }
-        let stamp = match &location {
+        let stamp = match &mut location {
+            Location::Gguf(file) => Box::pin(crate::gguf::settle(net, file, layout)).await?,
             Location::Starter if layout == Layout::ModelFolders => Some(host.starter.stamp()),
             Location::Mini if layout == Layout::ModelFolders => Some(host.mini.stamp()),
             #[cfg(not(target_arch = "wasm32"))]
             Location::Checkpoint(path) => Some(crate::native::stamp(path).await?),
             _ => None,
         };
-        let converts = !matches!(location, Location::Url(_));
-        let conversion = converts.then(|| options.conversion()).transpose()?;
-        let (folder, source) = folder_of(host, layout, &location, conversion.as_ref())?;
-        let shelf = Rc::new(Shelf::new(host, &net.events, store, folder, source));
-        shelf.refresh().await;
-        Ok(Self { net: Rc::clone(net), shelf, options: options.clone(), location, stamp })
+        let shelf_for = async |conversion: Option<Conversion>| {
+            let (folder, source) = folder_of(host, layout, &location, conversion.as_ref())?;
+            let shelf = Rc::new(Shelf::new(host, &net.events, store.clone(), folder, source));
+            shelf.refresh().await;
+            Ok::<_, Error>(shelf)
+        };
+        let mut url = if let Location::Url(url) = &location { Some(url.clone()) } else { None };
+        let converting = loader.options_to_convert();
+        let mut shelf =
+            shelf_for(url.is_none().then(|| converting.conversion()).transpose()?).await?;
+
+        // The Hub is asked which kind of model a name is only if storage does not tell.
+        let (mut published, trusts_storage) = (None, options.cache == CacheMode::Use);
+        if let Location::Hub { id, revision } = &location
+            && !published::is_release(id)
+            && !(trusts_storage && shelf.entry.borrow().is_conversion())
+        {
+            let downloaded = shelf_for(None).await?;
+            let stored = downloaded.entry.borrow().revision.clone().filter(|_| trusts_storage);
+            published = match stored {
+                Some(stored) => Some(Remote::new(net, id, &stored)),
+                None => published::find(net, id, revision.as_deref()).await?,
+            };
+            if let Some(remote) = &published {
+                (url, shelf) = (Some(remote.url(MANIFEST)), downloaded);
+            }
+        }
+        let options = if url.is_some() { options.clone() } else { converting };
+        Ok(Self { net: Rc::clone(net), shelf, options, location, stamp, url, published })
     }
 
     /// The manifest's URL, if the model is converted already.
     pub fn url(&self) -> Option<&str> {
-        if let Location::Url(url) = &self.location { Some(url) } else { None }
+        self.url.as_deref()
+    }
+
+    fn token(&self) -> Option<&str> {
+        self.published.as_ref()?.token()
+    }
+
+    fn require_online(&self) -> Result<(), ConvertError> {
+        self.published.as_ref().map_or(Ok(()), Remote::require_online)
     }
 
     /// Whether the model's files lie on a disk, so that a table can be left there.
@@ -77,8 +113,9 @@ impl Supply {
 
     /// `total` bytes of the model's files. `loaded` is its manifest, if the load is over.
     pub fn files<'a>(&'a self, total: u64, loaded: Option<&'a Manifest>) -> Files<'a> {
-        let (net, shelf, url) = (&*self.net, &*self.shelf, self.url());
-        Files { net, shelf, url, loaded, total, done: Cell::new(0) }
+        let (net, shelf, token) = (&*self.net, &*self.shelf, self.token());
+        let (url, offline) = (self.url(), self.require_online().err());
+        Files { net, shelf, url, token, offline, loaded, total, done: Cell::new(0) }
     }
 
     /// The model as it last loaded, unless the caller wants it afresh or its checkpoint has changed,
@@ -96,13 +133,16 @@ impl Supply {
     }
 
     pub async fn settle(&self, listing: &Listing) -> Result<(), Error> {
-        Ok(self.shelf.settle((&listing.manifest, &listing.text), self.stamp.clone()).await?)
+        let revision = self.published.as_ref().map(|remote| remote.revision.clone());
+        let listed = (&listing.manifest, listing.text.as_str());
+        Ok(self.shelf.settle(listed, self.stamp.clone(), revision).await?)
     }
 
     /// The manifest at `url`.
     pub async fn fetch_manifest(&self, url: &str) -> Result<Listing, Error> {
+        self.require_online()?;
         let (wanted, mut bytes) =
-            (Wanted { url, token: None, extent: Extent::Claimed(None) }, vec![]);
+            (Wanted { url, token: self.token(), extent: Extent::Claimed(None) }, vec![]);
         let fetched = self.net.transfer(&wanted, &mut bytes).await;
         fetched.map_err(|error| match (self.net.explain(&error), error) {
             (reason, NetError::WebPage) => EngineError::InvalidModel(format!("{url}: {reason}")),
@@ -121,7 +161,9 @@ impl Supply {
         let mut conversion = self.options.conversion()?;
         // Every program on the machine shares a model folder, and another may need the tower.
         conversion.vision |= self.shelf.is_model_folder();
-        Plan::new(&self.net, &self.shelf, &self.location, conversion, needs_tower).await
+        let plan =
+            Plan::new(&self.net, &self.shelf, &self.location, conversion, needs_tower).await?;
+        plan.require_format(self.options.format).map(|()| plan)
     }
 
     /// Converts the checkpoint onto the shelf, whose lock the caller holds. Records from a
@@ -129,7 +171,7 @@ impl Supply {
     pub async fn convert(&self, loader: &Loader) -> Result<Listing, Error> {
         let (plan, shelf, host) = (self.plan().await?, &self.shelf, &self.net.host);
         let with_tower = self.options.vision == Vision::Required;
-        require_tower(plan.origin.name(), plan.has_tower(), &self.options)?;
+        require_tower(plan.name(), plan.has_tower(), &self.options)?;
         let devices = budget::devices(host, self.options.device).await?;
         let fits = |footprint: &Footprint| footprint.require(host, &devices, shelf.is_writable());
         // What storage does not take stays in memory until the load ends, the tower too.
@@ -144,7 +186,10 @@ impl Supply {
             (None, Location::Mini) => Some(crate::MINI.to_owned()),
             (None, _) => plan.origin.revision.clone(),
         };
-        let inputs = checkpoint.zip(plan.base_commit());
+        let inputs = match &plan.gguf {
+            Some(torso) => torso.inputs.clone().map(|inputs| (inputs, None)),
+            None => checkpoint.zip(plan.base_commit()),
+        };
         let can_resume = inputs.is_some() && plan.conversion.calibration.is_none();
         let (checkpoint, base) = inputs.unwrap_or_default();
         let format = plan.conversion.format;
@@ -157,7 +202,7 @@ impl Supply {
             .await?;
         shelf.update(|entry| entry.quant = Some(format)).await?;
         check()?;
-        let (name, folder) = (plan.origin.name(), shelf.locate());
+        let (name, folder) = (plan.name(), shelf.locate());
         self.net.events.notice(
             NoticeKind::Info,
             format!("Converting {name} to {format}, once, into {folder}"),

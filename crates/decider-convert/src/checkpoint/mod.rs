@@ -113,6 +113,30 @@ impl Checkpoint {
             file => pointer::Settings::read(&mut files, file).await?.open(&files).await,
         }
     }
+
+    /// Whether it has no tokenizer of its own, and so takes its base model's.
+    pub fn lacks_tokenizer(&self) -> bool {
+        self.tokenizer.is_none()
+    }
+
+    /// Takes the tokenizer of `base`, for a conversion whose torso is elsewhere.
+    pub async fn take_tokenizer(&mut self, base: &impl Repository) -> Result<(), ConvertError> {
+        self.tokenizer = Some(crate::repository::require(base, TOKENIZER).await?);
+        Ok(())
+    }
+}
+
+/// A version 1 checkpoint without its adapter, and the hash of its head.
+pub(crate) async fn open_merged(
+    repository: &impl Repository,
+) -> Result<(Checkpoint, String), ConvertError> {
+    let mut files = Verified::open(repository).await?;
+    match config_file(&files).await? {
+        file @ (codes::CONFIG | sentences::CONFIG) => {
+            Err(ConvertError::unsupported(file, "a torso in a GGUF file"))
+        }
+        file => pointer::Settings::read(&mut files, file).await?.open_merged(&files).await,
+    }
 }
 
 /// Where the torso of the checkpoint in `repository` is, from its small files alone. `None` for

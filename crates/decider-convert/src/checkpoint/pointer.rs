@@ -160,6 +160,24 @@ impl Settings {
         files: &Verified<'_, impl Repository>,
     ) -> Result<Checkpoint, ConvertError> {
         let head = files.require(HEAD).await?;
+        self.open_with(head, files).await
+    }
+
+    /// Without the adapter, for a torso that has it merged in. Also returns the head's hash.
+    pub async fn open_merged(
+        self,
+        files: &Verified<'_, impl Repository>,
+    ) -> Result<(Checkpoint, String), ConvertError> {
+        let head = files.require(HEAD).await?;
+        let hash = sha256(&head);
+        Ok((Self { use_lora: false, ..self }.open_with(head, files).await?, hash))
+    }
+
+    async fn open_with(
+        self,
+        head: Vec<u8>,
+        files: &Verified<'_, impl Repository>,
+    ) -> Result<Checkpoint, ConvertError> {
         let mut hashed = json!(self.description.calibration).to_string() + &sha256(&head);
         let head = Tensors::parse(HEAD, &head)?;
         let (mut adapter, mut adapter_sha256) = (None, None);

@@ -54,6 +54,9 @@ pub struct Manifest {
     pub adapter_sha256: Option<String>,
     /// The model under its adapter.
     pub base: Origin,
+    /// The file that the torso was read from, in place of the base and the adapter.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gguf: Option<GgufOrigin>,
     /// How the weights were stored.
     pub quantization: Quantization,
     /// The model's sizes.
@@ -99,6 +102,27 @@ impl Origin {
     /// The repository's name without its owner.
     pub fn name(&self) -> &str {
         self.repository.rsplit('/').next().unwrap_or_default()
+    }
+}
+
+/// A GGUF file with a decider's merged torso.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct GgufOrigin {
+    /// Present if it is from the Hub.
+    pub repository: Option<Origin>,
+    /// Its path in that repository, or else its name.
+    pub file: String,
+    /// The type of most of its weights, such as `Q8_0`.
+    pub tensor_type: String,
+    /// The hash of the head that it was given, by which a known release is recognised.
+    pub head_sha256: String,
+}
+
+impl GgufOrigin {
+    /// The file's name without its folder and its extension.
+    pub fn name(&self) -> &str {
+        let name = self.file.rsplit('/').next().unwrap_or_default();
+        name.rsplit_once('.').map_or(name, |(stem, _)| stem)
     }
 }
 

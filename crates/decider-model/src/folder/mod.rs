@@ -11,9 +11,9 @@ use bytes::Bytes;
 #[cfg(not(target_arch = "wasm32"))]
 pub use local::LocalFolder;
 pub use manifest::{
-    Case, EMBEDDING_AFFINE, EmbeddingEntry, EmbeddingPart, FileEntry, MANIFEST, MAX_RECORD_BYTES,
-    MAX_WINDOW, Manifest, Method, Origin, Probabilities, Quantization, VERSION, hex, part_name,
-    sha256, total_size,
+    Case, EMBEDDING_AFFINE, EmbeddingEntry, EmbeddingPart, FileEntry, GgufOrigin, MANIFEST,
+    MAX_RECORD_BYTES, MAX_WINDOW, Manifest, Method, Origin, Probabilities, Quantization, VERSION,
+    hex, part_name, sha256, total_size,
 };
 
 use crate::Error;

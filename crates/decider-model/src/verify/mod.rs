@@ -191,13 +191,7 @@ impl Engine {
             stored => Check::compare("replay", stored, &found, tolerance, "the converter's record"),
         };
 
-        let published = match (manifest.published_check(), Release::of(&manifest)) {
-            (Some(check), _) => check,
-            (None, Some(release)) => {
-                release.check(&self.replay(&release.cases, &mut proceed).await?, format)
-            }
-            (None, None) => Check::new("published", None, "no figures are known for this model"),
-        };
+        let published = self.verify_published(&mut proceed).await?;
 
         let mut checks = vec![files, device, replay, published];
         checks.extend(self.check_goldens(source, &mut proceed).await?);
@@ -205,6 +199,25 @@ impl Engine {
             passed: checks.iter().all(|check| check.passed != Some(false)),
             checks,
             accuracy: (!found.is_empty()).then(|| Agreement::between(&manifest.evidence, &found)),
+        })
+    }
+
+    /// The comparison of a known release with its published figures: by the converter's record, or
+    /// else on this device.
+    pub async fn verify_published(
+        &mut self,
+        proceed: &mut impl AsyncFnMut() -> bool,
+    ) -> Result<Check, Error> {
+        let manifest = self.manifest();
+        // A GGUF file's weights were rounded after merging, whatever they are stored in now.
+        let least = if manifest.gguf.is_some() { Format::Q8 } else { Format::F32 };
+        let format = manifest.quantization.format.max(least);
+        Ok(match (manifest.published_check(), Release::of(manifest)) {
+            (Some(check), _) => check,
+            (None, Some(release)) => {
+                release.check(&self.replay(&release.cases, proceed).await?, format)
+            }
+            (None, None) => Check::new("published", None, "no figures are known for this model"),
         })
     }
 

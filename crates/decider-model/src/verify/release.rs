@@ -21,6 +21,9 @@ pub struct Release {
     name: Option<String>,
     /// The beginning of its adapter's SHA-256, which finds it in a folder of any name.
     adapter_sha256: String,
+    /// The same for its head, which finds it where a GGUF file has the adapter merged in.
+    #[serde(default)]
+    head_sha256: Option<String>,
     /// Where the figures are from.
     pub source: String,
     /// The figures.
@@ -41,7 +44,12 @@ impl Release {
 
     /// The release that a folder was converted from.
     pub fn of(manifest: &Manifest) -> Option<&'static Self> {
-        Self::find(manifest.checkpoint.name(), manifest.adapter_sha256.as_deref())
+        let by_head = |release: &&Self| {
+            let both = release.head_sha256.as_ref().zip(manifest.gguf.as_ref());
+            both.is_some_and(|(own, gguf)| gguf.head_sha256.starts_with(own))
+        };
+        let found = || Self::find(manifest.checkpoint.name(), manifest.adapter_sha256.as_deref());
+        RELEASES.iter().find(by_head).or_else(found)
     }
 
     /// Compares the answers that weights in `format` gave to [`cases`](Self::cases).

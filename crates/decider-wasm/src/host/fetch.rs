@@ -50,7 +50,9 @@ impl Fetch for WebFetch {
             };
             // Across origins an encoding is hidden, and the length would be the compressed one. No
             // server compresses weights.
-            if request.url.ends_with(".safetensors") && reply.header("content-encoding").is_none() {
+            let path = request.url.split('?').next().unwrap_or_default().to_ascii_lowercase();
+            let is_weights = path.ends_with(".safetensors") || path.ends_with(".gguf");
+            if is_weights && reply.header("content-encoding").is_none() {
                 reply.length =
                     reply.header("content-length").and_then(|length| length.parse().ok());
             }

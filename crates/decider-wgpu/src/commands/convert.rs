@@ -4,7 +4,9 @@ use std::collections::HashSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use decider::{CalibrationSet, Conversion, Loader, Location, StagedFolder};
+use decider::{
+    CalibrationSet, Conversion, Loader, Location, MODEL_CARD, StagedFolder, is_model_card,
+};
 use decider_convert::MAX_CALIBRATION_TOKENS;
 use decider_core::{Json, Request};
 use decider_eval::rows;
@@ -19,12 +21,12 @@ use crate::terminal;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A checkpoint folder, a Hub id (org/name[@revision]), `mini` or `starter`.
+    /// A checkpoint folder, a Hub id (org/name[@revision]), a GGUF file, `mini` or `starter`.
     model: String,
-    /// The folder to write. It appears only when it is complete.
+    /// The folder to write, with a model card. It appears only when it is complete.
     #[arg(long, value_name = "DIR")]
     out: PathBuf,
-    /// The precision of the weights.
+    /// The precision of the weights. A quantized GGUF file keeps its own.
     #[arg(long, value_enum, default_value = "q8")]
     quant: Quant,
     /// How weights are rounded [default: calibrated for q4, else nearest].
@@ -113,9 +115,11 @@ fn check_destination(out: &Path, force: bool) -> Result<(), Error> {
     let names: Vec<String> =
         entries.flatten().map(|entry| entry.file_name().to_string_lossy().into_owned()).collect();
     let manifest = fs::read(out.join(MANIFEST)).ok().and_then(|bytes| Manifest::parse(&bytes).ok());
+    let card = fs::read_to_string(out.join(MODEL_CARD)).is_ok_and(|text| is_model_card(&text));
     let own: HashSet<&str> = manifest
         .iter()
         .flat_map(|manifest| manifest.files().map(|entry| entry.file.as_str()).chain([MANIFEST]))
+        .chain(card.then_some(MODEL_CARD).filter(|_| manifest.is_some()))
         .collect();
     match names.iter().find(|name| !own.contains(name.as_str())) {
         Some(name) => Err(Error::Usage(format!(

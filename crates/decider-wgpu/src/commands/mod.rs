@@ -109,8 +109,8 @@ impl From<Activations> for ActivationBits {
 #[derive(clap::Args, Clone)]
 pub struct ModelArgs {
     /// A converted folder, a checkpoint folder, a Hub id (org/name[@revision]), the URL of a
-    /// converted folder, `mini`, or `starter`, the default. Checkpoints are
-    /// converted on first use and cached.
+    /// converted folder, a GGUF file (a path, a URL or org/name/file.gguf, then perhaps #DECIDER),
+    /// `mini`, or `starter`, the default. Checkpoints and GGUF files are converted on first use and cached.
     model: Option<String>,
     /// Where to run.
     #[arg(long, value_enum, default_value = "auto")]

@@ -193,7 +193,8 @@ fn respond(mut stream: TcpStream, root: &Path, storage: &str, hub: &Mutex<Hub>) 
     };
     let git_hash =
         hex(&Sha1::digest([format!("blob {}\0", body.len()).as_bytes(), &body].concat()));
-    if redirected.is_none() && file.ends_with(".safetensors") {
+    let is_large = [".safetensors", ".gguf", ".bpk"].iter().any(|end| file.ends_with(end));
+    if redirected.is_none() && is_large {
         let size = if hub.mode == Mode::Huge && file == WEIGHTS {
             10_u64.pow(15)
         } else {

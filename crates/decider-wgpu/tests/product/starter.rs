@@ -8,9 +8,9 @@ use crate::recorded::{self, Case, F32, Tolerance};
 use crate::sandbox::{Sandbox, copy};
 use crate::verify::verify;
 
-const TRAINED_Q8: Tolerance = Tolerance { max: 0.08, mean: 0.012 };
+pub const TRAINED_Q8: Tolerance = Tolerance { max: 0.08, mean: 0.012 };
 
-fn sandbox_with_the_real_hub() -> Sandbox {
+pub fn sandbox_with_the_real_hub() -> Sandbox {
     let mut sandbox = Sandbox::new();
     sandbox.confined = false;
     sandbox.variables.clear();

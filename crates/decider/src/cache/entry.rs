@@ -40,6 +40,9 @@ pub(crate) struct Entry {
     /// The state of the checkpoint's files, for a checkpoint that can change under its name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stamp: Option<String>,
+    /// For a converted folder on the Hub, the revision that the manifest is from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub conversion: Option<Attempt>,
 }
@@ -100,6 +103,11 @@ impl Entry {
     pub fn set_manifest(&mut self, text: String, stamp: Option<String>) {
         self.manifest_sha256 = Some(sha256(text.as_bytes()));
         (self.manifest, self.manifest_converter, self.stamp) = (Some(text), None, stamp);
+    }
+
+    /// Whether a conversion into its folder has begun or ended.
+    pub fn is_conversion(&self) -> bool {
+        self.conversion.is_some() || self.manifest.is_some()
     }
 
     /// Whether another converter than this release's made the model.

@@ -4,6 +4,7 @@ use std::cell::Cell;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use decider_convert::ConvertError;
 use decider_model::Error;
 use decider_model::folder::{FileEntry, Manifest, RangeReader, Source};
 
@@ -21,6 +22,10 @@ pub(crate) struct Files<'a> {
     pub shelf: &'a Shelf,
     /// The manifest's URL, if the files can be fetched.
     pub url: Option<&'a str>,
+    /// Present if that URL is on the Hub.
+    pub token: Option<&'a str>,
+    /// Why that URL must not be asked, if it must not.
+    pub offline: Option<ConvertError>,
     /// The model, once it has loaded. The shelf's lock is then taken anew for each download.
     pub loaded: Option<&'a Manifest>,
     /// The bytes that will be read. With 0, no progress is reported.
@@ -50,6 +55,9 @@ impl Files<'_> {
         let Some(url) = self.url.filter(|_| entry.size <= MAX_FILE_BYTES) else {
             return Err(damaged(format!("{}/{}", self.shelf.locate(), entry.file), mismatch));
         };
+        if let Some(error) = &self.offline {
+            return Err(Error::Unreadable { file: entry.file.clone(), reason: error.to_string() });
+        }
         let mut _lock = None;
         if let Some(manifest) = self.loaded {
             _lock = self.shelf.revisit(manifest).await;
@@ -68,7 +76,8 @@ impl Files<'_> {
         }
         let (url, on_bytes) =
             (beside(url, &entry.file), |_, have| self.report(Phase::Download, have));
-        let wanted = Wanted { url: &url, token: None, extent: Extent::Listed(entry.size as u64) };
+        let extent = Extent::Listed(entry.size as u64);
+        let wanted = Wanted { url: &url, token: self.token, extent };
         let mut shelved = Shelved::new(self.shelf, Some(&entry.sha256), bytes, &on_bytes);
         let is_intact = async |found: &Shelved| self.shelf.is_intact(&found.bytes, entry).await;
         match self.net.download_until(&wanted, &mut shelved, is_intact).await {

@@ -13,6 +13,8 @@ use decider_model::folder::Manifest;
 
 use entry::Entry;
 pub(crate) use files::Files;
+#[cfg(not(target_arch = "wasm32"))]
+pub(crate) use naming::DOWNLOADED;
 pub(crate) use naming::folder_of;
 use shelf::Sizes;
 #[cfg(not(target_arch = "wasm32"))]

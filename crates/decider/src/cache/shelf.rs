@@ -296,8 +296,10 @@ impl Shelf {
         &self,
         (manifest, text): (&Manifest, &str),
         stamp: Option<String>,
+        revision: Option<String>,
     ) -> Result<(), ConvertError> {
         let mut settled = self.entry.borrow().clone();
+        settled.revision = revision;
         settled.set_manifest(text.to_owned(), stamp);
         settled.quant = Some(manifest.quantization.format);
         if settled != *self.entry.borrow() {

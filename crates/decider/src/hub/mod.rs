@@ -19,18 +19,33 @@ pub(crate) struct Remote {
     pub id: String,
     /// A commit, unless it is not resolved yet or a mirror does not name commits.
     pub revision: String,
+    /// With one, this is the folder `id` of some other server, and its files' URLs end with this query.
+    pub query: Option<String>,
 }
 
 /// What the Hub says of a file.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Described {
     /// `None` if there is no such file.
     pub expected: Option<Expected>,
     pub commit: Option<String>,
+    /// Changes whenever the file does, if the server tells of that.
+    pub version: Option<String>,
     is_html: bool,
 }
 
 impl Remote {
+    pub fn new(net: &Rc<Net>, id: &str, revision: &str) -> Self {
+        Self { net: Rc::clone(net), id: id.to_owned(), revision: revision.to_owned(), query: None }
+    }
+
+    /// The folder that holds the file at `url`. It is sent no token.
+    pub fn beside(net: &Rc<Net>, url: &str) -> Self {
+        let (path, query) = url.split_at(url.find('?').unwrap_or(url.len()));
+        let folder = &path[..path.rfind('/').map_or(0, |slash| slash + 1)];
+        Self { query: Some(query.to_owned()), ..Self::new(net, folder, "") }
+    }
+
     pub fn commit(&self) -> Option<&str> {
         Some(self.revision.as_str()).filter(|revision| is_commit(revision))
     }
@@ -60,14 +75,26 @@ impl Remote {
         self.require_online()?;
         let url = self.url(file);
         let reply = self.net.head(&url, self.token()).await;
+        // For a file that they lack, object stores answer 403 and many sites their front page.
+        let may_lack = self.query.is_some() && !file.to_ascii_lowercase().ends_with(".gguf");
+        if may_lack && matches!(reply, Err(NetError::Status(403, _))) {
+            return Ok(Described::default());
+        }
         let reply = reply.map_err(|error| self.failure(file, &error))?;
+        let is_html = reply.header("content-type").is_some_and(|it| it.starts_with("text/html"));
+        if is_html && reply.status < 300 && self.query.is_some() {
+            return match may_lack {
+                true => Ok(Described::default()),
+                false => Err(self.failure(file, &NetError::WebPage)),
+            };
+        }
         let exists = reply.status != 404;
         if !exists && reply.header("x-error-code").is_some_and(|code| code != "EntryNotFound") {
             return Err(self.failure(file, &NetError::Status(404, None)));
         }
         // The storage that large files are redirected to has ETags too, which are no hashes of ours.
         let is_direct = reply.status < 300;
-        let is_own = is_direct && origin(&reply.url) == origin(&url);
+        let is_own = is_direct && self.query.is_none() && origin(&reply.url) == origin(&url);
         let etag = reply.header("x-linked-etag").or(reply.header("etag").filter(|_| is_own));
         let etag = etag.map(|etag| etag.trim_start_matches("W/").trim_matches('"'));
         let linked_size = reply.header("x-linked-size").and_then(|size| size.parse().ok());
@@ -77,7 +104,11 @@ impl Remote {
                 hash: etag.filter(|etag| is_hash(etag)).map(str::to_owned),
             }),
             commit: reply.header("x-repo-commit").filter(|it| is_commit(it)).map(str::to_owned),
-            is_html: reply.header("content-type").is_some_and(|it| it.starts_with("text/html")),
+            version: ["x-linked-etag", "etag", "last-modified"]
+                .into_iter()
+                .find_map(|name| reply.header(name).filter(|_| exists))
+                .map(str::to_owned),
+            is_html,
         })
     }
 
@@ -114,6 +145,9 @@ impl Remote {
     }
 
     pub fn url(&self, file: &str) -> String {
+        if let Some(query) = &self.query {
+            return format!("{}{file}{query}", self.id);
+        }
         let escape = |byte: u8| match byte {
             _ if byte.is_ascii_alphanumeric() || b"/._-~".contains(&byte) => {
                 char::from(byte).into()
@@ -133,6 +167,7 @@ impl Remote {
     pub fn explain(&self, error: &NetError) -> String {
         let (cures, id) = (&self.net.host.cures, &self.id);
         let advice = match error {
+            _ if self.query.is_some() => return self.net.explain(error),
             NetError::Status(401, _) => format!(
                 "the model does not exist or is private; check its name, or {}",
                 cures.token
@@ -152,8 +187,8 @@ impl Remote {
         format!("{}: {advice}", self.net.explain(error))
     }
 
-    fn require_online(&self) -> Result<(), ConvertError> {
-        match self.net.host.offline {
+    pub fn require_online(&self) -> Result<(), ConvertError> {
+        match self.net.host.offline && self.query.is_none() {
             true => {
                 Err(ConvertError::io(&self.id, "it is not in the cache, and HF_HUB_OFFLINE is set"))
             }
@@ -161,7 +196,7 @@ impl Remote {
         }
     }
 
-    fn token(&self) -> Option<&str> {
-        self.net.host.token.as_deref()
+    pub fn token(&self) -> Option<&str> {
+        self.net.host.token.as_deref().filter(|_| self.query.is_none())
     }
 }

@@ -1,7 +1,7 @@
 //! A checkpoint in a folder, which may change under its name.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use decider_convert::{CHECKPOINT_FILES, ConvertError, LocalRepository};
 use decider_model::folder::Origin;
@@ -15,18 +15,25 @@ pub(crate) fn base_folder(checkpoint: &Path, base: &Origin) -> Option<LocalRepos
 /// The size and time of each file of the checkpoint, and of a base model that is a folder too.
 pub(crate) async fn stamp(checkpoint: &Path) -> Result<String, ConvertError> {
     let folder = LocalRepository::new(checkpoint);
-    let mut files: Vec<_> = CHECKPOINT_FILES.iter().map(|file| checkpoint.join(file)).collect();
     let torso = match decider_convert::base_origin(&folder).await? {
         Some(base) => base_folder(checkpoint, &base),
         None => Some(folder),
     };
-    if let Some(entries) = torso.and_then(|torso| fs::read_dir(torso.path()).ok()) {
-        files.extend(entries.flatten().map(|entry| entry.path()));
-    }
+    let entries = torso.and_then(|torso| fs::read_dir(torso.path()).ok()).into_iter().flatten();
+    Ok(stamp_of_files(checkpoint, entries.flatten().map(|entry| entry.path())))
+}
+
+/// The size and time of each file of the checkpoint, and of the `others`.
+pub(crate) fn stamp_of_files(
+    checkpoint: &Path,
+    others: impl IntoIterator<Item = PathBuf>,
+) -> String {
+    let own = CHECKPOINT_FILES.iter().map(|file| checkpoint.join(file));
+    let mut files: Vec<_> = own.chain(others).collect();
     files.sort();
     let describe = |path: &Path| {
         let metadata = path.metadata().ok()?;
         Some(format!("{} {} {:?}\n", path.display(), metadata.len(), metadata.modified().ok()))
     };
-    Ok(files.iter().filter_map(|path| describe(path)).collect())
+    files.iter().filter_map(|path| describe(path)).collect()
 }

@@ -8,6 +8,7 @@ use decider_convert::hub::is_id;
 use decider_core::Dialect;
 
 use super::hub_cache::folder_of;
+use crate::cache::DOWNLOADED;
 use crate::{CachedModel, Error, Host};
 
 impl Host {
@@ -32,12 +33,18 @@ impl Host {
         };
         // A version 2 checkpoint holds its own torso, so its base was never downloaded for it.
         let base = Some(&manifest.base).filter(|_| manifest.config.dialect == Dialect::Pointer);
-        // A model that came converted from a URL names sources that were never downloaded either.
-        let was_converted = model.source.as_ref().is_some_and(|source| !source.contains("://"));
+        let base = manifest.gguf.as_ref().map_or(base, |gguf| gguf.repository.as_ref());
+        // A model that came converted names sources that were never downloaded either.
+        let is_from_url = model.source.as_ref().is_none_or(|source| source.contains("://"));
+        let was_converted =
+            !model.key.ends_with(DOWNLOADED) && (manifest.gguf.is_some() || !is_from_url);
         let origins = base.into_iter().chain([&manifest.checkpoint]).filter(|_| was_converted);
         let on_hub =
             origins.filter(|origin| origin.revision.is_some() && is_id(&origin.repository));
-        on_hub.map(|origin| folder_of(cache, &origin.repository)).collect()
+        let mut folders: Vec<_> = on_hub.map(|it| folder_of(cache, &it.repository)).collect();
+        // A GGUF file may lie beside its head.
+        folders.dedup();
+        folders
     }
 }
 

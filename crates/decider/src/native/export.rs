@@ -2,17 +2,19 @@
 
 use std::rc::Rc;
 
-use decider_convert::StagedFolder;
+use decider_convert::{Sink, StagedFolder};
 use decider_model::folder::{LocalFolder, Manifest};
+use decider_model::verify::Release;
 
 use super::disk::free_bytes;
 use crate::cache::{Shelf, no_room};
 use crate::conversion::Plan;
 use crate::folder::Folder;
-use crate::{Conversion, DeviceChoice, Error, Loader, Model, NoticeKind, Options};
+use crate::gguf::check_published;
+use crate::{Conversion, DeviceChoice, Error, Loader, MODEL_CARD, Model, NoticeKind, Options};
 
 impl Loader {
-    /// Writes the model's files to `folder`, which the caller then [commits](StagedFolder::commit).
+    /// Writes the model's files and its card to `folder`, which the caller then [commits](StagedFolder::commit).
     /// The folder may be for another machine, so it need not fit this one's memory.
     pub async fn convert(
         &self,
@@ -33,7 +35,10 @@ impl Loader {
             .into());
         }
         let manifest = plan.run(folder).await?;
-        if plan.conversion.evidence && manifest.goldens.is_some() {
+        let card = super::card::write(&manifest, &plan.licences().await);
+        folder.write(MODEL_CARD, card.as_bytes()).await?;
+        let is_build_of_release = manifest.gguf.is_some() && Release::of(&manifest).is_some();
+        if plan.conversion.evidence && (manifest.goldens.is_some() || is_build_of_release) {
             // A GPU that fails must not cost the conversion, so the CPU may always take over.
             let device = if self.options.device == DeviceChoice::Cpu {
                 DeviceChoice::Cpu
@@ -44,12 +49,12 @@ impl Loader {
             match Model::load(&loader, Folder::Local(LocalFolder::new(folder.partial())), &manifest)
                 .await
             {
+                Ok(mut model) if is_build_of_release => check_published(&mut model).await?,
                 Ok(mut model) => model.check_conversion().await?,
                 Err(Error::TooLarge(reason)) => {
-                    self.events.notice(
-                        NoticeKind::Info,
-                        format!("Its goldens were not replayed, since {reason}"),
-                    );
+                    let known = if is_build_of_release { "published answers" } else { "goldens" };
+                    let message = format!("Its {known} were not replayed, since {reason}");
+                    self.events.notice(NoticeKind::Info, message);
                 }
                 Err(error) => return Err(error),
             }

@@ -85,8 +85,13 @@ impl Snapshot {
         }
     }
 
+    /// Whether `file` has been downloaded. It may be damaged since.
+    pub fn has(&self, file: &str) -> bool {
+        self.folder.join("snapshots").join(&self.remote.revision).join(file).is_file()
+    }
+
     /// The folder that holds `file`, once it is downloaded. `None` if there is no such file.
-    async fn fetch(&self, file: &str) -> Result<Option<LocalRepository>, ConvertError> {
+    pub async fn fetch(&self, file: &str) -> Result<Option<LocalRepository>, ConvertError> {
         let (commit, net) = (&self.remote.revision, &self.remote.net);
         let snapshot = self.folder.join("snapshots").join(commit);
         let (path, absent) =

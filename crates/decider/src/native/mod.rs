@@ -1,5 +1,6 @@
 //! The library on a machine with files, threads and an environment.
 
+mod card;
 mod checkpoint;
 mod disk;
 mod downloads;
@@ -17,7 +18,9 @@ use decider_model::Error as EngineError;
 use decider_model::folder::{LocalFolder, MANIFEST, Manifest, Source};
 use futures_lite::future::{self, block_on};
 
-pub(crate) use checkpoint::{base_folder, stamp};
+pub(crate) use card::{Licences, licence_in};
+pub use card::{MODEL_CARD, is_model_card};
+pub(crate) use checkpoint::{base_folder, stamp, stamp_of_files};
 pub use disk::DiskStore;
 pub use http::HttpClient;
 pub(crate) use hub_cache::Snapshot;
@@ -81,8 +84,8 @@ impl Loader {
 }
 
 impl Decider {
-    /// Loads `mini`, `starter`, a folder, a Hub id (`org/name[@revision]`) or the URL of a converted folder,
-    /// with the default options. A checkpoint is converted on first use, and cached.
+    /// Loads `mini`, `starter`, a folder, a Hub id (`org/name[@revision]`), the URL of a converted folder
+    /// or a GGUF file, with the default options. A checkpoint is converted on first use, and cached.
     /// [`Loader`] has the options.
     pub async fn load(name: &str) -> Result<Self, Error> {
         Loader::new(name)?.start().await
