@@ -28,7 +28,9 @@ def write(checkpoint: Path, out: Path) -> None:
     base = checkpoint / settings["base_model"]
     if not base.is_dir():
         revision, files = settings.get("base_revision"), ["*.json", "*.safetensors"]
-        base = Path(snapshot_download(settings["base_model"], revision=revision, allow_patterns=files))
+        base = Path(
+            snapshot_download(settings["base_model"], revision=revision, allow_patterns=files)
+        )
     lora = read_json(checkpoint / "lora/adapter_config.json")
     adapter = load_file(checkpoint / "lora/adapter_model.safetensors")
     dtype = getattr(torch, settings["torch_dtype"])

@@ -53,5 +53,7 @@ def _convert(model: Path, kind: str, out: Path, apart: bool) -> None:
         stack.enter_context(mock.patch.object(sys, "argv", arguments))
         stack.enter_context(mock.patch.object(text_model, "get_vocab_base_pre", identify_any))
         if apart:
-            stack.enter_context(mock.patch.object(qwen.Qwen3_5TextModel, "_SHARED_INPUT_MERGES", ()))
+            stack.enter_context(
+                mock.patch.object(qwen.Qwen3_5TextModel, "_SHARED_INPUT_MERGES", ())
+            )
         module("convert_hf_to_gguf").main()

@@ -492,6 +492,17 @@ test("a model that fails the self-test is not used", async () => {
   expect(await stored("settings")).toEqual(baseline);
 });
 
+test("a third party's build that misses its release's published answers is not kept", async () => {
+  const label = await options.getByRole("option", { name: /third party's build/ }).textContent();
+  await options.locator("#source").selectOption({ label: label.trim() });
+  // What the imitation serves under that name is a micro model. A second try compares it again.
+  for (let tries = 0; tries < 2; tries++) {
+    await options.getByRole("button", { name: "Download and test" }).click();
+    await options.getByText("DOES NOT GIVE ITS PUBLISHED ANSWERS").waitFor();
+  }
+  expect(await stored("settings")).toEqual(baseline);
+});
+
 test("mini comes with the extension, passes the self-test and judges a page", async () => {
   await options.locator("#source").selectOption("mini");
   await options.getByRole("button", { name: "Download and test" }).click();
@@ -524,6 +535,7 @@ test("nothing is stored from a private window", async () => {
 test("once the model is stored, the extension makes no network request", async () => {
   await restart();
   expect(requested(FIRST_LOG).some((url) => url.endsWith("/model.safetensors"))).toBe(true);
-  // The exception is the model whose download a test asked for.
-  expect(requested(LATER_LOG).filter((url) => !url.includes("/models/qwen-q8/"))).toEqual([]);
+  // The exceptions are the models whose download a test asked for.
+  const asked = /\/models\/qwen-q8\/|strands-decider-2B/;
+  expect(requested(LATER_LOG).filter((url) => !asked.test(url))).toEqual([]);
 });

@@ -49,6 +49,15 @@ export default function setup(project) {
   stock("gemma", "gemma", "strands_decider_config.json");
   stock("codes", "codes");
 
+  const copy = (from, to) => cpSync(from, join(folder, "hub", to), { recursive: true });
+  copy("tests/fixtures/gguf", "micro/gguf");
+  copy(join(folder, "qwen-calibrated"), "published/calibrated");
+  copy(join(folder, "vision-f32"), "published/vision");
+  // The micro Llama under the names of the 2B release and of the build of it that the pages offer.
+  const release = "strands-decider-2B-qwen3.5-v1-2610";
+  copy(join(folder, "hub/micro/decider"), `StrandsAgents/${release}`);
+  copy("tests/fixtures/gguf/llama-F16.gguf", `ArminBurkhardt/${release}-GGUF/${release}-Q8_0.gguf`);
+
   const impostor = join(folder, "hub/micro/strands-decider-2B-hobson-v21");
   cpSync(join(folder, "hub/micro/decider"), impostor, { recursive: true });
 

@@ -180,6 +180,25 @@ test("on a phone, by keyboard: a download is offered, presets answer, and a cut 
   expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
 });
 
+test("a third party's build is offered as one, and compared with the published answers", async () => {
+  const page = await open("hub=/hub&device=cpu&model=starter");
+  const label = await page.getByRole("option", { name: /third party's build/ }).textContent();
+  await page.locator("[name=model]").selectOption({ label });
+  await page.getByText("v1-2610-Q8_0 will run on").waitFor();
+  await page.getByRole("button", { name: /^Download/ }).click();
+  // What this Hub serves under that name is a micro model.
+  await expect
+    .poll(() => page.locator("#status.failed").textContent(), { timeout: 60_000 })
+    .toMatch(/is ready on the CPU.*DOES NOT GIVE ITS PUBLISHED ANSWERS/);
+});
+
+test("a converted folder on the Hub answers by its name", async () => {
+  const page = await open("hub=/hub&device=cpu&model=published/calibrated");
+  await page.getByRole("button", { name: /^Download/ }).click();
+  await askRecorded(page);
+  expect(await page.locator("#status").textContent()).toContain("at q4 is ready");
+});
+
 test("it says why a model did not load", async () => {
   const page = await open("model=/models/nothing");
   expect(await page.locator("#status.failed").textContent()).toContain("HTTP 404");

@@ -17,8 +17,8 @@ import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { snippets } from "./docs.ts";
 
-/** `clients.test.ts` and `guide.test.ts` run these pages. */
-const ELSEWHERE = ["api.md", "clients.md", "guide.md"];
+/** `clients.test.ts`, `guide.test.ts` and `publish.test.ts` run these pages. */
+const ELSEWHERE = ["api.md", "clients.md", "gguf.md", "guide.md", "publishing.md"];
 /** The script that runs this test, and those that `demo.test.ts` and `scripts/starter/tests` check. */
 const NOT_RUN = /^scripts\/(test|demo|train-starter|train-mini) /;
 const RELEASE = "StrandsAgents/strands-decider-2B-qwen3.5-v1-2610";

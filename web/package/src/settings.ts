@@ -44,7 +44,9 @@ export function settingsOf(model: string | URL, options: LoadOptions): Settings 
 /** The worker refuses a name that has none, unless it is `mini`, `starter` or a Hub id. */
 function urlOf(model: string | URL): string | undefined {
   try {
-    return resolve(model).href;
+    // In Node a path's `#` would become part of the file's name, and here it begins a decider's.
+    const [, file, decider] = /^(.*?\.gguf)(#.*)$/i.exec(String(model)) ?? [];
+    return file && decider ? resolve(file).href + decider : resolve(model).href;
   } catch {
     return undefined;
   }

@@ -20,7 +20,7 @@ export interface CallOptions extends Abortable {
 export interface ModelOptions extends Abortable {
   /** By default `"auto"`. */
   device?: DeviceChoice;
-  /** What `mini`, the starter or a Hub model is converted to. By default `"q8"`. */
+  /** What a checkpoint is converted to. By default `"q8"`, or a quantized GGUF file's own. */
   quant?: Quant;
   /**
    * Fetch and load the vision tower now. A checkpoint on the Hub takes images only with this. A
@@ -76,9 +76,17 @@ export interface Notice {
    * `unverified`: a known release was converted, and does not give its published answers.
    * `waiting`: a download waits for a host that is busy or down. `outdated`: a model that an older
    * release converted is used, because the Hub cannot be reached to convert it again.
+   * `requantized`: some weights of a GGUF file have a type that is rounded a second time.
    * `fewer_threads`: the CPU answers, and the page is not isolated or a thread did not start.
    */
-  code: "uncached" | "repaired" | "unverified" | "waiting" | "outdated" | "fewer_threads";
+  code:
+    | "uncached"
+    | "repaired"
+    | "unverified"
+    | "waiting"
+    | "outdated"
+    | "fewer_threads"
+    | "requantized";
   message: string;
 }
 

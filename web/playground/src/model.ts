@@ -44,7 +44,9 @@ export async function manageModel(
 
   async function inspect(picked: Picked, signal: AbortSignal, load: boolean): Promise<void> {
     if (!picked.model) {
-      showStatus("Enter the address of a converted folder, or a model's name on the Hub.");
+      showStatus(
+        "Enter the address of a converted folder or a GGUF file, or a model's name on the Hub.",
+      );
       return;
     }
     showStatus("Checking the model and this device…");
@@ -69,22 +71,27 @@ export async function manageModel(
     showStatus("Checking the device…");
     const notes: string[] = [];
     let ready = "";
+    let isUnverified = false as boolean;
     decider = await Decider.load(picked.model, {
       ...picked.options,
       signal,
       onProgress(progress) {
         // Later it is the tower, for the first picture, or the model again after a lost device.
-        if (ready && progress.total && progress.loaded === progress.total) showStatus(ready);
+        if (ready && progress.total && progress.loaded === progress.total)
+          showStatus(ready, isUnverified);
         else showProgress(progress);
       },
-      onNotice: ({ message }) => notes.push(`Note: ${message}.`),
+      onNotice({ code, message }) {
+        isUnverified ||= code === "unverified";
+        notes.push(code === "unverified" ? message : `Note: ${message}.`);
+      },
     });
     const { model, device } = decider;
     if (device.gpuRejected) notes.push(`The GPU was not used: ${device.gpuRejected}`);
     ready = [`${model.name} at ${model.quant} is ready on ${deviceName(device)}.`, ...notes].join(
       " ",
     );
-    showStatus(ready);
+    showStatus(ready, isUnverified);
     onModel(decider, picked);
   }
 

@@ -18,12 +18,19 @@ export interface Picked {
 }
 
 const RELEASE = "StrandsAgents/strands-decider-2B-qwen3.5-v1-2610";
+/** The same release, merged and rounded to 8 bits by a third party. */
+const BUILD =
+  "ArminBurkhardt/strands-decider-2B-qwen3.5-v1-2610-GGUF/strands-decider-2B-qwen3.5-v1-2610-Q8_0.gguf";
 /** Where `scripts/demo` serves the model that it is given. */
 const SERVED = "./model/";
 const MODELS: Listed[] = [
   { label: "Mini, 23M: the fastest (26 MB, from this site)", model: "mini" },
   { label: "Starter, 135M (280 MB download)", model: "starter" },
   { label: "Strands Decider 2B at 8 bits (4.0 GB download, 2.0 GB stored)", model: RELEASE },
+  {
+    label: "Strands Decider 2B at 8 bits, a third party's build, text only (2.0 GB download)",
+    model: BUILD,
+  },
   {
     label: "Strands Decider 2B at 4 bits, less accurate (4.0 GB download, 1.1 GB stored)",
     model: RELEASE,

@@ -1,6 +1,6 @@
 /** Downloads a model and tests it. Only one that passes becomes the extension's model. */
 
-import { Decider, type Progress } from "decider-wgpu";
+import { Decider, type Notice, type Progress } from "decider-wgpu";
 import { messageOf } from "decider-wgpu/internal";
 import type { Client } from "../client.js";
 import { rulesOf, type Model } from "../core/settings.js";
@@ -75,8 +75,17 @@ async function download(
   signal: AbortSignal,
 ): Promise<Model> {
   const options = { hub: choice.hub, device: choice.device, vision: choice.vision, signal };
-  const decider = await Decider.load(choice.source, { ...options, onProgress });
+  const notices: Notice[] = [];
+  const onNotice = (notice: Notice) => notices.push(notice);
+  const decider = await Decider.load(choice.source, { ...options, onProgress, onNotice });
   decider.dispose();
+  const unverified = notices.find(({ code }) => code === "unverified");
+  if (unverified) {
+    // Only a first load makes the comparison, so a second try must not find the model stored.
+    const stored = (await Decider.listCached()).filter(({ source }) => source === choice.source);
+    for (const { key } of stored) await Decider.deleteCached(key);
+    throw new Error(unverified.message);
+  }
   if (!(await Decider.inspect(choice.source, options)).cached) {
     throw new Error("The model could not be stored. Free some disk space, and try again.");
   }

@@ -1,6 +1,8 @@
 /** What Node's `fetch` lacks: `file:` URLs, and the proxies that the environment names. */
 
+import { createReadStream } from "node:fs";
 import { readFile, stat } from "node:fs/promises";
+import { buffer } from "node:stream/consumers";
 import type * as Undici from "undici";
 import { proxyFor } from "../../wasm/decider_wasm.js";
 import { messageOf } from "../errors.js";
@@ -51,7 +53,7 @@ export function withFilesAndProxies(direct: typeof fetch): typeof fetch {
 
   return async (input, init) => {
     const request = new Request(input, init);
-    if (request.url.startsWith("file:")) return fetchFile(new URL(request.url));
+    if (request.url.startsWith("file:")) return fetchFile(request);
     // The request is kept in use, or a garbage collection would cut its signal off from its source.
     return Object.assign(await follow(request).catch(withCause), { request });
   };
@@ -66,12 +68,25 @@ async function importUndici(): Promise<typeof Undici> {
   }
 }
 
-async function fetchFile(url: URL): Promise<Response> {
+async function fetchFile(request: Request): Promise<Response> {
+  const url = new URL(request.url);
   const found = await stat(url).catch(() => undefined);
   if (!found?.isFile()) return new Response(null, { status: 404 });
   const type = url.pathname.endsWith(".wasm") ? "application/wasm" : "application/octet-stream";
-  const headers = { "content-length": String(found.size), "content-type": type };
-  return new Response(await readFile(url), { headers });
+  const [, first, last] = /^bytes=(\d+)-(\d+)$/.exec(request.headers.get("range") ?? "") ?? [];
+  const part = first && last ? await readPart(url, Number(first), Number(last)) : undefined;
+  const headers = {
+    "content-length": String(part?.length ?? found.size),
+    "content-type": type,
+    etag: `"${found.size}-${found.mtimeMs}"`,
+  };
+  if (part) return new Response(part, { status: 206, headers });
+  return new Response(request.method === "HEAD" ? null : await readFile(url), { headers });
+}
+
+/** A GGUF file is too large to read whole. */
+function readPart(url: URL, start: number, end: number): Promise<Buffer<ArrayBuffer>> {
+  return buffer(createReadStream(url, { start, end, highWaterMark: 1 << 20 }));
 }
 
 /** Node says only "fetch failed", and keeps the reason in `cause`. */
