@@ -243,9 +243,8 @@ impl Plan {
             let card = place.read(crate::MODEL_CARD).await.ok()??;
             crate::native::licence_in(&String::from_utf8_lossy(&card))
         };
-        // A checkpoint that holds its own torso has not read its base.
-        let torso = self.base.as_ref().unwrap_or(&self.checkpoint);
-        crate::native::Licences { checkpoint: of(&self.checkpoint).await, torso: of(torso).await }
+        let torso = if let Some(base) = &self.base { of(base).await } else { None };
+        crate::native::Licences { checkpoint: of(&self.checkpoint).await, torso }
     }
 }
 

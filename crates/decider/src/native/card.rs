@@ -1,6 +1,7 @@
 //! The model card of a converted folder, which the Hub shows as its page.
 
 use decider_convert::hub::{ENDPOINT, is_commit, is_id};
+use decider_core::Dialect;
 use decider_model::folder::{Manifest, Origin, total_size};
 
 use crate::error::size;
@@ -69,6 +70,12 @@ pub(crate) fn write(manifest: &Manifest, licences: &Licences) -> String {
         Some(gguf) => {
             let place = gguf.repository.as_ref().map(|origin| format!(" in {}", link(origin)));
             row("Merged torso", code(&gguf.file) + &place.unwrap_or_default(), &licences.torso)
+        }
+        None if manifest.config.dialect != Dialect::Pointer => {
+            format!(
+                "| Base model | {} | Not read: the checkpoint holds the weights |\n",
+                link(&manifest.base)
+            )
         }
         None => row("Base model", link(&manifest.base), &licences.torso),
     };
