@@ -6,7 +6,7 @@ use std::time::Duration;
 use decider_core::Window;
 use decider_kernels::Format;
 use decider_model::folder::{FileEntry, MANIFEST, Manifest, Method, Origin, Quantization, VERSION};
-use decider_model::verify::{GOLDENS, Release};
+use decider_model::verify::{GOLDENS, Release, text_goldens};
 
 use crate::adapter::{Adapter, Update};
 use crate::affine::Affine;
@@ -14,6 +14,7 @@ use crate::base::Base;
 use crate::calibrate::{Samples, calibrate};
 use crate::checkpoint::TOKENIZER;
 use crate::evidence::Trial;
+use crate::gemma_tower::GemmaTower;
 use crate::merged::Merged;
 use crate::recipe::{self, Recipe, Source};
 use crate::repository::require;
@@ -100,6 +101,7 @@ pub async fn convert(
         adapter_sha256,
     } = checkpoint;
     let config = base_config::read(base, &description, options.vision).await?;
+    let goldens = goldens.map(|file| usable_goldens(file, config.vision.is_some())).transpose()?;
     let tokenizer = match tokenizer {
         Some(own) => own,
         None => require(base, TOKENIZER).await?,
@@ -123,9 +125,11 @@ pub async fn convert(
         head: crate::head::tensors(head, &config)?,
         updates: updates(adapter, &torso)?,
         base: Base::open(base, description.precision, config.vision.is_some()).await?,
+        gemma_tower: GemmaTower::open(base, &config).await?,
         config: config.clone(),
     };
     let sources = all.iter().flat_map(|recipe| &recipe.sources);
+    let sources = sources.filter(|source| !model.gemma_tower.has(&source.name));
     let shapes = sources.map(|source| (source.name.as_str(), source.shape.as_slice())).collect();
     model.base.check(&shapes, &recipe::dead_tensors(&config).collect())?;
 
@@ -188,6 +192,12 @@ pub async fn convert(
         .map_err(|error| ConvertError::io(MANIFEST, error))?;
     sink.write(MANIFEST, format!("{json}\n").as_bytes()).await?;
     Ok(manifest)
+}
+
+/// The goldens that a model can be asked: without a tower, those that have no images.
+fn usable_goldens(file: Vec<u8>, has_tower: bool) -> Result<Vec<u8>, ConvertError> {
+    let text = text_goldens(&file).map_err(|reason| ConvertError::malformed(GOLDENS, reason))?;
+    Ok(if has_tower { file } else { text })
 }
 
 /// The adapter's update for each weight that has one.

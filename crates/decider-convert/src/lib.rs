@@ -14,6 +14,7 @@ mod convert;
 mod error;
 mod estimate;
 mod evidence;
+mod gemma_tower;
 mod head;
 pub mod hub;
 mod identity;

@@ -11,6 +11,7 @@ use decider_model::stepwise::{self, Carried, Prompts, Readout, Weights};
 
 use crate::adapter::Update;
 use crate::base::Base;
+use crate::gemma_tower::GemmaTower;
 use crate::recipe::{self, Kind, Recipe, Source};
 use crate::records::{self, Piece};
 use crate::scale_search::encode_searched;
@@ -21,6 +22,7 @@ use crate::{ByteRange, ConvertError, Repository};
 pub(crate) struct Merged<'a, R> {
     pub config: ModelConfig,
     pub base: Base<'a, R>,
+    pub gemma_tower: GemmaTower,
     pub updates: BTreeMap<String, Update>,
     pub head: Vec<Tensor>,
 }
@@ -58,8 +60,9 @@ impl<R: Repository> Merged<'_, R> {
             _ => Vec::new(),
         };
         let locate = |(source, rows): (&Source, Range<usize>)| {
-            let first = rows.start as u64 * source.columns as u64;
-            self.base.locate(&source.name, first, rows.len() * source.columns)
+            let (first, count) = span(source, &rows);
+            let in_tower = self.gemma_tower.locate(&source.name, first, count);
+            in_tower.map_or_else(|| self.base.locate(&source.name, first, count), Ok)
         };
         runs.into_iter().map(locate).collect()
     }
@@ -147,7 +150,7 @@ impl<R: Repository> Merged<'_, R> {
     ) -> Result<Vec<f32>, ConvertError> {
         let columns = recipe.matrix_shape()[1];
         let mut values = Vec::with_capacity(rows.len() * columns);
-        let runs = runs(recipe, rows);
+        let runs = runs(recipe, rows.clone());
         if matches!(recipe.kind, Kind::Interleaved | Kind::InterleavedHalves { .. }) {
             for [(gate, gate_rows), (up, up_rows)] in runs.as_chunks().0.iter().cloned() {
                 let (even, odd) =
@@ -162,14 +165,21 @@ impl<R: Repository> Merged<'_, R> {
                 values.extend(self.rows(source, own).await?);
             }
         }
+        if let Kind::Picked { rows: picked, columns } = &recipe.kind {
+            values = pick(&values, recipe.sources[0].columns, &picked[rows], columns);
+        }
         let factor = recipe.factor.value(self.base.precision);
         values.iter_mut().for_each(|value| *value *= factor);
         Ok(values)
     }
 
     async fn rows(&self, source: &Source, rows: Range<usize>) -> Result<Vec<f32>, ConvertError> {
-        let first = rows.start as u64 * source.columns as u64;
-        let mut values = self.base.read(&source.name, first, rows.len() * source.columns).await?;
+        let (first, count) = span(source, &rows);
+        if let Some(range) = self.gemma_tower.locate(&source.name, first, count) {
+            let Base { repository, precision, .. } = self.base;
+            return self.gemma_tower.read(repository, &source.name, range, precision).await;
+        }
+        let mut values = self.base.read(&source.name, first, count).await?;
         if let Some(update) = self.updates.get(&source.name) {
             update.apply(rows.start, &mut values);
         }
@@ -177,12 +187,32 @@ impl<R: Repository> Merged<'_, R> {
     }
 }
 
+/// The number of the first value in some of the used `rows` of `source`, and how many they have.
+fn span(source: &Source, rows: &Range<usize>) -> (u64, usize) {
+    ((source.used.start + rows.start) as u64 * source.columns as u64, rows.len() * source.columns)
+}
+
+/// These `rows` and `columns` of `values`, which are `width` wide. `None` is zeros.
+fn pick(
+    values: &[f32],
+    width: usize,
+    rows: &[Option<usize>],
+    columns: &[Option<usize>],
+) -> Vec<f32> {
+    let value = |row: Option<usize>, column: Option<usize>| Some(values[row? * width + column?]);
+    let row = |&row| columns.iter().map(move |&column| value(row, column).unwrap_or(0.0));
+    rows.iter().flat_map(row).collect()
+}
+
 /// The rows of the base that make `rows` of `recipe`, in the order that they are read. For an
-/// interleaved matrix they come in pairs: gate rows, then up rows. Floats are always read whole.
+/// interleaved matrix they come in pairs: gate rows, then up rows. The sources of floats and of
+/// picked rows are always read whole.
 fn runs(recipe: &Recipe, rows: Range<usize>) -> Vec<(&Source, Range<usize>)> {
     let pairs = rows.start / 2..rows.end / 2;
     match (&recipe.kind, recipe.sources.as_slice()) {
-        (Kind::Floats { .. }, sources) => sources.iter().map(|it| (it, 0..it.rows())).collect(),
+        (Kind::Floats { .. } | Kind::Picked { .. }, sources) => {
+            sources.iter().map(|it| (it, 0..it.rows())).collect()
+        }
         (Kind::Interleaved, [gate, up]) => vec![(gate, pairs.clone()), (up, pairs)],
         (&Kind::InterleavedHalves { half }, [source]) => {
             let both = |run: usize| {

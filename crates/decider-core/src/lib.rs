@@ -19,7 +19,9 @@ mod response;
 pub use answer::{Calibration, most_probable};
 pub use dialect::{Dialect, Template, option_codes};
 pub use error::{RequestError, TokenizerError};
-pub use image::{Bitmap, Image, ImageError, ImageSettings, Picture, PlacedImage};
+pub use image::{
+    Bitmap, Image, ImageError, ImageSettings, Picture, PlacedImage, SoftTokenSettings,
+};
 pub use json::Json;
 pub use many::ManyStates;
 pub use prompt::{OptionRole, Prompt, PromptGroup, Prompter, QuestionTokens, Window};

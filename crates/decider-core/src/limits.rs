@@ -22,7 +22,10 @@ pub const MAX_IMAGES: usize = 4;
 pub const MAX_IMAGE_BYTES: usize = 16 << 20;
 /// Pixels of one image, by its header.
 pub const MAX_IMAGE_PIXELS: usize = 4096 * 4096;
-/// An image's longer side over its shorter.
+/// Pixels along one side of an image, for Gemma 4. Its width is resized first, so a single column
+/// of the most pixels would take 2.4 GB on the way.
+pub const MAX_IMAGE_SIDE: usize = 65_536;
+/// An image's longer side over its shorter, for Qwen3.5.
 pub const MAX_IMAGE_ASPECT: usize = 200;
-/// A larger image is scaled down until its longer side has this many pixels.
+/// For Qwen3.5, a larger image is scaled down until its longer side has this many pixels.
 pub const IMAGE_LONG_SIDE: usize = 448;

@@ -4,16 +4,18 @@ use burn::module::Param;
 use burn::tensor::Tensor;
 pub use decider_simd::math::Activation;
 
-/// A second operand, with as many rows as the first.
+/// A second operand.
 #[derive(Debug, Clone, Default)]
 pub enum Operand {
     /// There is none.
     #[default]
     None,
-    /// It is added.
+    /// It has the shape of the first, and is added.
     Plus(Tensor<2>),
-    /// Its columns from this one on multiply.
+    /// It has as many rows as the first, and its columns from this one on multiply.
     Times(Tensor<2>, usize),
+    /// It is `[2, width]`: each column is raised to its first row, and then lowered to its second.
+    Within(Tensor<2>),
 }
 
 /// `(activation(x + bias) ∘ operand) · scale`. The default changes nothing.

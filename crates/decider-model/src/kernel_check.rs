@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use burn::tensor::{Bytes, DType, Tensor, TensorData};
+use decider_core::Image;
 use decider_kernels::{
     Accelerator, Activation, DeviceError, DeviceKind, Format, Matrix, MatrixPart, Ops, RmsNorm,
     Variant, parameter,
@@ -28,15 +29,16 @@ pub(crate) async fn check_tower(
     if ops.info().kind != DeviceKind::Gpu {
         return Ok(());
     }
-    let mut small = *config;
-    (small.hidden_size, small.num_heads) = (config.attention().head_dim, 1);
-    (small.depth, small.intermediate_size, small.num_position_embeddings) = (1, 32, 4);
-    let grid = [1, 2].map(|tokens| tokens * small.spatial_merge_size);
+    let (small, side) = (config.miniature(), config.patch_size * config.spatial_merge_size);
+    let noise = Noise(1).floats(4 * 2 * side * side, 128.0, 127.0);
+    let rgba: Vec<u8> = noise.into_iter().map(|level| level as u8).collect();
+    let bitmap = Image::from_rgba(2 * side as u32, side as u32, rgba)
+        .and_then(|image| image.decode())
+        .map_err(|error| Error::InvalidModel(error.to_string()))?;
     let encode = async |ops: &Accelerator| -> Result<Vec<f32>, Error> {
         let mut weights = Synthetic::new(Format::F32, ops.device());
         let tower = ops.complete(|| Tower::new(&small, 32, &mut weights)).await??;
-        let patches = Noise(1).floats(grid[0] * grid[1] * small.patch_width(), 0.0, 1.0);
-        Ok(ops.compute(|| Some(tower.forward(ops, patches, grid))).await?)
+        Ok(tower.encode(ops, &bitmap).await?)
     };
     compare(&encode(ops).await?, &encode(&Accelerator::cpu()).await?, Format::F32)
         .map_err(failure(ops, "a miniature of the vision tower"))

@@ -36,7 +36,8 @@ mod vision;
 mod weights;
 
 pub use config::{
-    Architecture, Gemma4Config, LayerType, LinearAttentionConfig, ModelConfig, VisionConfig,
+    Architecture, Gemma4Config, Gemma4VisionConfig, LayerType, LinearAttentionConfig, ModelConfig,
+    VisionConfig,
 };
 pub use decider_kernels::{ActivationBits, DeviceChoice, DeviceInfo, DeviceKind, Format, Variant};
 pub use engine::Engine;

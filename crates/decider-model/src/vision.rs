@@ -79,9 +79,7 @@ impl Vision {
             *self = match self {
                 Self::Unavailable(error) => return Err(error.clone()),
                 Self::Loaded(tower, ops) => {
-                    return Ok(ops
-                        .compute(|| Some(tower.encode(&**ops, picture.bitmap())))
-                        .await?);
+                    return Ok(tower.encode(ops, picture.bitmap()).await?);
                 }
                 Self::Held(held) => {
                     let report = &mut |_| ();

@@ -2,6 +2,7 @@
 
 mod bert;
 mod gemma;
+mod gemma_vision;
 mod qwen;
 mod vision;
 
@@ -22,8 +23,6 @@ struct Family {
     architecture: Architecture,
     /// The type of every layer, in a family whose files do not list them.
     layer_type: Option<LayerType>,
-    /// Whether the family's vision tower can be converted.
-    has_tower: bool,
     /// Fills in what only this family has, from the decoder's section.
     complete: fn(&mut ModelConfig, &Value) -> Result<(), ConvertError>,
 }
@@ -31,21 +30,12 @@ struct Family {
 const LLAMA: Family = Family {
     architecture: Architecture::Llama,
     layer_type: Some(LayerType::FullAttention),
-    has_tower: false,
     complete: |_, _| Ok(()),
 };
-const QWEN: Family = Family {
-    architecture: Architecture::Qwen3_5,
-    layer_type: None,
-    has_tower: true,
-    complete: qwen::complete,
-};
-const GEMMA: Family = Family {
-    architecture: Architecture::Gemma4,
-    layer_type: None,
-    has_tower: false,
-    complete: gemma::complete,
-};
+const QWEN: Family =
+    Family { architecture: Architecture::Qwen3_5, layer_type: None, complete: qwen::complete };
+const GEMMA: Family =
+    Family { architecture: Architecture::Gemma4, layer_type: None, complete: gemma::complete };
 
 /// The keys that all families have.
 #[derive(Deserialize)]
@@ -68,12 +58,12 @@ pub(crate) async fn read(
     vision: bool,
 ) -> Result<ModelConfig, ConvertError> {
     let root: Value = parse_json(FILE, &require(base, FILE).await?)?;
-    let (mut config, has_tower) = if checkpoint.dialect == Dialect::Sentences {
-        (bert::torso(&root)?, false)
+    let mut config = if checkpoint.dialect == Dialect::Sentences {
+        bert::torso(&root)?
     } else {
         let (family, json) = family(&root)?;
         refuse_variants(&root, json)?;
-        (torso(family, json)?, family.has_tower)
+        torso(family, json)?
     };
     (config.dialect, config.pointer_dim) = (checkpoint.dialect, checkpoint.pointer_dim);
     if let Dialect::Codes { final_logit_softcapping: cap, .. } = config.dialect {
@@ -84,9 +74,13 @@ pub(crate) async fn read(
             return Err(ConvertError::malformed(FILE, reason));
         }
     }
-    if vision && has_tower {
-        config.vision = vision::read(base, &root).await?;
-    }
+    config.vision = match config.architecture {
+        Architecture::Qwen3_5 if vision => vision::read(base, &root).await?,
+        Architecture::Gemma4 if vision && checkpoint.lists_images => {
+            Some(gemma_vision::read(base, &root).await?)
+        }
+        _ => None,
+    };
     config.check().map_err(|reason| {
         ConvertError::unsupported(FILE, format!("a model of this size ({reason})"))
     })?;

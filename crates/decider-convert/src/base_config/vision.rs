@@ -11,7 +11,7 @@ use crate::{ConvertError, Repository};
 
 const PREPROCESSOR: &str = "preprocessor_config.json";
 /// Pillow's number for its bicubic filter.
-const BICUBIC: u8 = 3;
+pub(super) const BICUBIC: u8 = 3;
 
 /// `None` for a base without a tower, or without the settings to prepare pictures for it.
 pub(super) async fn read(

@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use decider_core::limits::MAX_OPTIONS;
 use decider_core::{Calibration, Dialect, Template, option_codes};
 use decider_model::folder::{MAX_WINDOW, Origin, sha256};
-use decider_model::verify::{GOLDENS, text_goldens};
+use decider_model::verify::GOLDENS;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
@@ -124,6 +124,7 @@ pub(super) async fn describe(
             ordinal_smoothing: 0.0,
         },
         answers: Vec::new(),
+        lists_images: config.inputs.iter().any(|input| input == "image"),
         code_ids: config.token_ids,
     })
 }
@@ -134,14 +135,13 @@ pub(super) async fn open(
 ) -> Result<Checkpoint, ConvertError> {
     let readout = files.require(READOUT).await?;
     let hashed = json!([description.calibration, description.dialect, sha256(&readout)]);
-    let goldens = files.read(GOLDENS).await?.map(|file| text_goldens(&file)).transpose();
     Ok(Checkpoint {
         description,
         head: Tensors::parse(READOUT, &readout)?,
         adapter: None,
         tokenizer: Some(files.require(TOKENIZER).await?),
         forced_bos: None,
-        goldens: goldens.map_err(|reason| ConvertError::malformed(GOLDENS, reason))?,
+        goldens: files.read(GOLDENS).await?,
         sha256: sha256(hashed.to_string().as_bytes()),
         adapter_sha256: None,
     })

@@ -46,6 +46,8 @@ pub(crate) struct Description {
     pub calibration: Calibration,
     /// Answers that the weights, as the checkpoint stores them, are known to give.
     pub answers: Vec<Case>,
+    /// In version 2, whether images are among its `inputs`. No other kind of checkpoint says.
+    pub lists_images: bool,
     /// In version 2, the token of each option's code.
     code_ids: Vec<u32>,
 }
@@ -97,6 +99,7 @@ pub struct Checkpoint {
     /// Without one, the base model's is used.
     pub(crate) tokenizer: Option<Vec<u8>>,
     pub(crate) forced_bos: Option<String>,
+    /// With the lines that have images.
     pub(crate) goldens: Option<Vec<u8>>,
     /// Over the head, the adapter and the calibration.
     pub(crate) sha256: String,

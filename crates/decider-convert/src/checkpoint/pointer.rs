@@ -150,6 +150,7 @@ impl Settings {
             max_length: config.max_length,
             precision: config.torch_dtype,
             answers: Vec::new(),
+            lists_images: false,
             code_ids: Vec::new(),
         };
         Ok(Self { description, use_lora: config.use_lora, force_bos: config.force_bos })

@@ -62,6 +62,7 @@ pub(super) async fn describe(
         precision: Precision::Float32,
         calibration,
         answers,
+        lists_images: false,
         code_ids: Vec::new(),
     })
 }

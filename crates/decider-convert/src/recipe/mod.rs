@@ -3,10 +3,13 @@
 mod bert;
 mod decoder;
 mod gemma4;
+mod gemma4_vision;
 mod llama;
 mod module;
 mod qwen3_5;
 mod vision;
+
+use std::ops::Range;
 
 use decider_kernels::Format;
 use decider_model::ModelConfig;
@@ -20,22 +23,24 @@ use crate::base::Precision;
 /// The name of the recipe that [`embedding`] gives.
 pub(crate) const EMBEDDING: &str = "embed_tokens.weight";
 
-/// A tensor of the base, by its name inside the decoder, or from `visual.` on.
+/// A tensor of the base, by its name inside the decoder, or from its tower's module on.
 pub(crate) struct Source {
     pub name: String,
     pub shape: Vec<usize>,
     /// It is read as rows of so many values.
     pub columns: usize,
+    /// The rows that are read. They are all of them, but for a table of positions.
+    pub used: Range<usize>,
 }
 
 impl Source {
     /// In 64 bits, since a per-layer table passes 2³¹.
     fn values(&self) -> u64 {
-        self.shape.iter().map(|&side| side as u64).product()
+        self.rows() as u64 * self.columns as u64
     }
 
     pub fn rows(&self) -> usize {
-        (self.values() / self.columns as u64) as usize
+        self.used.len()
     }
 }
 
@@ -46,8 +51,16 @@ pub(crate) enum Kind {
     Interleaved,
     /// The same from one source, which has runs of `half` gate rows and `half` up rows.
     InterleavedHalves { half: usize },
+    /// A quantized matrix of these rows and columns of the stacked sources. `None` is zeros.
+    Picked { rows: Vec<Option<usize>>, columns: Vec<Option<usize>> },
     /// The sources' values in f32, plus `offset`, under a new shape.
     Floats { shape: Vec<usize>, offset: f32 },
+}
+
+impl Kind {
+    fn floats(shape: &[usize]) -> Self {
+        Self::Floats { shape: shape.to_vec(), offset: 0.0 }
+    }
 }
 
 pub(crate) struct Recipe {
@@ -78,11 +91,17 @@ impl Factor {
 impl Recipe {
     /// `[rows, columns]` of a matrix.
     pub fn matrix_shape(&self) -> [usize; 2] {
-        [self.sources.iter().map(Source::rows).sum(), self.sources[0].columns]
+        match &self.kind {
+            Kind::Picked { rows, columns } => [rows.len(), columns.len()],
+            _ => [self.sources.iter().map(Source::rows).sum(), self.sources[0].columns],
+        }
     }
 
     pub fn values(&self) -> u64 {
-        self.sources.iter().map(Source::values).sum()
+        match &self.kind {
+            Kind::Picked { rows, columns } => rows.len() as u64 * columns.len() as u64,
+            _ => self.sources.iter().map(Source::values).sum(),
+        }
     }
 
     /// What it is stored in when `wanted` is asked for.

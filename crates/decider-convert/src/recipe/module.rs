@@ -61,7 +61,7 @@ impl Module {
 
     /// A tensor as it is, in f32.
     pub fn floats(&self, name: &str, shape: &[usize]) -> Recipe {
-        self.recipe(name, &[(name, shape)], Kind::Floats { shape: shape.to_vec(), offset: 0.0 })
+        self.recipe(name, &[(name, shape)], Kind::floats(shape))
     }
 
     /// Projections of the hidden state, given with their rows, as one.
@@ -85,11 +85,13 @@ impl Module {
         }
     }
 
-    fn source(&self, name: &str, shape: &[usize]) -> Source {
+    pub fn source(&self, name: &str, shape: &[usize]) -> Source {
+        let (columns, outer) = shape.split_last().unwrap_or((&1, &[]));
         Source {
             name: format!("{}{name}", self.path),
             shape: shape.to_vec(),
-            columns: shape[shape.len() - 1],
+            columns: *columns,
+            used: 0..outer.iter().product(),
         }
     }
 }

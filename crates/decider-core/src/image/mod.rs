@@ -4,6 +4,7 @@ mod bitmap;
 mod decode;
 mod orientation;
 mod resize;
+mod soft_tokens;
 
 use std::fmt;
 use std::sync::Arc;
@@ -14,6 +15,7 @@ use serde::Deserialize;
 use sha2::{Digest, Sha256};
 
 pub use bitmap::Bitmap;
+pub use soft_tokens::SoftTokenSettings;
 
 use crate::limits::{IMAGE_LONG_SIDE, MAX_IMAGE_ASPECT, MAX_IMAGE_BYTES, MAX_IMAGE_PIXELS};
 
@@ -49,7 +51,6 @@ impl Image {
             )));
         }
         let size = decode::size(&bytes)?;
-        check_aspect(size)?;
         Ok(Self { bytes, layout: Layout::File, size })
     }
 
@@ -62,7 +63,6 @@ impl Image {
     ) -> Result<Self, ImageError> {
         let size = [width as usize, height as usize];
         check_area(size)?;
-        check_aspect(size)?;
         let (bytes, expected) = (rgba.into(), 4 * size[0] * size[1]);
         if bytes.len() != expected {
             return Err(ImageError(format!(
@@ -101,8 +101,9 @@ impl Image {
 
     /// How many tokens its [`Picture`] will have. The stored size is enough to tell: turning an
     /// image upright can swap the rows and columns of tokens, but cannot change their product.
-    pub(crate) fn tokens(&self, settings: &ImageSettings) -> usize {
-        token_grid(shrunk(self.size), settings).iter().product()
+    pub(crate) fn tokens(&self, settings: &ImageSettings) -> Result<usize, ImageError> {
+        check_aspect(self.size)?;
+        Ok(token_grid(shrunk(self.size), settings).iter().product())
     }
 }
 
@@ -112,7 +113,7 @@ impl fmt::Debug for Image {
     }
 }
 
-/// How one model takes images.
+/// How a Qwen3.5 takes images.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub struct ImageSettings {
     /// The side, in pixels, of the square that becomes one token.
@@ -132,17 +133,25 @@ pub struct Picture {
     bitmap: Bitmap,
     grid: [u32; 2],
     hash: [u8; 32],
+    /// Whether the torso places its tokens on their grid. Otherwise they count on like text.
+    pub(crate) has_grid_positions: bool,
 }
 
 impl Picture {
     /// The reference resizes twice: down to its long side, then to whole tokens.
     pub fn new(image: &Image, settings: &ImageSettings) -> Result<Self, ImageError> {
+        check_aspect(image.size)?;
         let bitmap = image.decode()?;
         let shrunk = shrunk([bitmap.height, bitmap.width]);
         let grid = token_grid(shrunk, settings);
         let bitmap = bitmap.resized(shrunk).resized(grid.map(|count| count * settings.token_side));
+        Ok(Self::of(bitmap, grid))
+    }
+
+    fn of(bitmap: Bitmap, grid: [usize; 2]) -> Self {
         let hash = Sha256::new().chain_update(bitmap.width.to_le_bytes()).chain_update(&bitmap.rgb);
-        Ok(Self { hash: hash.finalize().into(), grid: grid.map(|count| count as u32), bitmap })
+        let grid = grid.map(|count| count as u32);
+        Self { hash: hash.finalize().into(), grid, bitmap, has_grid_positions: true }
     }
 
     /// The pixels.

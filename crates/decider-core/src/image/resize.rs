@@ -12,12 +12,17 @@ impl Bitmap {
     /// Along one side and then the other, with bytes in between, so the order shows. Pillow 13
     /// begins with the height if that loses over twice the pixels that the width does.
     pub(super) fn resized(self, [height, width]: [usize; 2]) -> Self {
-        let rgb = if self.height > height + 2 * self.width.saturating_sub(width) {
-            resample(resample(self.rgb, self.height, height, 3 * self.width), self.width, width, 3)
-        } else {
-            resample(resample(self.rgb, self.width, width, 3), self.height, height, 3 * width)
-        };
-        Self { width, height, rgb }
+        if self.height <= height + 2 * self.width.saturating_sub(width) {
+            return self.resized_width_first([height, width]);
+        }
+        let lowered = resample(self.rgb, self.height, height, 3 * self.width);
+        Self { width, height, rgb: resample(lowered, self.width, width, 3) }
+    }
+
+    /// In the order of earlier versions of Pillow, which version 2's specification keeps.
+    pub(super) fn resized_width_first(self, [height, width]: [usize; 2]) -> Self {
+        let narrowed = resample(self.rgb, self.width, width, 3);
+        Self { width, height, rgb: resample(narrowed, self.height, height, 3 * width) }
     }
 }
 

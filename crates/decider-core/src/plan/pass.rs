@@ -94,11 +94,13 @@ impl Span {
         self.keys.iter().cloned().flatten().nth(self.position as usize).unwrap_or(0)
     }
 
-    /// The rotary position of the path's token at `position`: in time, down and across. An image's
-    /// tokens share one time and spread over its grid, and the text goes on from its longer side.
+    /// The rotary position of the path's token at `position`: in time, down and across. In Qwen3.5
+    /// an image's tokens share one time and spread over its grid, and the text goes on from its
+    /// longer side.
     fn coordinates(&self, position: u32) -> [u32; 3] {
         let mut skipped = 0;
-        for PlacedImage { start, picture } in self.images.iter() {
+        let on_grids = self.images.iter().filter(|image| image.picture.has_grid_positions);
+        for PlacedImage { start, picture } in on_grids {
             let Some(index) = position.checked_sub(*start) else { break };
             let ([rows, columns], first) = (picture.grid(), start - skipped);
             if index < picture.tokens() {

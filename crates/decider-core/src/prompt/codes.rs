@@ -1,9 +1,8 @@
 //! Version 2 prompts: coded options, control tokens by id alone, and nothing is ever cut.
 
 use super::render::{self, Budget};
-use super::tokenizer::Tokenizer;
-use super::{Prompt, PromptGroup, QuestionTokens, Window};
-use crate::{Json, Request, RequestError, Template, option_codes};
+use super::{Prompt, PromptGroup, Prompter, QuestionTokens, Window, images};
+use crate::{Json, Request, RequestError, SoftTokenSettings, Template, option_codes};
 
 const BOS: u32 = 2;
 const TURN_START: u32 = 105;
@@ -15,8 +14,17 @@ pub(super) const CONTROL_TOKENS: [(&str, u32); 3] =
 const MAX_CONTENT_NESTING: usize = 100;
 const MAX_DIGITS: usize = 4300;
 
+/// The tokens of an image's line, each with the id that `settings` give it.
+pub(super) fn image_tokens(settings: &SoftTokenSettings) -> [(&'static str, u32); 3] {
+    [
+        ("<|image>", settings.boi_token_id),
+        ("<|image|>", settings.image_token_id),
+        ("<image|>", settings.eoi_token_id),
+    ]
+}
+
 pub(super) fn prompt(
-    tokenizer: &Tokenizer,
+    Prompter { tokenizer, soft_tokens, .. }: &Prompter,
     template: Template,
     request: &Request,
     window: &Window,
@@ -31,9 +39,18 @@ pub(super) fn prompt(
         }
     };
     check_content(&request.state, MAX_CONTENT_NESTING, &["state"])?;
-    let block =
-        format!("{role}<state>\n{}</state>\n", render::line(&render::state(&request.state)));
-    let state = [controls, &encode(&block, &["state"])?].concat();
+    // Each run of text between two control tokens is encoded by itself.
+    let (mut state, mut run, mut starts) = (controls.to_vec(), format!("{role}<state>\n"), vec![]);
+    if let Some(settings) = soft_tokens {
+        let ids = image_tokens(settings).map(|(_, id)| id);
+        for (index, image) in request.images.iter().enumerate() {
+            state.extend(encode(&std::mem::replace(&mut run, "\n".to_owned()), &[])?);
+            let tokens = settings.tokens(image).map_err(images::refusal(index))?;
+            starts.push(images::push_line(&mut state, ids, tokens));
+        }
+    }
+    let run = format!("{run}{}</state>\n", render::line(&render::state(&request.state)));
+    state.extend(encode(&run, &["state"])?);
 
     let (mut questions, mut budget) = (Vec::new(), Budget::new());
     for (name, question) in &request.questions {
@@ -48,7 +65,11 @@ pub(super) fn prompt(
         window.check(state.len() + ids.len())?;
         questions.push(QuestionTokens { options: vec![ids.len() - 1; parts.options.len()], ids });
     }
-    Ok(Prompt { groups: vec![PromptGroup::new(state, questions)], truncated: None })
+    let mut group = PromptGroup::new(state, questions);
+    if let Some(settings) = soft_tokens {
+        group.images = images::decode(request, &starts, |image| settings.picture(image))?;
+    }
+    Ok(Prompt { groups: vec![group], truncated: None })
 }
 
 fn coded(parts: &render::Parts) -> String {

@@ -1,6 +1,7 @@
 //! From a request to token ids that fit the model's window.
 
 mod codes;
+mod images;
 mod pointer;
 pub(crate) mod render;
 mod sentences;
@@ -13,7 +14,8 @@ pub(crate) use sentences::Sentences;
 use tokenizer::Tokenizer;
 
 use crate::{
-    Dialect, ImageSettings, PlacedImage, Request, RequestError, TokenizerError, Truncated, Usage,
+    Dialect, ImageSettings, PlacedImage, Request, RequestError, SoftTokenSettings, TokenizerError,
+    Truncated, Usage,
 };
 
 /// How prompts are fitted to the model's context.
@@ -108,7 +110,10 @@ impl Prompt {
 pub struct Prompter {
     tokenizer: Tokenizer,
     dialect: Dialect,
+    /// How a version 1 prompt takes images.
     images: Option<ImageSettings>,
+    /// How a version 2 prompt does.
+    soft_tokens: Option<SoftTokenSettings>,
 }
 
 impl Prompter {
@@ -116,7 +121,7 @@ impl Prompter {
     /// begin with that token even where the tokenizer adds none.
     pub fn new(tokenizer_json: &[u8], forced_bos: Option<&str>) -> Result<Self, TokenizerError> {
         let tokenizer = Tokenizer::new(tokenizer_json, forced_bos)?;
-        Ok(Self { tokenizer, dialect: Dialect::Pointer, images: None })
+        Ok(Self { tokenizer, dialect: Dialect::Pointer, images: None, soft_tokens: None })
     }
 
     /// The same for a model of `dialect`.
@@ -135,9 +140,15 @@ impl Prompter {
         Ok(Self { dialect, ..self })
     }
 
-    /// The same for a model that takes `images`, if there are any settings.
+    /// The same for a version 1 model that takes `images`, if there are any settings.
     pub fn with_images(self, images: Option<ImageSettings>) -> Self {
         Self { images, ..self }
+    }
+
+    /// The same for a version 2 model that takes images. The tokenizer must have their tokens.
+    pub fn with_soft_tokens(self, settings: SoftTokenSettings) -> Result<Self, TokenizerError> {
+        self.tokenizer.check_ids(&codes::image_tokens(&settings))?;
+        Ok(Self { soft_tokens: Some(settings), ..self })
     }
 
     /// How many tokens the tokenizer knows.
@@ -154,14 +165,17 @@ impl Prompter {
     /// last, so a request that is refused for any other reason costs no work on pixels.
     pub fn prompt(&self, request: &Request, window: &Window) -> Result<Prompt, RequestError> {
         request.validate()?;
-        if !request.images.is_empty() && self.images.is_none() {
+        let takes_images = match self.dialect {
+            Dialect::Pointer => self.images.is_some(),
+            Dialect::Codes { .. } => self.soft_tokens.is_some(),
+            Dialect::Sentences => false,
+        };
+        if !request.images.is_empty() && !takes_images {
             return Err(RequestError::invalid(&["images"], "this model reads text only"));
         }
         match self.dialect {
             Dialect::Pointer => pointer::prompt(self, request, window),
-            Dialect::Codes { prompt, .. } => {
-                codes::prompt(&self.tokenizer, prompt, request, window)
-            }
+            Dialect::Codes { prompt, .. } => codes::prompt(self, prompt, request, window),
             Dialect::Sentences => sentences::prompt(&self.tokenizer, request, window),
         }
     }

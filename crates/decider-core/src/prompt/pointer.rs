@@ -1,13 +1,12 @@
 //! Version 1 prompts: numbered options, images before the state's text, and cutting to fit.
 
 use std::ops::Range;
-use std::sync::Arc;
 
 use tokenizers::Encoding;
 
 use super::render::{self, Budget};
-use super::{Prompt, PromptGroup, Prompter, QuestionTokens, Window};
-use crate::{ImageSettings, Picture, PlacedImage, Request, RequestError, Truncated};
+use super::{Prompt, PromptGroup, Prompter, QuestionTokens, Window, images};
+use crate::{Picture, Request, RequestError, Truncated};
 
 pub(super) fn prompt(
     prompter: &Prompter,
@@ -46,27 +45,11 @@ pub(super) fn prompt(
             encoded.iter().map(|q| q.tail(reserve)).collect::<Result<_, _>>()?,
         ));
     }
-    // Pixels cost far more than text, so they are decoded only when nothing else can be refused.
     if let Some(settings) = &prompter.images {
-        let images = decode_images(request, settings, &image_starts)?;
+        let images = images::decode(request, &image_starts, |image| Picture::new(image, settings))?;
         groups.iter_mut().for_each(|group| group.images.clone_from(&images));
     }
     Ok(Prompt { groups, truncated: (truncated != Truncated::default()).then_some(truncated) })
-}
-
-fn decode_images(
-    request: &Request,
-    settings: &ImageSettings,
-    starts: &[u32],
-) -> Result<Vec<PlacedImage>, RequestError> {
-    let mut placed = Vec::new();
-    for (index, (image, &start)) in request.images.iter().zip(starts).enumerate() {
-        let picture = Picture::new(image, settings).map_err(|error| {
-            RequestError::invalid(&["images", &index.to_string()], error.to_string())
-        })?;
-        placed.push(PlacedImage { start, picture: Arc::new(picture) });
-    }
-    Ok(placed)
 }
 
 /// Tokens for the state and for each question. Questions come first, up to three quarters.
@@ -87,7 +70,6 @@ struct State {
 }
 
 impl State {
-    /// Placeholders go in by id, so that one which is typed in the text is never taken for an image.
     fn new(prompter: &Prompter, request: &Request, window: &Window) -> Result<Self, RequestError> {
         let encode =
             |text: &str| prompter.tokenizer.encode_start(text, window.max_length, &["state"]);
@@ -97,12 +79,12 @@ impl State {
             let text = encode(&format!("<state>\n{content}\n</state>\n"))?;
             return Ok(Self { opening, image_starts, text });
         };
+        let ids =
+            [settings.vision_start_token_id, settings.image_token_id, settings.vision_end_token_id];
         for (index, image) in request.images.iter().enumerate() {
             opening.extend(encode(if index == 0 { "<state>\n" } else { "\n" })?);
-            opening.push(settings.vision_start_token_id);
-            image_starts.push(opening.len() as u32);
-            opening.extend(std::iter::repeat_n(settings.image_token_id, image.tokens(&settings)));
-            opening.push(settings.vision_end_token_id);
+            let tokens = image.tokens(&settings).map_err(images::refusal(index))?;
+            image_starts.push(images::push_line(&mut opening, ids, tokens));
         }
         let text = encode(&format!("\n{}</state>\n", render::line(&content)))?;
         Ok(Self { opening, image_starts, text })

@@ -64,12 +64,18 @@ impl Tokenizer {
         Ok(Self { inner, opening, closing })
     }
 
+    /// Fails unless each of `controls` has its id.
+    pub fn check_ids(&self, controls: &[(&str, u32)]) -> Result<(), TokenizerError> {
+        let misplaced = |&&(token, id): &&(&str, u32)| self.inner.token_to_id(token) != Some(id);
+        match controls.iter().find(misplaced) {
+            Some((token, id)) => Err(TokenizerError(format!("{token} must be token {id}"))),
+            None => Ok(()),
+        }
+    }
+
     /// From now on the spelling of a special token is ordinary text. `controls` must have their ids.
     pub fn make_plain(&mut self, controls: &[(&str, u32)]) -> Result<(), TokenizerError> {
-        let misplaced = |&&(token, id): &&(&str, u32)| self.inner.token_to_id(token) != Some(id);
-        if let Some((token, id)) = controls.iter().find(misplaced) {
-            return Err(TokenizerError(format!("{token} must be token {id}")));
-        }
+        self.check_ids(controls)?;
         let added = self.inner.get_added_tokens_decoder();
         if let Some(token) = added.values().find(|token| !token.special) {
             let reason = format!("the added token {:?} is not special", token.content);

@@ -96,7 +96,8 @@ fn limits_hold_exactly_and_before_decoding() {
         }
     }
     for file in claiming([16_000, 40]) {
-        assert!(Image::new(file).unwrap_err().to_string().contains("200 times"));
+        let picture = Picture::new(&Image::new(file).unwrap(), &image_settings(4096));
+        assert!(picture.unwrap_err().to_string().contains("200 times"));
     }
     for (extra, accepted) in [(0, true), (1, false)] {
         let mut padded = file("rgb.png");
@@ -132,7 +133,7 @@ fn raw_pixels_give_the_picture_that_a_png_of_them_gives() {
 #[test]
 fn raw_pixels_have_the_limits_of_a_file_and_must_fill_their_size() {
     assert_eq!(Image::from_rgba(4096, 4096, vec![0; 4 * 4096 * 4096]).err(), None);
-    for size in [[4097, 4096], [4096, 4097], [16_000, 40]] {
+    for size in [[4097, 4096], [4096, 4097]] {
         let [png, ..] = claiming(size);
         let refusal = Image::from_rgba(size[0].into(), size[1].into(), []).unwrap_err();
         assert_eq!(refusal, Image::new(png).unwrap_err());

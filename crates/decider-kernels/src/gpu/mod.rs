@@ -63,6 +63,7 @@ impl Kernels for CubeBackend {
             Operand::None => (0, x.clone(), 0),
             Operand::Plus(other) => (1, primitive(other.clone()), 0),
             Operand::Times(other, first) => (2, primitive(other.clone()), *first),
+            Operand::Within(bounds) => (3, primitive(bounds.clone()), 0),
         };
         let bias = steps.bias.map_or(x.clone(), |bias| primitive(bias.val()));
         let params = params::Pointwise {

@@ -13,7 +13,17 @@ fn pointwise_matches_its_twin() {
             let bias = parameter(make.values(width, 1.0), [width], &make.device);
             let [x, same] = [4.0, 1.0].map(|spread| make.tensor([tokens, width], spread));
             let wider = make.tensor([tokens, 3 * width], 1.0);
+            // Every fifth column is pinned to zero, and every seventh has no bounds.
+            let most = |column: usize| match column {
+                _ if column.is_multiple_of(5) => 0.0,
+                _ if column.is_multiple_of(7) => f32::MAX,
+                _ => 0.5 + (column % 3) as f32,
+            };
+            let bounds = (0..width).map(|column| -most(column) / 2.0).chain((0..width).map(most));
+            let bounds = make.tensor_of(bounds.collect(), width);
             let steps = [
+                (None, Identity, Operand::Within(bounds.clone()), 1.0),
+                (Some(&bias), Silu, Operand::Within(bounds), 0.5),
                 (None, Identity, Operand::None, 1.0),
                 (Some(&bias), Identity, Operand::Plus(same.clone()), 1.0),
                 (Some(&bias), Gelu, Operand::None, 1.0),

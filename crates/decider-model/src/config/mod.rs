@@ -4,6 +4,7 @@
 //! the converter work on the torso's own configuration, which [`crate::torso`] derives from it.
 
 mod gemma;
+mod gemma_vision;
 mod vision;
 
 use decider_core::{Dialect, Prompter, TokenizerError};
@@ -11,6 +12,7 @@ use decider_kernels::{BLOCK, DeltaNetShape};
 use serde::{Deserialize, Serialize};
 
 pub use gemma::Gemma4Config;
+pub use gemma_vision::Gemma4VisionConfig;
 pub use vision::VisionConfig;
 
 /// No width of a supported model comes near this. It keeps a 512-token pass within one GPU binding.
@@ -145,7 +147,12 @@ impl ModelConfig {
         forced_bos: Option<&str>,
     ) -> Result<Prompter, TokenizerError> {
         let prompter = Prompter::new(tokenizer, forced_bos)?.with_dialect(self.dialect)?;
-        Ok(prompter.with_images(self.vision.as_ref().map(VisionConfig::settings)))
+        match &self.vision {
+            Some(tower @ VisionConfig { gemma4: Some(own), .. }) => {
+                prompter.with_soft_tokens(own.settings(tower))
+            }
+            tower => Ok(prompter.with_images(tower.as_ref().map(VisionConfig::settings))),
+        }
     }
 
     /// The sizes of each Gated DeltaNet layer.
@@ -170,9 +177,11 @@ impl ModelConfig {
     fn check_parts(&self) -> Result<(), String> {
         use Architecture::{Bert, Gemma4, Qwen3_5};
         let has = |layer| self.layer_types.contains(&layer);
+        let is_gemmas_tower = self.vision.map(|tower| tower.gemma4.is_some());
         let parts = [
             ("linear attention", has(LayerType::LinearAttention), Qwen3_5),
-            ("a vision tower", self.vision.is_some(), Qwen3_5),
+            ("a vision tower", is_gemmas_tower == Some(false), Qwen3_5),
+            ("a tower with a gemma4 section", is_gemmas_tower == Some(true), Gemma4),
             ("sliding attention", has(LayerType::SlidingAttention), Gemma4),
             ("a gemma4 section", !is_default(&self.gemma4), Gemma4),
             ("the version 2 dialect", matches!(self.dialect, Dialect::Codes { .. }), Gemma4),
@@ -189,6 +198,9 @@ impl ModelConfig {
             }
             Dialect::Codes { final_logit_softcapping: cap, .. } if cap.is_normal() && cap > 0.0 => {
                 Ok(())
+            }
+            Dialect::Pointer if is_gemmas_tower == Some(true) => {
+                Err("Gemma's tower needs the version 2 dialect".to_owned())
             }
             Dialect::Pointer => within("pointer_dim", self.pointer_dim, 4096),
             _ => Err("final_logit_softcapping must be above 0".to_owned()),

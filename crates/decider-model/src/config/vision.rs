@@ -1,14 +1,14 @@
-//! The sizes of Qwen3.5's vision tower.
+//! The sizes of a vision tower: Qwen3.5's, or with one more section, Gemma 4's.
 
 use decider_core::ImageSettings;
 use decider_core::limits::IMAGE_LONG_SIDE;
 use decider_kernels::AttentionShape;
 use serde::{Deserialize, Serialize};
 
-use super::{in_blocks, within};
+use super::{Gemma4VisionConfig, in_blocks, within};
 
-/// From the base's `config.json` and `preprocessor_config.json`.
-#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+/// From the base's `config.json` and the settings of its image processor.
+#[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the names are the checkpoint's")]
 #[non_exhaustive]
 pub struct VisionConfig {
@@ -31,10 +31,14 @@ pub struct VisionConfig {
     pub vision_end_token_id: u32,
     /// How many of the torso's rotary pairs follow time, height and width.
     pub mrope_section: [usize; 3],
+    /// What only a Gemma 4's tower has. It has no use for `temporal_patch_size`, `min_pixels` and
+    /// `mrope_section`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gemma4: Option<Gemma4VisionConfig>,
 }
 
 impl VisionConfig {
-    /// What a prompt needs to know.
+    /// What a prompt for a Qwen3.5 needs to know.
     pub fn settings(&self) -> ImageSettings {
         ImageSettings {
             token_side: self.patch_size * self.spatial_merge_size,
@@ -59,10 +63,27 @@ impl VisionConfig {
         AttentionShape::new(self.num_heads, self.num_heads, self.hidden_size / self.num_heads)
     }
 
+    /// The same kind of tower with one narrow layer, for a picture of two tokens. Its heads keep
+    /// their width, since that is compiled into the shaders.
+    pub(crate) fn miniature(mut self) -> Self {
+        (self.depth, self.intermediate_size) = (self.depth.min(1), 32);
+        if let Some(own) = &mut self.gemma4 {
+            (self.hidden_size, self.num_heads) = (32, 2);
+            (own.num_key_value_heads, own.max_soft_tokens) = (2, 2);
+        } else {
+            (self.hidden_size, self.num_heads) = (self.attention().head_dim, 1);
+            self.num_position_embeddings = 4;
+        }
+        self
+    }
+
     pub(super) fn check(&self, vocab_size: usize) -> Result<(), String> {
         let ids = [self.vision_start_token_id, self.image_token_id, self.vision_end_token_id];
         if let Some(id) = ids.iter().find(|&&id| id as usize >= vocab_size) {
             return Err(format!("the tower's token {id} is beyond the vocabulary"));
+        }
+        if let Some(own) = &self.gemma4 {
+            return own.check(self, vocab_size);
         }
         within("the tower's depth", self.depth, 256)?;
         within("the tower's num_heads", self.num_heads, 48)?;

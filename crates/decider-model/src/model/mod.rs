@@ -29,6 +29,7 @@ pub(crate) use tower::Tower;
 pub(crate) use walk::Pace;
 
 use crate::torso::{Entry, TorsoConfig};
+use crate::vision::{Appearance, appearances};
 pub(crate) use crate::weights::Weights;
 use crate::{Error, ModelConfig};
 
@@ -92,7 +93,13 @@ impl Model {
     }
 
     pub(crate) fn embed(&self, pass: &Pass) -> Result<Embedded, Error> {
-        let ids: Vec<_> = token_ids(pass).collect();
+        let mut ids: Vec<_> = token_ids(pass).collect();
+        // A picture replaces its rows of the first table, and has the padding token's in the second.
+        if let Some(own) = self.config.vision.and_then(|tower| tower.gemma4) {
+            for Appearance { tokens, row, .. } in appearances(pass) {
+                ids[row..][..tokens.len()].fill(own.pad_token_id);
+            }
+        }
         let per_layer = self.per_layer_embedding.as_ref().map(|table| table.rows(&ids));
         let mut tokens = self.embedding.rows(&ids)?;
         if let Some(entry) = &self.entry {

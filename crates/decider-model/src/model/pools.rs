@@ -9,7 +9,7 @@ use decider_kernels::Ops;
 use crate::torso::Family;
 
 /// One pool per storing layer. They start empty, grow as passes need, and never shrink.
-#[derive(Debug, Default)]
+#[derive(Debug, Clone, Default)]
 pub(crate) struct Pools {
     layers: Vec<Option<Tensor<2>>>,
 }

@@ -115,7 +115,7 @@ impl Trace {
 }
 
 /// What Gemma's layers take from elsewhere than the layer before. For other models it stays empty.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Carried {
     /// By pass.
     per_layer: Vec<Tensor<2>>,

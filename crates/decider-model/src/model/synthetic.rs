@@ -86,6 +86,10 @@ impl Weights for Synthetic {
     }
 
     fn floats(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>, Error> {
+        // Ranges of inputs and of outputs that cut some values off and leave most.
+        if name.ends_with(".bounds") {
+            return Ok(vec![-1.5, 1.25, -0.75, 1.0]);
+        }
         let (centre, spread) = match shape {
             [_] if name.ends_with("weight") || name.contains("scal") => (1.0, 0.3),
             // Memories of tens to thousands of tokens.

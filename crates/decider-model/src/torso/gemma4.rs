@@ -94,7 +94,7 @@ impl Config {
 
 impl Family for Config {
     fn name(&self) -> &'static str {
-        "Gemma 4"
+        if self.has_experts() { "Gemma 4 with experts" } else { "Gemma 4" }
     }
 
     fn check(&self) -> Result<(), String> {
@@ -197,8 +197,18 @@ impl Family for Config {
         false
     }
 
+    /// The reference of version 1 takes images for Qwen3.5 alone.
+    fn can_have_tower(&self) -> bool {
+        self.mask == Mask::PrefixBidirectional
+    }
+
     fn why_text_only(&self) -> &'static str {
-        "images are not supported for Gemma 4 models, which read text only here"
+        if self.can_have_tower() {
+            "this model's checkpoint takes no images, or it was converted without its vision \
+             tower, so it reads text only"
+        } else {
+            "Gemma 4 models take images from version 2 on, and this one reads text only"
+        }
     }
 }
 

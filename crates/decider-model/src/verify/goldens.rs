@@ -62,13 +62,17 @@ fn lines(file: &[u8]) -> impl Iterator<Item = Result<(&[u8], Line<'_>), String>>
 #[derive(Default)]
 struct Tokenized {
     cases: Vec<Case>,
+    /// The cases that have images, apart from the others.
+    pictured: Vec<Case>,
     /// Lines beyond the engine's window.
     too_long: usize,
+    /// Lines with images that were not wanted.
+    unseen: usize,
 }
 
 impl Engine {
-    /// Replays a few of a version 2 checkpoint's goldens, and checks the token ids of all. It finds
-    /// a broken conversion; only [`verify`](Self::verify) has enough questions for the bounds.
+    /// Replays a few of a version 2 checkpoint's goldens, and checks the token ids of all that are
+    /// text. It finds a broken conversion; only [`verify`](Self::verify) has enough questions for the bounds.
     /// `None` if there are none that this engine can ask.
     pub async fn verify_sample(
         &mut self,
@@ -78,7 +82,8 @@ impl Engine {
         let Some(entry) = self.manifest().goldens.clone() else { return Ok(None) };
         let fault =
             |reason| Error::InvalidModel(format!("it does not give its own {GOLDENS}: {reason}"));
-        let mut cases = self.tokenize(&source.read_listed(&entry).await?).map_err(fault)?.cases;
+        let file = source.read_listed(&entry).await?;
+        let mut cases = self.tokenize(&file, false).map_err(fault)?.cases;
         if cases.is_empty() {
             return Ok(None);
         }
@@ -104,6 +109,7 @@ impl Engine {
     pub(super) async fn check_goldens(
         &mut self,
         source: &impl Source,
+        with_images: bool,
         proceed: &mut impl AsyncFnMut() -> bool,
     ) -> Result<Option<Check>, Error> {
         let Some(entry) = self.manifest().goldens.clone() else {
@@ -113,12 +119,19 @@ impl Engine {
             );
         };
         let file = source.read_listed(&entry).await.map_err(|error| error.to_string());
-        let Tokenized { cases, too_long } = match file.and_then(|file| self.tokenize(&file)) {
+        let tokenized = file.and_then(|file| self.tokenize(&file, with_images));
+        let Tokenized { mut cases, pictured, too_long, unseen } = match tokenized {
             Ok(tokenized) => tokenized,
             Err(reason) => return Ok(Some(Check::new("goldens", false, reason))),
         };
+        let mut found = self.replay(&cases, proceed).await?;
+        // One at a time, since a job holds the pixels of all its requests: 2 MB for each image.
+        for case in pictured {
+            found.extend(self.replay(std::slice::from_ref(&case), proceed).await?);
+            cases.push(case);
+        }
         let Agreement { questions, mean_error, largest_error, changed } =
-            Agreement::between(&cases, &self.replay(&cases, proceed).await?);
+            Agreement::between(&cases, &found);
         if questions == 0 {
             return Ok(Some(Check::new("goldens", None, "none is text that fits the window")));
         }
@@ -143,13 +156,21 @@ impl Engine {
         if too_long > 0 {
             detail += &format!("; {too_long} requests were left out as too long");
         }
+        if unseen > 0 {
+            detail +=
+                &format!("; {unseen} requests with images were left out for want of the tower");
+        }
         Ok(Some(Check::new("goldens", passed, detail)))
     }
 
-    fn tokenize(&self, file: &[u8]) -> Result<Tokenized, String> {
+    fn tokenize(&self, file: &[u8], with_images: bool) -> Result<Tokenized, String> {
         let mut tokenized = Tokenized::default();
         for (number, line) in (1..).zip(lines(file)) {
-            let Line { request: text, state_ids, mut questions, .. } = line?.1;
+            let Line { request: text, state_ids, images, mut questions } = line?.1;
+            if !images.is_empty() && !with_images {
+                tokenized.unseen += 1;
+                continue;
+            }
             let refused = |error: RequestError| format!("request {number} is refused: {error}");
             let request = Request::from_json(text.get().as_bytes()).map_err(refused)?;
             let prompt = match self.prompt(&request) {
@@ -168,7 +189,9 @@ impl Engine {
                 let expected = questions.remove(name).filter(|line| line.question_ids == own.ids);
                 Ok(expected.ok_or_else(|| differs(&format!("question {name:?}")))?.probabilities)
             });
-            tokenized.cases.push(Case {
+            let cases =
+                if images.is_empty() { &mut tokenized.cases } else { &mut tokenized.pictured };
+            cases.push(Case {
                 request: text.get().to_owned(),
                 input_tokens: prompt.usage().input_tokens,
                 probabilities: probabilities.collect::<Result<_, String>>()?,

@@ -200,7 +200,8 @@ impl Engine {
         };
 
         let mut checks = vec![files, device, replay, published];
-        checks.extend(self.check_goldens(source, &mut proceed).await?);
+        let with_images = self.sees() && checks[0].passed == Some(true);
+        checks.extend(self.check_goldens(source, with_images, &mut proceed).await?);
         Ok(Report {
             passed: checks.iter().all(|check| check.passed != Some(false)),
             checks,

@@ -5,7 +5,7 @@ struct Params {
     fours: u32,
     biased: u32,
     activation: u32,
-    // 0 leaves the operand out, 1 adds it, 2 multiplies by it.
+    // 0 leaves the operand out, 1 adds it, 2 multiplies by it, 3 clamps between its two rows.
     combine: u32,
     operand_fours: u32,
     operand_first: u32,
@@ -26,11 +26,14 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
             value += bias[column];
         }
         value = activate(value, params.activation);
-        let other = operand[group.x * params.operand_fours + params.operand_first + column];
+        let row = select(group.x, 0u, params.combine == 3u);
+        let other = operand[row * params.operand_fours + params.operand_first + column];
         if params.combine == 1u {
             value += other;
         } else if params.combine == 2u {
             value *= other;
+        } else if params.combine == 3u {
+            value = min(max(value, other), operand[params.operand_fours + column]);
         }
         out[group.x * params.fours + column] = value * params.scale;
     }

@@ -1,4 +1,4 @@
-//! Qwen3.5's vision tower: from a picture's pixels to the embeddings of its tokens.
+//! Qwen3.5's vision tower: an encoder over patches, which are then merged into tokens.
 
 use burn::module::Module;
 use burn::tensor::{Device, Tensor};
@@ -6,8 +6,8 @@ use decider_core::Bitmap;
 use decider_core::plan::Pass;
 use decider_kernels::{Activation, AttentionCore, LayerNorm, Layout, Ops, Rotary, Rows};
 
-use super::{Pools, Weights, matrix};
 use crate::linear::Linear;
+use crate::model::{Pools, Weights, matrix};
 use crate::{Error, VisionConfig};
 
 /// The architecture fixes both.
@@ -98,7 +98,7 @@ impl Tower {
     }
 
     /// `patches` is `[rows · columns, patch_width]`, in the order of [`places`](Self::places).
-    pub fn forward(&self, ops: &dyn Ops, patches: Vec<f32>, grid: [usize; 2]) -> Tensor<2> {
+    fn forward(&self, ops: &dyn Ops, patches: Vec<f32>, grid: [usize; 2]) -> Tensor<2> {
         let (count, shape) = (grid[0] * grid[1], self.config.attention());
         let [patches, positions] =
             [patches, self.positions(grid)].map(|values| matrix(values, count, &self.device));
