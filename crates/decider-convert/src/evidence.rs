@@ -72,9 +72,10 @@ impl<'a> Trial<'a> {
     ) -> Result<Vec<Probabilities>, ConvertError> {
         let config = &model.config;
         let prompts = Prompts::of(self.cases.iter().map(|case| &case.2), config);
-        let format_of = |token| storage.row_format(token);
+        let table = recipe::embedding(config);
+        let format_of = |token| storage.row_format(&table, token);
         let mut hidden = model.embed(prompts.tokens(), storage, format_of).await?;
-        let mut carried = model.enter(&prompts, &mut hidden, storage).await?;
+        let mut carried = model.enter(&prompts, &mut hidden, storage, storage).await?;
         for index in 0..config.layer_types.len() {
             step();
             let weights = model.weights(&recipe::layer(config, index), storage).await?;

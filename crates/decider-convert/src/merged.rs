@@ -100,19 +100,21 @@ impl<R: Repository> Merged<'_, R> {
     }
 
     /// Takes the `embedded` tokens of `prompts` up to the first layer, and returns what the layers
-    /// need beside them.
+    /// need beside them. The tensors on the way are as `storage` has them, and the rows of any
+    /// per-layer table as `rows` has.
     pub async fn enter(
         &self,
         prompts: &Prompts,
         embedded: &mut [f32],
         storage: &Storage,
+        rows: &Storage,
     ) -> Result<Carried, ConvertError> {
         let weights = self.weights(&recipe::entry(&self.config), storage).await?;
         let Some(table) = recipe::per_layer_embedding(&self.config) else {
             stepwise::enter(&self.config, weights, prompts, embedded)?;
             return Ok(Carried::default());
         };
-        let rows = self.look_up(&table, prompts.tokens(), storage, |_| storage.format).await?;
+        let rows = self.look_up(&table, prompts.tokens(), rows, |_| rows.format).await?;
         Ok(Carried::new(&self.config, weights, prompts, embedded, &rows)?)
     }
 
@@ -245,9 +247,8 @@ fn encode(
     storage: &Storage,
     values: &mut [f32],
 ) -> Result<Vec<u8>, ConvertError> {
-    let affine = storage.affine(recipe);
-    affine.inspect(|affine| affine.standardize(values));
-    let searched = affine.is_some() && format == Format::Q4;
+    storage.affine(recipe).inspect(|affine| affine.standardize(values));
+    let searched = storage.searches_scales() && format == Format::Q4;
     let encoded = if searched { encode_searched(values) } else { format.encode(values) };
     encoded.map_err(|_| ConvertError::NotFinite(recipe.name.clone()))
 }

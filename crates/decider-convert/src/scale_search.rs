@@ -56,7 +56,7 @@ pub(crate) fn search_all(weights: &[f32], importance: &[f32]) -> Vec<f32> {
     scales
 }
 
-/// Nearest rounding with searched scales, for the embedding, which has no inputs to go by.
+/// Nearest rounding with searched scales, for weights that have no recorded inputs to go by.
 pub(crate) fn encode_searched(weights: &[f32]) -> Result<Vec<u8>, NotFinite> {
     Format::Q4.encode_with(weights, &search_all(weights, &[1.0; BLOCK]))
 }

@@ -13,13 +13,13 @@ pub(crate) struct Storage {
     pub format: Format,
     /// The matrices that get 8 bits.
     pub widened: BTreeSet<String>,
-    /// How many of the embedding's first rows do.
+    /// How many of the embedding's first rows get 8 bits.
     pub widened_rows: usize,
     /// Matrices that calibration has rounded, whole.
     pub rounded: BTreeMap<String, Vec<u8>>,
     /// By tensor. The factors of neighbouring tensors cancel, so the model is the same.
     pub scalings: BTreeMap<String, Scaling>,
-    /// With one, the embedding is stored standardized, and its 4-bit scales are searched for.
+    /// With one, the embedding is stored standardized.
     pub table: Option<Affine>,
 }
 
@@ -65,7 +65,7 @@ impl Storage {
 
     /// The pieces of an embedding table.
     pub fn table_pieces<'a>(&self, table: &'a Recipe) -> impl Iterator<Item = Piece<'a>> {
-        let rest = self.widened_rows..table.matrix_shape()[0];
+        let rest = self.wide_rows(table)..table.matrix_shape()[0];
         parts(table, 0..rest.start, Format::Q8).chain(parts(table, rest, self.format))
     }
 
@@ -74,8 +74,20 @@ impl Storage {
         self.table.as_ref().filter(|_| recipe.name == EMBEDDING)
     }
 
-    pub fn row_format(&self, token: usize) -> Format {
-        if token < self.widened_rows { Format::Q8 } else { self.format }
+    /// Whether the scales of 4-bit weights that are not in `rounded` are searched for, as they are
+    /// in a calibrated model.
+    pub fn searches_scales(&self) -> bool {
+        self.table.is_some()
+    }
+
+    /// The format of a token's row of `table`.
+    pub fn row_format(&self, table: &Recipe, token: usize) -> Format {
+        if token < self.wide_rows(table) { Format::Q8 } else { self.format }
+    }
+
+    /// A per-layer table has none, since its rows are many times as long as the embedding's.
+    fn wide_rows(&self, table: &Recipe) -> usize {
+        if table.name == EMBEDDING { self.widened_rows } else { 0 }
     }
 }
 

@@ -30,7 +30,7 @@ impl<R: Repository, S: Sink, F: FnMut(Progress)> Writer<'_, R, S, F> {
         let mut parts: Vec<EmbeddingPart> = Vec::new();
         for (record, (values, bytes)) in records.await?.into_iter().zip(sizes) {
             let rows = values / table.matrix_shape()[1];
-            let format = self.storage.row_format(parts.iter().map(|part| part.rows).sum());
+            let format = self.storage.row_format(table, parts.iter().map(|part| part.rows).sum());
             let format = Some(format).filter(|&format| format != self.storage.format);
             // A record ends with the data of its last tensor.
             parts.push(EmbeddingPart { offset: record.size - bytes, record, rows, format });

@@ -1,4 +1,4 @@
-//! Rounding the four matrices of one layer.
+//! Rounding the four large matrices of one layer.
 
 use decider_kernels::Format;
 use decider_model::folder::part_name;
@@ -20,11 +20,17 @@ const GATE_UP: usize = 2;
 const DOWN: usize = 3;
 
 /// The moments of each matrix's inputs.
-pub(super) struct Statistics([Moments; 4]);
+pub(super) struct Statistics {
+    moments: [Moments; 4],
+    norms_branches: bool,
+}
 
 impl Statistics {
-    pub fn new(matrices: &[&Recipe; 4]) -> Self {
-        Self(matrices.map(|recipe| Moments::new(recipe.matrix_shape()[1])))
+    pub fn new(recipes: &[Recipe]) -> Self {
+        Self {
+            moments: matrices(recipes).map(|recipe| Moments::new(recipe.matrix_shape()[1])),
+            norms_branches: norms_branches(recipes),
+        }
     }
 
     pub fn add(&mut self, Trace { inputs, residuals, reads }: Trace, hidden: usize) {
@@ -32,12 +38,19 @@ impl Statistics {
         reads.iter().for_each(|&row| weights[row] = READ_WEIGHT);
         // What is added to the residual stream matters in proportion to it, since a norm comes next.
         // Otherwise the first token, whose stream is enormous, would be all that counts.
-        let [mixer, mlp]: [Vec<f32>; 2] = residuals.map(|stream| {
+        let [mut mixer, mut mlp]: [Vec<f32>; 2] = residuals.map(|stream| {
             let rows = stream.chunks_exact(hidden).zip(&weights);
             rows.map(|(row, weight)| weight / energy(row)).collect()
         });
+        // A branch that ends in a norm loses its size, so there its relative error is what counts.
+        if self.norms_branches {
+            for (weights, inputs) in [(&mut mixer, &inputs[OUT]), (&mut mlp, &inputs[DOWN])] {
+                let rows = inputs.chunks_exact(inputs.len() / weights.len());
+                weights.iter_mut().zip(rows).for_each(|(weight, row)| *weight /= energy(row));
+            }
+        }
         let weights = [&weights, &mixer, &weights, &mlp];
-        for ((moments, inputs), weights) in self.0.iter_mut().zip(inputs).zip(weights) {
+        for ((moments, inputs), weights) in self.moments.iter_mut().zip(inputs).zip(weights) {
             moments.add(inputs, weights);
         }
     }
@@ -48,9 +61,24 @@ pub(super) fn energy(row: &[f32]) -> f32 {
     row.iter().fold(1e-12, |sum, value| sum + value * value)
 }
 
+pub(super) fn all_matrices(recipes: &[Recipe]) -> impl Iterator<Item = &Recipe> {
+    recipes.iter().filter(|recipe| !matches!(recipe.kind, Kind::Floats { .. }))
+}
+
+/// The mixer's two and the MLP's two, which come first.
 pub(super) fn matrices(recipes: &[Recipe]) -> [&Recipe; 4] {
-    let mut found = recipes.iter().filter(|recipe| !matches!(recipe.kind, Kind::Floats { .. }));
+    let mut found = all_matrices(recipes);
     [(); 4].map(|()| found.next().expect("a layer has four matrices"))
+}
+
+/// The two of Gemma's per-layer branch. They are small, and no inputs are recorded for them.
+pub(super) fn small_matrices(recipes: &[Recipe]) -> impl Iterator<Item = &Recipe> {
+    all_matrices(recipes).skip(4)
+}
+
+/// Whether the layer has a norm at both ends of each branch, as Gemma's has.
+fn norms_branches(recipes: &[Recipe]) -> bool {
+    recipes.iter().any(|recipe| recipe.name.ends_with(".post_feedforward_layernorm.weight"))
 }
 
 /// One matrix in f32, in a single part.
@@ -66,7 +94,7 @@ pub(super) fn float_part(
 pub(super) fn round(
     recipes: &[Recipe],
     values: [Vec<f32>; 4],
-    Statistics(moments): Statistics,
+    Statistics { moments, norms_branches }: Statistics,
     storage: &mut Storage,
 ) -> Result<[Vec<f32>; 4], ConvertError> {
     let (matrices, mut scalings) = (matrices(recipes), [(); 4].map(|()| Scaling::default()));
@@ -97,14 +125,17 @@ pub(super) fn round(
     }
 
     let columns = |index: usize| Scaling { rows: Vec::new(), ..scalings[index].clone() };
+    // In Gemma, `post_attention_layernorm` ends the first branch and does not feed the second.
+    let mlp_norm = match norms_branches {
+        true => ".pre_feedforward_layernorm.weight",
+        false => ".post_attention_layernorm.weight",
+    };
     for Recipe { name, .. } in recipes {
         let scaling = match matrices.iter().position(|matrix| matrix.name == *name) {
             Some(index) => scalings[index].clone(),
             None if name.ends_with(".input_layernorm.weight") => inverse(&columns(IN)),
             None if name.ends_with(".in_proj_ab.weight") => columns(IN),
-            None if name.ends_with(".post_attention_layernorm.weight") => {
-                inverse(&columns(GATE_UP))
-            }
+            None if name.ends_with(mlp_norm) => inverse(&columns(GATE_UP)),
             None => continue,
         };
         storage.scalings.insert(name.clone(), scaling);

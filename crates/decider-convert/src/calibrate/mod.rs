@@ -12,18 +12,18 @@ use std::time::Duration;
 use decider_kernels::Format;
 use decider_kernels::dense::{View, product};
 use decider_model::ModelConfig;
-use decider_model::stepwise::{Carried, Layer};
+use decider_model::stepwise::{Layer, Prompts};
 use decider_simd::parallel;
 use web_time::Instant;
 
 use layer::Statistics;
 pub(crate) use samples::Samples;
 pub use samples::{MAX_CALIBRATION_TOKENS, MIN_CALIBRATION_REQUESTS};
-use sensitivity::{Candidate, LAYERS_PER_STREAM, Probes};
+use sensitivity::{Candidate, LAYERS_PER_STREAM, Probes, Sized};
 
 use crate::affine::Affine;
 use crate::merged::Merged;
-use crate::recipe::{self, Kind};
+use crate::recipe::{self, Kind, Recipe};
 use crate::storage::Storage;
 use crate::{ConvertError, Progress, Repository, Stage};
 
@@ -59,32 +59,26 @@ pub(crate) async fn calibrate(
         Storage { table: Some(fit_affine(model).await?), ..Storage::nearest(Format::Q4) };
     let Samples { fitted, probes } = samples;
     let mut hidden = model.embed(fitted.tokens(), &exact, |_| Format::F32).await?;
-    let embedded = model.embed(probes.tokens(), &exact, |_| Format::F32).await?;
-    let (mut probes, mut start) = (Probes::new(probes, embedded, width), 0);
-    for end in BANDS.map(|fraction| config.vocab_size.div_ceil(fraction)) {
-        let format_of =
-            |token| if (start..end).contains(&token) { Format::Q4 } else { Format::F32 };
-        let embedded = model.embed(probes.prompts.tokens(), &storage, format_of).await?;
-        probes.disturb_embedding((Candidate::Rows(end), (end - start) * width), embedded);
-        start = end;
-    }
+    let mut carried = model.enter(&fitted, &mut hidden, &exact, &exact).await?;
+    let mut probes = enter_probes(model, probes, &storage).await?;
 
     for index in layers {
         let recipes = recipe::layer(config, index);
         let matrices = layer::matrices(&recipes);
         let floats = recipes.iter().filter(|recipe| matches!(recipe.kind, Kind::Floats { .. }));
-        let mut weights = model.weights(floats, &exact).await?;
+        let mut weights =
+            model.weights(floats.chain(layer::small_matrices(&recipes)), &exact).await?;
         let mut values = [(); 4].map(|()| Vec::new());
         for (recipe, values) in matrices.iter().zip(&mut values) {
             *values = model.matrix(recipe, 0..recipe.matrix_shape()[0]).await?;
             weights.set(layer::float_part(recipe, values)?)?;
         }
         let unrounded = Layer::new(config, index, weights.clone())?;
-        let mut statistics = Statistics::new(&matrices);
+        let mut statistics = Statistics::new(&recipes);
         hidden = unrounded.forward(
             &fitted,
             &hidden,
-            &mut Carried::default(),
+            &mut carried,
             Some(&mut |pass| statistics.add(pass, width)),
         );
         if !hidden.iter().all(|value| value.is_finite()) {
@@ -96,16 +90,64 @@ pub(crate) async fn calibrate(
         for (recipe, values) in matrices.iter().zip(read_back) {
             let mut weights = weights.clone();
             weights.set(layer::float_part(recipe, &values)?)?;
-            let candidate = (Candidate::Matrix(recipe.name.clone()), values.len());
-            variants.push((candidate, Layer::new(config, index, weights)?));
+            variants.push((candidate(recipe), Layer::new(config, index, weights)?));
+        }
+        for recipe in layer::small_matrices(&recipes) {
+            let mut weights = weights.clone();
+            for piece in storage.pieces(recipe) {
+                weights.set(model.make(piece, &storage).await?)?;
+            }
+            variants.push((candidate(recipe), Layer::new(config, index, weights)?));
         }
         probes.advance(index, &unrounded, variants);
         report(work[..=index].iter().sum());
     }
 
-    let damages = probes.damages(&model.readout().await?);
+    let mut damages = probes.damages(&model.readout().await?);
+    // A probe follows an error along the residual stream only. Keys and values that many later
+    // layers read spread theirs further, so their matrices come first.
+    let torso = config.torso();
+    for reader in torso.storing_layers()..torso.layers() {
+        let owner = candidate(layer::matrices(&recipe::layer(config, torso.pool_owner(reader)))[0]);
+        let found = damages.iter_mut().filter(|(one, _)| *one == owner);
+        found.for_each(|(_, damage)| *damage = f32::INFINITY);
+    }
     sensitivity::widen(damages, budget(recipe::weights(config)), &mut storage);
     Ok(storage)
+}
+
+fn candidate(matrix: &Recipe) -> Sized {
+    (Candidate::Matrix(matrix.name.clone()), matrix.values() as usize)
+}
+
+/// The probes in front of the first layer, with a stream for each thing before it that `rounded`
+/// stores in 4 bits and could store in 8.
+async fn enter_probes(
+    model: &Merged<'_, impl Repository>,
+    prompts: Prompts,
+    rounded: &Storage,
+) -> Result<Probes, ConvertError> {
+    let (config, exact) = (&model.config, Storage::nearest(Format::F32));
+    let embedded = model.embed(prompts.tokens(), &exact, |_| Format::F32).await?;
+    let mut hidden = embedded.clone();
+    let carried = model.enter(&prompts, &mut hidden, &exact, &exact).await?;
+    let (mut probes, mut start) = (Probes::new(prompts, hidden, carried, config.hidden_size), 0);
+    for end in BANDS.map(|fraction| config.vocab_size.div_ceil(fraction)) {
+        let format_of =
+            |token| if (start..end).contains(&token) { Format::Q4 } else { Format::F32 };
+        let mut hidden = model.embed(probes.prompts.tokens(), rounded, format_of).await?;
+        let carried = model.enter(&probes.prompts, &mut hidden, &exact, &exact).await?;
+        let band = (Candidate::Rows(end), (end - start) * config.hidden_size);
+        probes.disturb_entry(band, hidden, carried);
+        start = end;
+    }
+    // Only Gemma has one: the projection that makes the layers' own inputs.
+    if let Some(matrix) = layer::all_matrices(&recipe::entry(config)).next() {
+        let mut hidden = embedded;
+        let carried = model.enter(&probes.prompts, &mut hidden, rounded, &exact).await?;
+        probes.disturb_entry(candidate(matrix), hidden, carried);
+    }
+    Ok(probes)
 }
 
 async fn fit_affine(model: &Merged<'_, impl Repository>) -> Result<Affine, ConvertError> {

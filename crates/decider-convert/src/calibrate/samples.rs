@@ -70,7 +70,10 @@ impl Samples {
             prompts.push(prompt);
         }
 
-        let mut room = (PROBE_WORK / recipe::weights(config)).min(MAX_PROBE_TOKENS) as usize;
+        // A per-layer table is half of its model, and is only looked up.
+        let table = recipe::per_layer_embedding(config).map_or(0, |table| table.values());
+        let weights = recipe::weights(config) - table;
+        let mut room = (PROBE_WORK / weights).min(MAX_PROBE_TOKENS) as usize;
         let spaced = (0..prompts.len()).step_by((tokens / room.max(1)).max(PROBE_SPACING));
         let fits =
             |&at: &usize| room.checked_sub(length(&prompts[at])).map(|left| room = left).is_some();
@@ -82,7 +85,7 @@ impl Samples {
         }
         let side = |probing: bool| {
             let own = prompts.iter().enumerate().filter(|(at, _)| chosen.contains(at) == probing);
-            Prompts::new(own.map(|(_, prompt)| prompt), config.torso().mask())
+            Prompts::of(own.map(|(_, prompt)| prompt), config)
         };
         Ok(Self { fitted: side(false), probes: side(true) })
     }

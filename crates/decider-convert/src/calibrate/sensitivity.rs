@@ -26,6 +26,7 @@ pub(super) type Sized = (Candidate, usize);
 /// The probes' residual stream with one source of error in it.
 struct Disturbed {
     hidden: Vec<f32>,
+    carried: Carried,
     /// With each one's share of the error.
     causes: Vec<(Sized, f32)>,
 }
@@ -33,34 +34,37 @@ struct Disturbed {
 pub(super) struct Probes {
     pub prompts: Prompts,
     hidden: Vec<f32>,
+    carried: Carried,
     width: usize,
     disturbed: Vec<Disturbed>,
 }
 
 impl Probes {
-    pub fn new(prompts: Prompts, embedded: Vec<f32>, width: usize) -> Self {
-        Self { prompts, hidden: embedded, width, disturbed: Vec::new() }
+    pub fn new(prompts: Prompts, hidden: Vec<f32>, carried: Carried, width: usize) -> Self {
+        Self { prompts, hidden, carried, width, disturbed: Vec::new() }
     }
 
-    /// Follows the error in `embedded`, in which only the rows of `band` are rounded.
-    pub fn disturb_embedding(&mut self, band: Sized, embedded: Vec<f32>) {
-        self.disturbed.push(Disturbed { hidden: embedded, causes: vec![(band, 1.0)] });
+    /// Follows the error in what enters the first layer, when only `cause` is rounded.
+    pub fn disturb_entry(&mut self, cause: Sized, hidden: Vec<f32>, carried: Carried) {
+        self.disturbed.push(Disturbed { hidden, carried, causes: vec![(cause, 1.0)] });
     }
 
     /// Takes every stream through `layer`, which is number `index`, and follows the errors of its
     /// `variants`, in each of which one matrix is rounded.
     pub fn advance(&mut self, index: usize, layer: &Layer, variants: Vec<(Sized, Layer)>) {
-        let exact = layer.forward(&self.prompts, &self.hidden, &mut Carried::default(), None);
+        let before = self.carried.clone();
+        let exact = layer.forward(&self.prompts, &self.hidden, &mut self.carried, None);
         for stream in &mut self.disturbed {
-            stream.hidden =
-                layer.forward(&self.prompts, &stream.hidden, &mut Carried::default(), None);
+            stream.hidden = layer.forward(&self.prompts, &stream.hidden, &mut stream.carried, None);
         }
         let shared = self.disturbed.pop_if(|_| !index.is_multiple_of(LAYERS_PER_STREAM));
-        let mut stream =
-            shared.unwrap_or_else(|| Disturbed { hidden: exact.clone(), causes: Vec::new() });
+        let mut stream = shared.unwrap_or_else(|| Disturbed {
+            hidden: exact.clone(),
+            carried: self.carried.clone(),
+            causes: Vec::new(),
+        });
         for (candidate, variant) in variants {
-            let mut error =
-                variant.forward(&self.prompts, &self.hidden, &mut Carried::default(), None);
+            let mut error = variant.forward(&self.prompts, &self.hidden, &mut before.clone(), None);
             error.iter_mut().zip(&exact).for_each(|(value, exact)| *value -= exact);
             stream.hidden.iter_mut().zip(&error).for_each(|(value, error)| *value += error);
             let rows = error.chunks_exact(self.width).zip(exact.chunks_exact(self.width));

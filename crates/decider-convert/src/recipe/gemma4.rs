@@ -37,8 +37,9 @@ impl Recipes for Config {
         recipes
     }
 
+    /// An expert sees too few of the calibration's tokens to be rounded on them.
     fn calibrates(&self) -> bool {
-        false
+        self.experts.is_none()
     }
 
     fn embedding(&self, vocab_size: usize) -> Recipe {

@@ -129,7 +129,7 @@ trait Recipes {
 
     fn layer(&self, index: usize) -> Vec<Recipe>;
 
-    /// Whether calibration knows the layers: four matrices, with an RMS norm before each branch.
+    /// Whether calibration knows the layers: four large matrices, with an RMS norm before each branch.
     fn calibrates(&self) -> bool;
 
     fn embedding(&self, vocab_size: usize) -> Recipe {

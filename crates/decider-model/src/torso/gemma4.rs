@@ -204,7 +204,7 @@ impl Family for Config {
 
     fn why_text_only(&self) -> &'static str {
         if self.can_have_tower() {
-            "this model's checkpoint takes no images, or it was converted without its vision \
+            "this model's checkpoint takes no images, or it was converted without a vision \
              tower, so it reads text only"
         } else {
             "Gemma 4 models take images from version 2 on, and this one reads text only"

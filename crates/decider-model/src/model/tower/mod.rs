@@ -13,7 +13,6 @@ use super::Weights;
 use crate::{Error, VisionConfig};
 
 #[derive(Debug)]
-#[expect(clippy::large_enum_variant, reason = "a model has one tower, and keeps it in a box")]
 pub(crate) enum Tower {
     Qwen3_5(qwen3_5::Tower),
     Gemma4(gemma4::Tower),
