@@ -127,6 +127,33 @@ describe("version 2", () => {
     expect([await goldensCheck(page), await notices(page)]).toMatchObject([{ passed: true }, []]);
   });
 
+  test.each(["tower", "tower-unified"])("%s fetches its tower for an image", async (family) => {
+    const page = await loaded(`${family}-f32`);
+    const fetches = () => site.requests.filter(({ url }) => url.includes("/vision-")).length;
+    await replay(under(family, "text/"), TOLERANCE.codes, (body) => ask(page, body));
+    expect([await goldensCheck(page), fetches()]).toMatchObject([
+      { passed: true, detail: expect.stringContaining("1 requests with images were left out") },
+      0,
+    ]);
+    await replay(under(family, "png/", "refused/"), TOLERANCE.codes, (body) => ask(page, body));
+    expect([await goldensCheck(page), fetches()]).toMatchObject([
+      { passed: true, detail: expect.stringContaining("4 of 4") },
+      1,
+    ]);
+  });
+
+  test("a checkpoint's tower is converted only with vision", async () => {
+    const one = named("png/one", "tower-large");
+    const page = await loaded("tower/decider", { quant: "f32" });
+    expect(await ask(page, one.body)).toMatchObject({
+      path: ["images"],
+      message: expect.stringContaining("`vision: true`"),
+    });
+    await load(page, "tower/decider", { quant: "f32", vision: true });
+    await replay([one], TOLERANCE.codes, (body) => ask(page, body));
+    expect(await goldensCheck(page)).toMatchObject({ detail: expect.stringContaining("4 of 4") });
+  });
+
   test("it alone takes a request without a state", async () => {
     const recorded = named("plain/missing-state", "codes");
     const request = JSON.parse(recorded.body);

@@ -269,7 +269,7 @@ test.each(["qwen-q8", "micro/decider", "gemma/decider"])(
     expect(site.requests.filter(weights)).toEqual([]);
     await load(page, model);
     const { message, path } = await ask(page, SQUARE.body);
-    expect([path, message]).toEqual([["images"], expect.stringMatching(/text only( here)?$/)]);
+    expect([path, message]).toEqual([["images"], expect.stringMatching(/text only$/)]);
   },
 );
 

@@ -32,6 +32,8 @@ export default function setup(project) {
     gemma: ["f32", "q8"],
     codes: ["f32"],
     vision: ["f32"],
+    tower: ["f32"],
+    "tower-unified": ["f32"],
   };
   for (const [family, wanted] of Object.entries(quants)) {
     for (const quant of wanted)
@@ -48,6 +50,7 @@ export default function setup(project) {
   stock("vision", "vision", "strands_decider_config.json");
   stock("gemma", "gemma", "strands_decider_config.json");
   stock("codes", "codes");
+  stock("tower-large", "tower");
 
   const impostor = join(folder, "hub/micro/strands-decider-2B-hobson-v21");
   cpSync(join(folder, "hub/micro/decider"), impostor, { recursive: true });

@@ -21,6 +21,15 @@ test.each([
   await replay(chosen, TOLERANCE[quant], (body) => ask(page, body));
 });
 
+test.each(["tower", "tower-unified"])(
+  "%s gives the oracle's answer to a picture",
+  async (family) => {
+    const page = await site.open();
+    expect(await load(page, `${family}-f32`, { device: "gpu" })).toMatchObject({ kind: "gpu" });
+    await replay(under(family, "png/one"), TOLERANCE.codes, (body) => ask(page, body));
+  },
+);
+
 test("auto takes the CPU over an emulated GPU, and a real one over the CPU", async () => {
   const page = await site.open();
   const emulated = await page.evaluate(

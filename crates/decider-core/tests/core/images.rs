@@ -5,13 +5,8 @@ use decider_core::limits::MAX_IMAGE_BYTES;
 use decider_core::{Bitmap, Image, ImageError, Picture};
 use proptest::prelude::*;
 use serde_json::json;
-use sha2::{Digest, Sha256};
 
-use crate::{fixture, image, image_settings, lines};
-
-fn sha256(bitmap: &Bitmap) -> String {
-    Sha256::digest(&bitmap.rgb).iter().map(|byte| format!("{byte:02x}")).collect()
-}
+use crate::{fixture, image, image_settings, lines, sha256};
 
 fn decode(file: &[u8]) -> Result<Bitmap, ImageError> {
     Image::new(file)?.decode()
@@ -39,7 +34,7 @@ fn files_decode_to_pillows_pixels() {
             let gap = expected.iter().zip(&bitmap.rgb).map(|(a, b)| a.abs_diff(*b)).max();
             assert!(matches!(gap, Some(0 | 1)), "{name} is off by {gap:?}");
         } else {
-            assert_eq!(sha256(&bitmap), case["sha256"], "{name}");
+            assert_eq!(sha256(&bitmap.rgb), case["sha256"], "{name}");
         }
     }
 }
@@ -50,7 +45,7 @@ fn pictures_are_resized_to_the_references_pixels() {
         let settings = image_settings(case["min_pixels"].as_u64().unwrap() as usize);
         let image = Image::new(file(case["file"].as_str().unwrap()));
         let picture = image.and_then(|image| Picture::new(&image, &settings)).ok();
-        let found = picture.map(|picture| (picture.grid(), sha256(picture.bitmap()))).unzip();
+        let found = picture.map(|picture| (picture.grid(), sha256(&picture.bitmap().rgb))).unzip();
         assert_eq!(json!(found), json!([case["grid"], case["sha256"]]), "{case}");
     }
 }

@@ -8,10 +8,13 @@ mod overflow;
 mod plan;
 mod prompts;
 mod requests;
+mod soft_tokens;
+mod vocabulary;
 
-use decider_core::{Image, ImageSettings};
+use decider_core::{Image, ImageSettings, SoftTokenSettings};
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
+use sha2::{Digest, Sha256};
 
 fn fixture(path: &str) -> Vec<u8> {
     std::fs::read(format!("{}/../../tests/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -36,6 +39,21 @@ fn image_settings(min_pixels: usize) -> ImageSettings {
         serde_json::from_slice(&fixture("vision-micro/base/config.json")).unwrap();
     (config["token_side"], config["min_pixels"]) = (32.into(), min_pixels.into());
     serde_json::from_value(config).unwrap()
+}
+
+/// The specification's sizes, with the token ids of tower-micro.
+fn soft_tokens() -> SoftTokenSettings {
+    SoftTokenSettings {
+        token_side: 48,
+        max_soft_tokens: 280,
+        boi_token_id: 110,
+        image_token_id: 111,
+        eoi_token_id: 112,
+    }
+}
+
+fn sha256(bytes: &[u8]) -> String {
+    Sha256::digest(bytes).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 fn seeded(cases: u32) -> Config {

@@ -35,7 +35,7 @@ fn groups(prompt: &Prompt) -> Value {
     prompt.groups.iter().map(group).collect()
 }
 
-fn replay(prompter: &Prompter, window: usize, cases: Vec<Value>, what: &str) {
+pub fn replay(prompter: &Prompter, window: usize, cases: Vec<Value>, what: &str) {
     for case in cases {
         let request = Request::from_json(case["body"].as_str().unwrap().as_bytes());
         match request.and_then(|request| prompter.prompt(&request, &Window::new(window))) {
@@ -186,7 +186,9 @@ fn every_other_refusal_comes_before_an_image_is_decoded() {
 fn an_images_placeholders_are_its_pictures_tokens_however_it_is_turned() {
     let cases = [lines("images/decoded.jsonl", 50), lines("images/resized.jsonl", 20)].concat();
     let files = cases.iter().map(|case| format!("images/{}", case["file"].as_str().unwrap()));
-    let images: Vec<_> = files.filter_map(|file| Image::new(fixture(&file)).ok()).collect();
+    // That one is too thin for Qwen3.5.
+    let files = files.filter(|file| file != "images/402x2.png");
+    let images: Vec<_> = files.map(|file| Image::new(fixture(&file)).unwrap()).collect();
     assert!(images.len() > 70);
     for settings in [4096, 65_536].map(image_settings) {
         let prompter = prompter("vision-micro").with_images(Some(settings));

@@ -43,6 +43,16 @@ fn a_version_2_folder_with_a_per_layer_table_opens_whole() {
     assert_eq!(verify(&sandbox, "formats/model-codes", "cpu").0, Some(0));
 }
 
+/// Made from `tower-micro` at `q8`.
+#[test]
+fn a_version_2_folder_with_a_tower_opens_whole() {
+    let sandbox = Sandbox::new();
+    let server = sandbox.serve(&["formats/model-tower", "--device", "cpu"]);
+    let mut cases = recorded::cases("tower-micro/decider");
+    cases.retain(|case| case.status == 200);
+    recorded::replay(&cases, Q8, |body| server.post(body));
+}
+
 /// A copy of `sentences-micro`, and its conversion to `q8`. Both hold the PyTorch twin's answers.
 #[test]
 fn a_sentence_encoders_checkpoint_and_folder_open_whole() {

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::convert::assert_refused;
 use crate::recorded::{self, F32, Q8, parity};
-use crate::sandbox::{GEMMAS, Sandbox};
+use crate::sandbox::{CODES, GEMMAS, Sandbox, fixtures};
 use crate::verify::verify;
 
 const E2B: &str = GEMMAS[0];
@@ -32,6 +32,34 @@ fn the_engine_replays_what_the_converter_recorded() {
         sandbox.convert(model, quant);
         assert_eq!(verify(&sandbox, "out", "cpu"), (Some(0), json!([true, true, true, null])));
     }
+}
+
+/// On the 120 questions of the manual's example, which calibration has not seen. The dozen recorded
+/// ones are too few to tell. Other tests hold the unquantized answers to the reference's.
+#[test]
+fn calibrated_q4_keeps_answers_better_than_nearest_rounding() {
+    let example = |file: &str| fixtures().join("../../examples").join(file).display().to_string();
+    let [questions, rows] = ["questions.yaml", "messages.csv"].map(example);
+    let asking = ["--questions", &questions, "--input", &rows, "--state-column", "message"];
+    let errors = [E2B, GEMMAS[1], CODES].map(|model| {
+        let sandbox = Sandbox::new();
+        let answers = |out: &str, quant: &str, method: &str| {
+            let flags = ["--out", out, "--quant", quant, "--method", method];
+            sandbox.run(&[&["convert", model], &flags[..]].concat()).succeeded();
+            let batch =
+                [&["batch", out, "--device", "cpu", "--activations", "16"], &asking[..]].concat();
+            sandbox.run(&batch).succeeded().lines()
+        };
+        let exact = answers("exact", "f32", "nearest");
+        let errors = ["nearest", "calibrated"].map(|method| {
+            let pairs = answers(method, "q4", method).into_iter().zip(&exact);
+            let errors = pairs.flat_map(|(a, b)| recorded::errors(&a["answers"], &b["answers"]));
+            errors.sum::<f64>() / 120.0
+        });
+        assert_eq!(verify(&sandbox, "calibrated", "cpu").1[2], true, "{model}");
+        errors
+    });
+    assert!(errors.iter().all(|[nearest, calibrated]| calibrated < nearest), "{errors:?}");
 }
 
 #[test]
@@ -72,13 +100,13 @@ fn other_layouts_are_refused_by_name() {
 }
 
 #[test]
-fn q4_is_rounded_to_nearest_and_says_so() {
+fn with_experts_q4_is_rounded_to_nearest_and_says_so() {
     let sandbox = Sandbox::new();
-    let ask = ["ask", E2B, "--quant", "q4", "--state", "s", "--noul", "Is it?"];
+    let ask = ["ask", GEMMAS[2], "--quant", "q4", "--state", "s", "--noul", "Is it?"];
     assert!(sandbox.run(&ask).succeeded().stderr.contains("Rounding to nearest"));
     sandbox
         .run(&[&ask[..], &["--method", "calibrated"]].concat())
-        .failed(2, &["cannot be calibrated"]);
+        .failed(2, &["with experts", "cannot be calibrated"]);
 }
 
 #[test]
@@ -87,7 +115,7 @@ fn a_damaged_per_layer_table_is_named_and_images_are_refused() {
     sandbox.convert(E2B, "q8");
     sandbox
         .run(&["ask", "out", "--image", "images/rgb.png", "--noul", "Is it?"])
-        .failed(2, &["Gemma 4", "text only"]);
+        .failed(2, &["version 2", "text only"]);
     sandbox.edit_bytes("out/per-layer-000.bpk", |bytes| bytes[5000] ^= 1);
     sandbox.ask("out").failed(1, &["per-layer-000.bpk", "SHA-256"]);
 }

@@ -14,6 +14,7 @@ mod eval;
 mod folder;
 mod formats;
 mod gemma;
+mod gemma_images;
 mod guards;
 mod hub;
 mod hub_imitation;

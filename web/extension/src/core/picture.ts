@@ -1,8 +1,8 @@
 /** What is done with a picture before any model sees it. */
 
-/** The engine would scale a larger one down to this. */
+/** Qwen3.5 would scale a larger one down to this, and a feed needs no more detail of any model. */
 const LONG_SIDE = 448;
-/** The engine refuses a picture that is 200 times as long as it is wide. */
+/** Qwen3.5 refuses a picture that is 200 times as long as it is wide. */
 const MIN_SIDE = 4;
 
 /** Of a picture's alternative text, which the model reads with it. */
