@@ -14,6 +14,7 @@ mod convert;
 mod error;
 mod estimate;
 mod evidence;
+mod gemma_tower;
 mod gguf;
 mod head;
 pub mod hub;

@@ -16,6 +16,7 @@ mod fit;
 mod folder;
 mod formats;
 mod gemma;
+mod gemma_images;
 mod gguf;
 mod guards;
 mod hub;
