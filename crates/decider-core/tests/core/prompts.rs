@@ -185,9 +185,9 @@ fn every_other_refusal_comes_before_an_image_is_decoded() {
 #[test]
 fn an_images_placeholders_are_its_pictures_tokens_however_it_is_turned() {
     let cases = [lines("images/decoded.jsonl", 50), lines("images/resized.jsonl", 20)].concat();
-    let files = cases.iter().map(|case| format!("images/{}", case["file"].as_str().unwrap()));
-    // That one is too thin for Qwen3.5.
-    let files = files.filter(|file| file != "images/402x2.png");
+    // The reference gives no grid to an image that is too thin.
+    let cases = cases.iter().filter(|case| case.get("grid") != Some(&Value::Null));
+    let files = cases.map(|case| format!("images/{}", case["file"].as_str().unwrap()));
     let images: Vec<_> = files.map(|file| Image::new(fixture(&file)).unwrap()).collect();
     assert!(images.len() > 70);
     for settings in [4096, 65_536].map(image_settings) {
