@@ -35,6 +35,7 @@ export class Finder {
   #records: MutationRecord[] = [];
   #behind = false;
   #findsPictures = false;
+  #example: string | undefined;
   readonly #listening = new AbortController();
 
   constructor(slicer: Slicer, onFound: OnFound) {
@@ -66,6 +67,12 @@ export class Finder {
     if (findsPictures === this.#findsPictures) return;
     this.#findsPictures = findsPictures;
     this.#scanPage();
+  }
+
+  /** Follows an example from `exampleFrom`, or none. Reads the page again, if that is a change. */
+  setExample(example: string | undefined): void {
+    if (example === this.#example) return;
+    this.#example = example;
   }
 
   /** Reads the page again, if it changed while it was hidden. */

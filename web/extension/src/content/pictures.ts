@@ -12,6 +12,8 @@ export interface FoundPicture {
   /** Its alternative text. */
   text: string;
   address: string;
+  /** The author's name as the page shows it, if that is certain. */
+  author?: string;
 }
 
 /** Those of `images` that are judged. One that has yet to load has no size. */

@@ -27,6 +27,8 @@ export interface Part {
 export interface FoundText {
   parts: [Part, ...Part[]];
   text: string;
+  /** The author's name as the page shows it, if that is certain. */
+  author?: string;
 }
 
 export interface Survey {
