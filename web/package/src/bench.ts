@@ -7,9 +7,9 @@ import { settingsOf } from "./settings.js";
 import type { DeviceInfo, LoadOptions, Quant } from "./types.js";
 
 export interface BenchOptions extends LoadOptions {
-  /** Names, or numbers of tokens. By default, those that suit the device. */
+  /** The workloads to measure, as names or numbers of tokens. By default, those that suit the device. */
   workloads?: readonly (string | number)[];
-  /** Timed runs of each. By default as many as fit ten seconds. */
+  /** The timed runs of each workload. By default, as many as fit in ten seconds. */
   runs?: number;
   /** Called with the figures so far, and the workload that comes next. */
   onReport?: (report: BenchReport, next?: string) => void;
@@ -71,7 +71,7 @@ function runsOf({ runs = 0 }: Pick<BenchOptions, "runs">): number {
   return runs;
 }
 
-/** Measures a model, or with `shape` random weights that are made in memory. */
+/** Measures a model. With `{ shape }` it measures random weights of that model's sizes instead. */
 export async function benchmark(
   model: string | URL | { shape: "qwen3.5-2b" },
   options: BenchOptions = {},

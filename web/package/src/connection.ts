@@ -1,29 +1,32 @@
 import { errorOf, messageOf, type Failure } from "./errors.js";
-import type { FitProgress } from "./fit.js";
 import { host } from "./host.js";
 import { PendingCalls } from "./pending.js";
-import type { Call, FromWorker } from "./protocol.js";
+import type { Call, CallProgress, FromWorker } from "./protocol.js";
 import type { WorkerPort } from "./spawn.js";
 import { Threads } from "./threads.js";
 import type { LoadOptions } from "./types.js";
 
 export const DISPOSED: Failure = { code: "disposed", message: "this Decider was disposed" };
 
-/** Each worker that a kernel kills rules that kernel out, so this is reached only if storage fails. */
+/**
+ * The most workers that one load starts. A GPU kernel that crashes a worker is recorded in storage
+ * and skipped by the next, so this limit matters only if storage fails.
+ */
 const MAX_WORKERS = 6;
 
 export interface Listeners extends Pick<LoadOptions, "onProgress" | "onNotice"> {
   onStep?: (step: string) => void;
 }
 
-export type OnFitting = ((progress: FitProgress) => void) | undefined;
+/** Listens to one call. The call's type decides which kind of `CallProgress` it is given. */
+export type OnCallProgress = ((progress: never) => void) | undefined;
 
 /** A worker whose every call settles: with its result, an abort, or the worker's end. */
 export class Connection {
   readonly #port: WorkerPort;
   readonly #pending = new PendingCalls<string>();
-  /** By the id of each fit that runs, who hears of its progress. */
-  readonly #fits = new Map<number, OnFitting>();
+  /** The progress listeners of running calls, by call id. */
+  readonly #watchers = new Map<number, (progress: CallProgress) => void>();
   readonly #threads = new Threads(
     (message) => {
       this.#port.post(message);
@@ -43,7 +46,7 @@ export class Connection {
       else if (message.type === "notice") console.warn(`decider-wgpu: ${message.notice.message}`);
       else if (message.type === "tuning") this.#isTuning = message.running;
       else if (message.type === "step") onStep?.(message.step);
-      else if (message.type === "fitting") this.#fits.get(message.id)?.(message.progress);
+      else if (message.type === "callProgress") this.#watchers.get(message.id)?.(message.progress);
       else if (message.type === "ended") this.end(message.failure);
       else if (message.type === "result") this.#pending.resolve(message.id, message.json);
       else if (message.type === "failure")
@@ -60,7 +63,7 @@ export class Connection {
     }
   }
 
-  /** Runs `work` on a worker that ends with it. */
+  /** Runs `work` on a new worker, and then ends the worker. */
   static async during<T>(
     work: (connection: Connection) => Promise<T>,
     listeners?: Listeners,
@@ -73,8 +76,8 @@ export class Connection {
   }
 
   /**
-   * Runs `work` on a worker that ends if it fails. If the worker dies while it tries a kernel, then
-   * `work` starts again on another, which finds in storage which kernel to leave out.
+   * Runs `work` on a new worker, which is kept unless `work` fails. If a trial of a GPU kernel
+   * crashes the worker, `work` starts again on another, which skips that kernel.
    */
   static async open<T>(
     work: (connection: Connection) => Promise<T>,
@@ -96,12 +99,16 @@ export class Connection {
     return this.#ended !== undefined;
   }
 
-  async call<Result>(call: Call, signal?: AbortSignal, onFitting?: OnFitting): Promise<Result> {
+  async call<Result>(
+    call: Call,
+    signal?: AbortSignal,
+    onProgress?: OnCallProgress,
+  ): Promise<Result> {
     signal?.throwIfAborted();
     if (this.#ended) throw errorOf(this.#ended);
     let own = 0;
     const send = (id: number) => {
-      if (onFitting) this.#fits.set((own = id), onFitting);
+      if (onProgress) this.#watchers.set((own = id), onProgress as (one: CallProgress) => void);
       this.#port.setBusy(true);
       this.#port.post({ ...call, id });
     };
@@ -111,7 +118,7 @@ export class Connection {
     try {
       return JSON.parse(await this.#pending.add(send, cancel, signal)) as Result;
     } finally {
-      this.#fits.delete(own);
+      this.#watchers.delete(own);
       this.#port.setBusy(this.#pending.size > 0);
     }
   }

@@ -69,7 +69,7 @@ export class Decider {
     );
   }
 
-  /** The models in this origin's storage, whole or not. */
+  /** The models in this origin's storage, including unfinished downloads. */
   static listCached({ signal }: types.Abortable = {}): Promise<types.CachedModel[]> {
     return Connection.during((worker) => worker.call({ type: "listCached" }, signal));
   }
@@ -88,12 +88,12 @@ export class Decider {
   }
 
   /**
-   * Answers every question about the state. Calls may overlap, and then share their passes.
+   * Answers every question about the state. Calls may overlap, and then share forward passes.
    * JSON text is passed on as it is, which keeps spellings that JavaScript loses, such as `1.0`.
    */
   async systemOne<const Asked extends Questions = Questions>(
     request: SystemOneRequest<Asked> | string,
-    options: types.CallOptions = {},
+    options: types.AskOptions = {},
   ): Promise<SystemOneResponse<Asked>> {
     return this.#answer(formOf(request), options);
   }
@@ -111,7 +111,7 @@ export class Decider {
     if (pictures) throw invalidField([pictures], "they belong to one state, so use systemOne");
     const responses: SystemOneResponse<Asked>[] = [];
     const waiting = [...states].entries();
-    // One signal each, because Node warns of many listeners on one.
+    // Each lane has its own signal, because Node warns when one signal has many listeners.
     const lanes = Array.from({ length: STATES_IN_FLIGHT }, () => new AbortController());
     const run = async ({ signal }: AbortController) => {
       for (const [index, state] of waiting) {
@@ -149,11 +149,11 @@ export class Decider {
   }
 
   /**
-   * From now on, corrects the answers with this fit and no other. With no file, the model is as its
-   * folder has it; with null, even a fit in the folder is left out.
+   * From now on, corrects the answers with this fit and no other. With no argument, only a fit in
+   * the model's folder applies. With null, no fit does.
    */
   async useFit(file?: types.StoredFile | null): Promise<void> {
-    // One at a time, so that the last call decides although a file takes a while to read.
+    // Changes are queued, so that the last call wins even if an earlier file is slower to read.
     const change = async () =>
       this.#session.useFit(file == null ? file : await bytesOf("fit", file));
     await (this.#fitChange = this.#fitChange.then(change, change));
@@ -183,7 +183,7 @@ export class Decider {
 
   async #answer<Asked extends Questions>(
     form: Form,
-    options: types.CallOptions,
+    options: types.AskOptions,
   ): Promise<SystemOneResponse<Asked>> {
     const started = performance.now();
     const response = await this.#ask<SystemOneResponse<Asked>>("systemOne", form, options);
@@ -193,11 +193,12 @@ export class Decider {
   async #ask<Result extends Named>(
     type: Asking["type"],
     { body, images, renamed }: Form,
-    { signal, priority = 0 }: types.CallOptions,
+    { signal, priority = 0, onProgress }: types.AskOptions,
   ): Promise<Result> {
     checkPriority(priority);
     const parts = await readParts(images);
-    const call = this.#session.call<Result>({ type, body, parts, priority }, signal);
+    const asking = { type, body, parts, priority, isWatched: Boolean(onProgress) };
+    const call = this.#session.call<Result>(asking, signal, onProgress);
     return renamed?.size ? underOwnNames(renamed, call) : call;
   }
 }

@@ -73,7 +73,7 @@ export function invalidOption(message: string): DeciderError {
   return new DeciderError({ code: "invalid_option", message });
 }
 
-/** Worded as the engine words its own. */
+/** An error for one field of a request, in the engine's "path: reason" form. */
 export function invalidField(path: string[], reason: string, options?: ErrorOptions): RequestError {
   return new RequestError(
     { code: "invalid_request", message: `${path.join(".")}: ${reason}`, path },
@@ -81,7 +81,7 @@ export function invalidField(path: string[], reason: string, options?: ErrorOpti
   );
 }
 
-/** The library throws plain failures. Anything else is a fault of the platform. */
+/** The Rust library throws plain `Failure` objects. Anything else is reported as `worker_failed`. */
 export function toFailure(error: unknown): Failure {
   const { code, message, path } = Object(error) as Partial<Failure>;
   return code && message && path

@@ -14,12 +14,12 @@ export async function fetchFrom(
   input: RequestInfo | URL,
   init?: RequestInit,
 ): Promise<Response> {
-  // Nothing is sent there. A Request only needs its URL to be absolute.
+  // Nothing is sent to localhost. It is only a base, because a Request's URL must be absolute.
   const request = new Request(
     input instanceof Request ? input : new URL(input, "http://localhost"),
     init,
   );
-  // Node forgets the link between the two signals once the Request is collected.
+  // In Node, `request.signal` stops following `init.signal` once the Request is garbage collected.
   const signal = init?.signal ?? request.signal;
   signal.throwIfAborted();
   const route = `${request.method} ${new URL(request.url).pathname}`;

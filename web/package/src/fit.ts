@@ -38,7 +38,7 @@ export interface FitResult {
 
 /** As `decider-wgpu fit --json` prints it. */
 export interface FitReport {
-  /** The model with the fit. */
+  /** The model's identity once this fit is applied. */
   model: { id: string; name: string; quant: string };
   /** How many examples were cut to fit the model's window. */
   truncated_rows: number;
@@ -47,16 +47,16 @@ export interface FitReport {
   questions: QuestionFit[];
 }
 
-/** Every figure is on examples that were held out. */
+/** What fitting did for one question. Every figure is measured on held-out examples. */
 export interface QuestionFit {
   question: string;
-  /** How many examples have a label for it. */
+  /** How many examples have a label for this question. */
   rows: number;
-  /** How many different states those have. */
+  /** How many distinct states the labelled examples have. */
   states: number;
   /** How many of the labels are another model's answers. */
   distilled_rows: number;
-  /** A question is left alone unless it is `corrected`. */
+  /** The fit changes this question's answers only if the verdict is `corrected`. */
   verdict: "corrected" | "no_gain" | "too_few_rows" | "one_label";
   before: FitFigures;
   after: FitFigures;
@@ -64,7 +64,7 @@ export interface QuestionFit {
   more_rows: "likely" | "unlikely" | "unknown";
   /** The options that no example has. */
   untaught: string[];
-  /** All of that in sentences. */
+  /** The verdict and the advice as sentences, to show to a person. */
   remarks: string[];
 }
 

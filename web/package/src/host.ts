@@ -7,16 +7,16 @@ export interface Host {
   /** `Decider.workerUrl`. */
   workerUrl?: URL;
   spawn(receive: (message: FromWorker) => void, fail: (reason: string) => void): WorkerPort;
-  /** The URL that a model's address stands for. It may throw. */
+  /** Makes an address absolute. It throws if the address is not a URL. */
   resolve(address: string | URL): URL;
-  /** Undoes a `Content-Encoding`. It may throw. */
+  /** Decodes a body. It throws if the `Content-Encoding` is unknown or the body is corrupt. */
   decompress(body: Blob, encoding: string): Promise<Blob>;
 }
 
 export const host: Host = {
   spawn: (receive, fail) => spawnWorker(receive, fail, host.workerUrl),
 
-  // Here, because in the worker a relative URL would start from the worker's script.
+  // URLs are resolved in the page, because the worker would resolve them against its own script.
   resolve(address) {
     // A worker has no document, and Deno no location either.
     const { document, location } = globalThis as Partial<typeof globalThis>;

@@ -1,23 +1,23 @@
-/** From the `images` of a request to the files and pixels that travel beside its JSON. */
+/** Separates a request's `images` from its JSON, so that they reach the worker as files or pixels. */
 
 import { errorOf, invalidField, messageOf } from "./errors.js";
 import type { Parts, Pixels } from "./protocol.js";
 import { kindOf, serialize } from "./serialize.js";
 import type { Renamed } from "./surrogates.js";
 
-/** More than the engine takes in one request. It keeps a huge file from being read at all. */
+/** Just over the engine's limit of four 16 MiB files. Checking it here avoids reading a huge file. */
 const MAX_FILES_BYTES = 65 << 20;
-/** The engine's limit for one image. It keeps a huge canvas from being copied at all. */
+/** The engine's limit for one image. Checking it here avoids copying a huge canvas. */
 const MAX_PIXELS = 4096 * 4096;
 
-/** A request as its JSON, and the images that this names. */
+/** A request's JSON, and the images that the JSON refers to by part name. */
 export interface Form {
   body: string;
   images: Map<string, Blob | Pixels>;
   renamed?: Renamed;
 }
 
-/** Everything is copied at once, so the caller may go on to draw its next frame. */
+/** Splits a request. Pixels are copied synchronously, so the caller may draw its next frame at once. */
 export function formOf(request: object | string): Form {
   if (typeof request === "string") return { body: request, images: new Map() };
   const { images } = Object(request) as { images?: unknown };
@@ -54,7 +54,7 @@ export async function readParts(images: Form["images"]): Promise<Parts> {
   return parts;
 }
 
-/** A file stays as it is, since a browser would not decode it as the reference does. */
+/** Copies one image. Files are left encoded, because browsers decode them unlike the reference. */
 function copyOf(image: unknown): Blob | Pixels {
   const kind = kindOf(image);
   if (kind === "Blob" || kind === "File") return image as Blob;

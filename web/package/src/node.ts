@@ -16,7 +16,7 @@ const BUNDLED =
   "(esbuild: --external:decider-wgpu)";
 
 function startWorker(): Worker {
-  // A bundle that is not a module has no `import.meta.url`.
+  // A bundle that is not an ES module has no `import.meta.url`.
   if (!import.meta.url) throw new Error(BUNDLED);
   // The parent's flags, such as --input-type, need not suit a worker.
   return new Worker(new URL("./worker-node.js", import.meta.url), { execArgv: [] });
@@ -33,7 +33,7 @@ host.spawn = (receive, fail) => {
     fail(error.code?.endsWith("MODULE_NOT_FOUND") ? `${error.message}: ${BUNDLED}` : error.message);
   });
   worker.on("exit", (code) => {
-    // If this fails, the lock goes stale in a few seconds.
+    // If the removal fails, the lock goes stale and is taken over after 15 seconds.
     if (lock) rm(lock, { recursive: true, force: true }).catch(() => undefined);
     fail(`it exited with code ${code}`);
   });

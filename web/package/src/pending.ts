@@ -3,7 +3,7 @@ interface Settlers<Result> {
   reject(reason: unknown): void;
 }
 
-/** Calls that wait for a reply from elsewhere, by id. A reply to one that has settled is ignored. */
+/** Calls that wait for another thread's reply, by id. A reply to a call that has settled is ignored. */
 export class PendingCalls<Result> {
   readonly #calls = new Map<number, Settlers<Result>>();
   #lastId = 0;
@@ -12,7 +12,7 @@ export class PendingCalls<Result> {
     return this.#calls.size;
   }
 
-  /** An abort rejects at once, and `cancel` tells the other end. */
+  /** Sends a call and waits for its reply. An abort rejects at once, and calls `cancel` with its id. */
   async add(
     send: (id: number) => void,
     cancel: (id: number) => void,

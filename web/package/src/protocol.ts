@@ -7,9 +7,9 @@ import type * as types from "./types.js";
 
 /** Which model, and how to get and run it. */
 export interface Settings {
-  /** As the caller wrote it. */
+  /** The model's name or address, as the caller wrote it. */
   name: string;
-  /** What it means if it is not `mini`, `starter` or a Hub id. */
+  /** `name` as an absolute URL, which is used unless `name` is `mini`, `starter` or a Hub id. */
   url?: string;
   hub: string;
   token?: string;
@@ -50,7 +50,12 @@ export interface Asking {
   body: string;
   parts: Parts;
   priority: number;
+  /** Whether the caller listens for the request's progress. */
+  isWatched?: boolean;
 }
+
+/** The progress of one call: a fit or a request. */
+export type CallProgress = FitProgress | types.AskProgress;
 
 export type Call =
   | Asking
@@ -65,7 +70,7 @@ export type Call =
   | { type: "deviceReport"; settings: Settings; runs: number }
   | { type: "measure"; workload: string; runs: number };
 
-/** What each call gives. A response is JSON text, which keeps its keys as they are. */
+/** Each call's result. A response stays JSON text, so that Rust's key order is kept. */
 export interface Results {
   load: Description;
   inspect: types.Inspection;
@@ -82,7 +87,7 @@ export interface Results {
   deviceReport: { markdown: string };
 }
 
-/** A worker asks for helpers, each with the end of a stack of its own in `memory`. */
+/** A worker's request for helper threads. `stacks` has the top of each one's stack in `memory`. */
 export interface StartThreads {
   type: "startThreads";
   module: WebAssembly.Module;
@@ -90,10 +95,10 @@ export interface StartThreads {
   stacks: number[];
 }
 
-/** The first and only message to a worker that is to be a helper. */
+/** Turns a new worker into a helper thread. It is the only message that a helper gets. */
 export interface Help extends Pick<StartThreads, "module" | "memory"> {
   type: "help";
-  /** From 1 on. The worker that asked is 0. */
+  /** The helper's thread number, from 1. The worker that owns the model is 0. */
   number: number;
   stack: number;
 }
@@ -101,7 +106,7 @@ export interface Help extends Pick<StartThreads, "module" | "memory"> {
 export type ToWorker =
   | ((Call | { type: "cancel" }) & { id: number })
   | Help
-  /** One of the helpers that were asked for runs, or why it does not. */
+  /** A helper thread has started or, with `failure`, could not start. */
   | { type: "threadStarted"; failure?: string };
 
 export type Report =
@@ -113,16 +118,16 @@ export type Report =
 
 export type FromWorker =
   | { type: "result"; id: number; json: string }
-  | { type: "fitting"; id: number; progress: FitProgress }
+  | { type: "callProgress"; id: number; progress: CallProgress }
   | { type: "failure"; id: number; failure: Failure }
-  /** The worker can do nothing more. */
+  /** The worker has failed for good, and must be replaced. */
   | { type: "ended"; failure: Failure }
   | StartThreads
   /** From a helper: it begins to take tasks, or it has been dismissed. */
   | { type: "helping"; running: boolean }
   | Report;
 
-/** Tells Node's main thread which lock to remove if it ends the worker, which then runs no more code. */
+/** The storage lock that a Node worker holds. A terminated worker cannot remove it, so its parent does. */
 export interface LockHeld {
   lock: string | null;
 }

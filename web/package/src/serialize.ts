@@ -1,12 +1,12 @@
 import { errorOf, messageOf } from "./errors.js";
 import { wellFormed, type Renamed } from "./surrogates.js";
 
-/** TypeSafe's images, and text that holds some. As JSON they are only a name. */
+/** The symbols that mark images in TypeSafe's SDK. Such a value's JSON is a name without the image. */
 const ASSETS = ["image", "text-with-assets"].map((name) => Symbol.for(`@typesafe-ai/sdk/${name}`));
 
 /**
  * `JSON.stringify`, but a `Map` becomes an object with its keys in order, a `BigInt` keeps its
- * digits, and what JSON would drop without a word, such as a `Set` or a `Blob`, is refused. Half
+ * digits, and what JSON would silently drop, such as a `Set` or a `Blob`, is refused. Half
  * a surrogate pair becomes U+FFFD.
  */
 export function serialize(request: unknown): { body: string; renamed: Renamed } {
@@ -41,7 +41,7 @@ function write(value: unknown, ancestors: Set<object>): string {
   return text;
 }
 
-/** Such as "Blob". Unlike `instanceof`, it holds across frames, and where the class is missing. */
+/** A value's class name, such as "Blob". Unlike `instanceof`, it works across frames and in Node. */
 export function kindOf(value: unknown): string {
   return Object.prototype.toString.call(value).slice("[object ".length, -1);
 }

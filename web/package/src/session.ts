@@ -1,11 +1,11 @@
-import { Connection, DISPOSED, type Listeners, type OnFitting } from "./connection.js";
+import { Connection, DISPOSED, type Listeners, type OnCallProgress } from "./connection.js";
 import { errorOf } from "./errors.js";
 import type { Call, Description, Settings } from "./protocol.js";
 import { unlessAborted } from "./signals.js";
 
 /** A loaded model. When its worker or its device has ended, the next call loads it again. */
 export class Session {
-  /** `open` does not return without it. */
+  /** `open` sets this before it returns. */
   description!: Description;
   readonly #settings: Settings;
   readonly #listeners: Listeners;
@@ -33,7 +33,11 @@ export class Session {
     return session;
   }
 
-  async call<Result>(call: Call, signal?: AbortSignal, onFitting?: OnFitting): Promise<Result> {
+  async call<Result>(
+    call: Call,
+    signal?: AbortSignal,
+    onProgress?: OnCallProgress,
+  ): Promise<Result> {
     signal?.throwIfAborted();
     if (this.#connection?.ended && !this.#disposed) {
       this.#reloading ??= this.#load(this.#settings, this.description.model).finally(
@@ -42,10 +46,10 @@ export class Session {
     }
     if (this.#reloading) await unlessAborted(this.#reloading, signal);
     if (this.#disposed || !this.#connection) throw errorOf(DISPOSED);
-    return this.#connection.call(call, signal, onFitting);
+    return this.#connection.call(call, signal, onProgress);
   }
 
-  /** A worker that replaces this one gets the same fit. */
+  /** Applies the fit, and remembers it for any worker that replaces the current one. */
   async useFit(fit: Settings["fit"]): Promise<void> {
     this.description = await this.call({ type: "useFit", fit });
     this.#settings.fit = fit;
@@ -56,7 +60,7 @@ export class Session {
     this.#connection?.end(DISPOSED);
   }
 
-  /** In a new worker. `id` is the model that is expected, if any is. */
+  /** Loads the model in a new worker. With `id`, it fails if the model is no longer the same. */
   async #load(
     settings: Settings,
     { id, signal }: { id?: string; signal?: AbortSignal },

@@ -1,11 +1,11 @@
-/** From the arguments of `Decider.load` to what the worker needs. */
+/** Validates the arguments of `Decider.load`, and turns them into the worker's settings. */
 
 import { invalidOption } from "./errors.js";
 import { host } from "./host.js";
 import type { Settings } from "./protocol.js";
 import type { LoadOptions } from "./types.js";
 
-/** The CPU module has room for so many. */
+/** The most threads that the CPU module supports. */
 const MAX_THREADS = 256;
 
 export function settingsOf(model: string | URL, options: LoadOptions): Settings {
@@ -41,10 +41,10 @@ export function settingsOf(model: string | URL, options: LoadOptions): Settings 
   };
 }
 
-/** The worker refuses a name that has none, unless it is `mini`, `starter` or a Hub id. */
+/** The model's absolute URL, if it has one. Only `mini`, `starter` and Hub ids load without one. */
 function urlOf(model: string | URL): string | undefined {
   try {
-    // In Node a path's `#` would become part of the file's name, and here it begins a decider's.
+    // In `FILE.gguf#NAME`, NAME is the decider. Node would escape the `#` as part of the file's path.
     const [, file, decider] = /^(.*?\.gguf)(#.*)$/i.exec(String(model)) ?? [];
     return file && decider ? resolve(file).href + decider : resolve(model).href;
   } catch {

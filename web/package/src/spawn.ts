@@ -22,7 +22,7 @@ export function spawnWorker(
 ): WorkerPort {
   // A bundler may have a way of its own to reach another origin, so its worker is tried first.
   let fallback = workerUrl ? undefined : foreignScript();
-  /** What the first worker was sent, for as long as the fallback may have to take its place. */
+  /** Messages sent before the first reply. They are sent again if the fallback worker is needed. */
   const unanswered: ToWorker[] = [];
   let worker: Worker;
 
@@ -55,7 +55,7 @@ export function spawnWorker(
   try {
     worker = adopt(workerUrl ? workerAt(workerUrl) : bundledWorker());
   } catch (cause) {
-    // Some browsers refuse a script of another origin here, and others by an error event.
+    // Some browsers refuse a cross-origin script by throwing here, and others by an error event.
     const script = fallback;
     fallback = undefined;
     if (!script) throw cause;
@@ -79,7 +79,7 @@ function bundledWorker(): Worker {
     // Bundlers recognise exactly this expression.
     return new Worker(new URL("./worker.js", import.meta.url), { type: "module" });
   } catch (cause) {
-    // A bundle that is not a module has no `import.meta.url`.
+    // A bundle that is not an ES module has no `import.meta.url`.
     if (!(cause instanceof TypeError)) throw cause;
     throw new Error(`its script has no address (${cause.message}); ${CURE}`, { cause });
   }
@@ -88,7 +88,7 @@ function bundledWorker(): Worker {
 /** The worker's script, if the package was imported from another origin, such as a CDN. */
 function foreignScript(): URL | undefined {
   try {
-    // The comments keep bundlers from copying the script once more, as an asset.
+    // The inline comments keep bundlers from copying the script once more, as an asset.
     const url = new URL(
       /* webpackIgnore: true */ /* @vite-ignore */ "./worker.js",
       import.meta.url,

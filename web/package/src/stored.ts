@@ -1,10 +1,10 @@
-/** Fits, policies and files of rows, as callers have them. */
+/** Reads a fit, a policy or a file of rows from the text, bytes or Blob that a caller passes. */
 
 import { errorOf, invalidOption, messageOf } from "./errors.js";
 import { kindOf } from "./serialize.js";
 import type { StoredFile } from "./types.js";
 
-/** It keeps a huge file from being read at all. The engine's own limit for a fit is half of it. */
+/** Larger files are refused without being read. The engine's own limit for a fit is 32 MiB. */
 const MAX_BYTES = 64 << 20;
 
 /** A copy of the bytes of `file`. `what` names it in errors. */

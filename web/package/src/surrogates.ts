@@ -13,12 +13,12 @@ import type { Answer, SystemOneResponse } from "./wire.js";
 /** The caller's spelling of each key that was changed, by the spelling that the engine knows. */
 export type Renamed = ReadonlyMap<string, string>;
 
-/** `JSON.stringify` writes a whole pair as it is, and escapes only a half. */
+/** Matches a lone surrogate in JSON text: `JSON.stringify` escapes those, and never a whole pair. */
 const ESCAPED_HALF = /\\ud[89a-f]/;
-/** A string in JSON without spaces, and the colon that makes it a key. */
+/** Matches a string in compact JSON, and the colon after it if it is a key. */
 const STRING = /("[^"\\]*(?:\\.[^"\\]*)*")(:?)/g;
 
-/** `json` without halves of pairs. Keys that differed still differ. */
+/** Replaces each lone surrogate in `json` with U+FFFD, and keeps distinct keys distinct. */
 export function wellFormed(json: string): { body: string; renamed: Renamed } {
   if (!ESCAPED_HALF.test(json)) return { body: json, renamed: new Map() };
   const keys = new Set<string>();

@@ -1,6 +1,6 @@
 /**
- * The threads that help a worker's CPU kernels. They are started here and not by that worker,
- * because it cannot hear of their death while it waits for their work.
+ * The threads that help a worker's CPU kernels. The page starts them, because the worker blocks
+ * while it waits for their results and so would never get the event of a helper's crash.
  */
 
 import { host } from "./host.js";
@@ -18,7 +18,7 @@ export class Threads {
     this.#onDeath = onDeath;
   }
 
-  /** Starts a thread for each stack, and tells the worker of each whether it runs. */
+  /** Starts a thread for each stack, and tells the worker whether each one started. */
   start({ module, memory, stacks }: StartThreads): void {
     for (const [index, stack] of stacks.entries()) {
       let [port, isHelping] = [undefined as WorkerPort | undefined, false];
@@ -49,7 +49,7 @@ export class Threads {
     for (const port of this.#ports) this.#end(port);
   }
 
-  /** Returns whether it was still running. */
+  /** Terminates a thread, and returns whether it was still running. */
   #end(port: WorkerPort): boolean {
     port.terminate();
     return this.#ports.delete(port);

@@ -16,8 +16,21 @@ export interface Abortable {
 }
 
 export interface CallOptions extends Abortable {
-  /** Of the calls that wait, the highest goes first. By default 0. */
+  /** Waiting calls run in order of priority, highest first. By default 0. */
   priority?: number;
+}
+
+export interface AskOptions extends CallOptions {
+  /** Called four times a second while the request runs, so a quick request never calls it. */
+  onProgress?: (progress: AskProgress) => void;
+}
+
+/** How far a request is, in forward passes of up to 512 tokens. */
+export interface AskProgress {
+  /** The passes that the model has finished since the call, those of overlapping calls included. */
+  done: number;
+  /** An estimate from the request's tokens. It is always more than `done`. */
+  total: number;
 }
 
 export interface ModelOptions extends Abortable {
@@ -26,16 +39,16 @@ export interface ModelOptions extends Abortable {
   /** What a checkpoint is converted to. By default `"q8"`, or a quantized GGUF file's own. */
   quant?: Quant;
   /**
-   * Fetch and load the vision tower now. A checkpoint on the Hub takes images only with this. A
-   * converted folder that has a tower also fetches it for its first image.
+   * Fetch and load the vision tower now. A checkpoint on the Hub takes images only with this option.
+   * Without it, a converted folder that has a tower fetches the tower for the first image.
    */
   vision?: boolean;
   /** The address of the Hugging Face Hub, or of a mirror. */
   hub?: string | URL;
-  /** For private models. It is sent to the Hub's own origin alone. */
+  /** A Hub access token, for private models. It is sent only to the Hub's own origin. */
   token?: string;
   /**
-   * `"use"`, the default, asks the network nothing about a model that is stored. `"refresh"`
+   * `"use"`, the default, loads a stored model without any network request. `"refresh"`
    * fetches what has changed. `"off"` neither reads nor writes storage.
    */
   cache?: "use" | "refresh" | "off";
@@ -68,7 +81,7 @@ export interface Progress {
   /**
    * `wait`: another tab is fetching this model. `download` and `load`: the model's files, from the
    * network and from storage. `convert`: a checkpoint is fetched and converted, before `load`.
-   * A tower that is fetched for the first image reports its own count.
+   * A vision tower that is fetched for the first image starts a new count.
    */
   phase: "wait" | "download" | "convert" | "load";
   /** Bytes so far. `download` and `load` share one count. */
@@ -101,7 +114,7 @@ export interface Notice {
 
 export interface ModelInfo {
   name: string;
-  /** The same for one checkpoint in one quantization with one fit, wherever it was converted. */
+  /** Identifies the checkpoint, its quantization and its fit, wherever it was converted. */
   id: string;
   quant: Quant;
   /** Tokens that a state and one question may take together. */
@@ -124,7 +137,7 @@ export interface DeviceInfo {
   kernel?: string;
   /** The floating-point operations a second of the GPU's matrix products, if they were measured. */
   gpuFlops?: number;
-  /** The same for the CPU. */
+  /** The floating-point operations a second of the CPU's matrix products, if they were measured. */
   cpuFlops?: number;
   /** The threads that the CPU computes on. A GPU has no such field. */
   threads?: number;
@@ -136,31 +149,31 @@ export interface DeviceInfo {
 export interface Inspection {
   name: string;
   quant: Quant;
-  /** The model's size in storage, with `vision` its tower's too. Before a conversion, an estimate. */
+  /** The model's size in storage, including the tower if `vision` is set. Estimated until converted. */
   bytes: number;
-  /** How much of that is stored already. */
+  /** How many of `bytes` are stored already. */
   cachedBytes: number;
   /** What is still to be fetched. */
   downloadBytes: number;
-  /** Whether it loads with no network. */
+  /** Whether the model loads with no network. */
   cached: boolean;
-  /** Whether storage has room for the rest. If not, it loads without being kept. */
+  /** Whether storage has room for the download. If not, the model loads without being kept. */
   fitsStorage: boolean;
   /** The device that would be tried. */
   device?: DeviceInfo;
   canRun: boolean;
-  /** Why it cannot run. */
+  /** Why the model cannot run. */
   reason?: string;
 }
 
 export interface CachedModel {
   /** For `Decider.deleteCached`. */
   key: string;
-  /** The folder's URL, the Hub id, `mini` or `starter`. */
+  /** The URL of a folder or a GGUF file, a Hub id, `mini` or `starter`. */
   source: string;
   quant?: Quant;
   bytes: number;
-  /** Whether it loads with no network. */
+  /** Whether the model loads with no network. */
   complete: boolean;
 }
 
@@ -174,7 +187,7 @@ export interface Verification {
     questions: number;
     mean_error: number;
     largest_error: number;
-    /** Each question whose most probable option is another, described. */
+    /** A description of each question whose most probable option differs between the two. */
     changed: string[];
   } | null;
 }

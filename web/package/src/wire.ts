@@ -9,7 +9,7 @@ export interface JsonObject {
 /** Text, or data that the model reads as indented JSON. */
 export type Content = string | JsonObject | readonly JsonValue[] | null;
 
-/** Content, or any object with `toJSON`. So the questions of TypeSafe's SDK fit too. */
+/** Content, or any object with `toJSON`, so that questions built by TypeSafe's SDK are accepted. */
 export type Entry = Content | object;
 
 export interface NoulQuestion {
@@ -52,9 +52,9 @@ export type ImageInput =
   | Global<"OffscreenCanvas">;
 
 export interface SystemOneRequest<Asked extends Questions = Questions> {
-  /** Only a version 2 model takes a request without one. */
+  /** What the questions are about. Only a version 2 model takes a request without a state. */
   readonly state?: Content;
-  /** Up to four, which the model sees before the state. It needs a vision tower. */
+  /** Up to four images, which the model sees before the state. The model needs a vision tower. */
   readonly images?: readonly ImageInput[];
   readonly questions: Asked;
   /** Accepted for compatibility with the HTTP API. The loaded model answers. */
@@ -107,7 +107,7 @@ export interface SystemOneResponse<Asked extends Questions = Questions> {
   model: string;
   answers: { -readonly [Name in keyof Asked]: AnswerTo<Asked[Name]> };
   usage: { input_tokens: number; output_tokens: number };
-  /** Present when the state lost its end, or questions their beginning, to fit the window. */
+  /** Present when the state or some questions were cut to fit the model's window. */
   truncated?: { state: boolean; questions: string[] };
   /** Present when the model has a fit: the questions whose answers it corrected. */
   fitted?: string[];

@@ -1,6 +1,6 @@
-/** A worker from any address. It is a module of its own so that the extension can leave it out. */
+/** Starts a worker from any URL. The extension's build replaces this module, as stores ban remote code. */
 
-/** A worker's script must be of the page's origin. A blob is, and it may import from any other. */
+/** A worker's script must be same-origin, so a foreign script is imported by a same-origin blob. */
 export function workerFrom(script: URL, isForeign: boolean): Worker {
   if (!isForeign) return new Worker(script, { type: "module" });
   const source = `import ${JSON.stringify(script.href)};`;

@@ -7,7 +7,7 @@ import { dispatcher } from "./worker/dispatch.js";
 import { usableCores } from "./worker/node-cores.js";
 import { withFilesAndProxies } from "./worker/node-fetch.js";
 
-// The engine reports a panic this way, and Node lacks it.
+// The engine reports a panic through `reportError`, which Node lacks.
 globalThis.reportError = (error: unknown) => {
   const failure = { code: "worker_failed", message: `the worker stopped: ${messageOf(error)}` };
   parentPort?.postMessage({ type: "ended", failure });

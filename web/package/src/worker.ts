@@ -15,7 +15,7 @@ onmessage = ({ data }: MessageEvent<ToWorker>) => {
   receive(data);
 };
 
-// A trap in wasm leaves its call unsettled for good. As an error event it ends the worker instead.
+// A trap in wasm would leave its call waiting for ever. Reporting it makes the page end the worker.
 onunhandledrejection = (event) => {
   reportError(event.reason);
 };

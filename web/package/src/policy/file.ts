@@ -11,7 +11,7 @@ export interface PolicyRule {
   question: string;
   /** The option whose probability the thresholds are for. */
   option: string;
-  /** `null` if the tier is never reached. */
+  /** The thresholds of the two tiers. `null` means that the tier is never reached. */
   act: number | null;
   note: number | null;
 }
@@ -25,7 +25,7 @@ export interface PolicyRoute {
 export interface Policy {
   /** The model that the thresholds were measured on. */
   model: { id: string };
-  /** To pass to `systemOne`. */
+  /** The questions that the policy was tuned on, to pass to `systemOne`. */
   questions: Questions;
   rules: PolicyRule[];
   /** Present if it was tuned with `--route`. */
@@ -150,7 +150,7 @@ function checkThresholds(name: string, cuts: unknown[]): void {
   }
 }
 
-/** Parsing moves options such as "2" to the front, which would change the prompt. */
+/** Restores a choice's order: `JSON.parse` moves keys such as "2" first, which changes the prompt. */
 function inOrder(question: Record<string, unknown>, order: string[]): Question {
   const criteria = question.type === "choice" ? fields(question.criteria, "criteria") : undefined;
   if (!criteria || Object.keys(criteria).join("\0") === order.join("\0"))

@@ -3,7 +3,7 @@ import type { Answer } from "../wire.js";
 
 export type Tier = "act" | "note" | "ignore";
 
-/** Each is reached by a value that is at least as large. One that is left out never is. */
+/** A value reaches a tier if it is at least that tier's threshold. A tier without one is never reached. */
 export interface Thresholds {
   act?: number | null;
   note?: number | null;
@@ -43,7 +43,7 @@ export function topOption(answer: Answer, threshold: number | null): string | nu
   return tier(signal(answer, option), { act: threshold }) === "act" ? option : null;
 }
 
-/** The probability of no has four decimals like every other, so that 1 − 0.9 reaches 0.1. */
+/** Probabilities by option. A noul's `false` is rounded to four decimals, so that 1 − 0.9 reaches 0.1. */
 function oddsOf(answer: Answer): Record<string, number> {
   if (answer.type !== "noul") return answer.probabilities;
   return { false: Math.round((1 - answer.noul) * 1e4) / 1e4, true: answer.noul };

@@ -17,13 +17,13 @@ export interface WatchRules {
   cooldown?: number;
 }
 
-/** One look at a stream. */
+/** One answer about a stream of items, such as the messages of a chat. */
 export interface Observation {
   tier: Tier;
   at: number;
   /**
-   * The ids of the items that the model was shown, oldest first. The newest at an act is taken for
-   * its trigger, and while that stays in view there is no other act.
+   * The ids of the items that the model was shown, oldest first. At an act, the newest item becomes
+   * the trigger, and further acts are held back for as long as the trigger is in the window.
    */
   window?: readonly (string | number)[];
   /** Skips the cooldown, as when the agent is addressed by name. */
@@ -35,7 +35,7 @@ export interface Observation {
   question?: string;
 }
 
-/** Plain data, so it can be stored. Begin with `{}`. */
+/** What `watch` remembers between calls. It is plain data, so it can be stored. Begin with `{}`. */
 export interface WatchState {
   streak?: number;
   lastAct?: number;
@@ -48,7 +48,7 @@ export interface Verdict {
   tier: Tier;
   /** Why an act became a note. */
   heldBy?: "streak" | "repeat" | "cooldown";
-  /** For the next call. */
+  /** The state to pass to the next call of `watch`. */
   state: WatchState;
 }
 

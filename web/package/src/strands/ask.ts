@@ -13,7 +13,7 @@ type TextRequest = SystemOneRequest & { readonly state: Content; readonly images
 
 /** A `Decider`, TypeSafe's client, or a script in a test. */
 export interface Asker {
-  /** Compared with a policy's. */
+  /** The model's id, which is compared with the one that a policy was tuned on. */
   readonly model?: { id: string };
   systemOne(
     request: TextRequest,
@@ -22,7 +22,7 @@ export interface Asker {
 }
 
 export function checkDeadline(milliseconds: number): void {
-  // A longer timer would fire at once.
+  // `setTimeout` overflows at 2^31 ms, and would fire at once.
   if (!(milliseconds > 0 && milliseconds < 2 ** 31))
     throw invalidOption(`deadlineMs is ${milliseconds}`);
 }
@@ -46,7 +46,7 @@ export async function askWithin(
   }
 }
 
-/** The SDK adds a guide as a message of the user's. This holds every gate's by the message before. */
+/** The gates' guides, by the message that each follows. The SDK adds them as if the user wrote them. */
 const guidance = new WeakMap<Message, string>();
 
 /** Keeps the guide that is about to follow `messages` out of `userTexts`. */

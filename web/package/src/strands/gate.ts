@@ -24,14 +24,14 @@ const ACTIONS = ["proceed", "confirm", "guide", "deny"] as const;
 
 export type Action = (typeof ACTIONS)[number];
 
-/** It matches when the answer's `signal` is within every bound that it gives. */
+/** A rule matches when the answer's `signal` is within its bounds, `atLeast` and `below`. */
 export interface GateRule<Name extends string = string> {
   question: Name;
   option?: string | null;
   atLeast?: number;
   below?: number;
   action: Exclude<Action, "proceed">;
-  /** For the agent, or with `confirm` for the person who is asked. */
+  /** The text that the agent is given or, with `confirm`, that the person is asked. */
   message: string;
 }
 
@@ -60,26 +60,26 @@ export interface GateOptions<Asked extends Questions = Questions> {
   rules: readonly GateRule<keyof Asked & string>[];
   /** What happens when the decider fails, is late, or cannot read the whole state. */
   onFailure: Exclude<Action, "guide">;
-  /** By default 10,000. */
+  /** How long the decider may take before `onFailure` applies. By default 10,000. */
   deadlineMs?: number;
   /** Guides in one invocation, after which the gate denies. By default 2. */
   maxGuides?: number;
   /** What the decider reads. By default, the user's messages and the proposed call. */
   state?: (input: GateInput) => Content;
   onDecision?: (decision: GateDecision) => void;
-  /** Needed if an agent has several gates. */
+  /** The handler's name. Each of an agent's gates needs its own. */
   name?: string;
 }
 
 export interface PolicyGateOptions
   extends Omit<GateOptions, "questions" | "rules">, Pick<PolicyOptions, "onWarning"> {
-  /** For a rule's upper threshold. By default `"deny"`. */
+  /** The action when a rule's `act` threshold is reached. By default `"deny"`. */
   act?: GateRule["action"];
-  /** For its lower one. By default `"proceed"`. */
+  /** The action when only its `note` threshold is reached. By default `"proceed"`. */
   note?: Action;
   /** The names of the rules to apply. By default, all of them. */
   only?: readonly string[];
-  /** By rule name. */
+  /** Each rule's message, by the rule's name. */
   messages?: Readonly<Record<string, string>>;
 }
 
@@ -90,7 +90,7 @@ type ModelAction = Awaited<ReturnType<InterventionHandler["beforeModelCall"]>>;
 export class DeciderGate<const Asked extends Questions = Questions> extends InterventionHandler {
   readonly name: string;
   readonly #options: GateOptions<Asked>;
-  /** By invocation. */
+  /** How many guides each invocation has been given. */
   readonly #guides = new WeakMap<object, number>();
 
   constructor(options: GateOptions<Asked>) {
@@ -128,7 +128,7 @@ export class DeciderGate<const Asked extends Questions = Questions> extends Inte
     return new DeciderGate({ ...options, questions: Object.fromEntries(asked), rules });
   }
 
-  /** A caller may pass one state object to several invocations. */
+  /** Resets the count of guides, because a caller may reuse one state object for several invocations. */
   override beforeInvocation(
     event: BeforeInvocationEvent,
   ): ReturnType<InterventionHandler["beforeInvocation"]> {

@@ -1,4 +1,4 @@
-/** For `@strands-agents/sdk`, which must be installed. */
+/** A gate and a routing strategy for `@strands-agents/sdk`, which must be installed. */
 
 export type { Asker } from "./ask.js";
 export { DeciderGate } from "./gate.js";

@@ -9,7 +9,7 @@ export interface StrategyOptions {
   instructions?: Content;
   /** Below this confidence, the stronger of the top two is taken. By default 0.5. */
   minConfidence?: number;
-  /** By default 10,000. */
+  /** How long the decider may take before the strongest candidate is taken. By default 10,000. */
   deadlineMs?: number;
   /** Called when the decider fails or is late. The strongest candidate is then taken. */
   onError?: (error: unknown) => void;
@@ -17,7 +17,7 @@ export interface StrategyOptions {
 
 /**
  * Routes on the user's latest message. List the router's candidates weakest first, each with a
- * name and a description. After a model fails, the strongest that is untried follows.
+ * name and a description. After a model fails, the strongest that has not failed is tried.
  */
 export class DeciderStrategy implements RoutingStrategy {
   readonly #options: StrategyOptions;

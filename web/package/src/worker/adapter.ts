@@ -1,4 +1,4 @@
-/** What the engine cannot get from wgpu. These changes to WebGPU hold in this worker alone. */
+/** Patches WebGPU, in this worker only, for what wgpu does not expose and for browsers' quirks. */
 
 const TIMESTAMPS = "timestamp-query";
 const EMULATORS = /llvmpipe|SwiftShader|Microsoft Basic Render/i;
@@ -6,10 +6,10 @@ const EMULATORS = /llvmpipe|SwiftShader|Microsoft Basic Render/i;
 const NUDGE_INTERVAL = 2;
 
 let latestAdapter: GPUAdapter | undefined;
-/** A model's device is opened after those on which kernels are tried, which may well be lost. */
+/** The model's device is the last one opened. Earlier ones ran kernel trials, and may be lost harmlessly. */
 let latestDevice: GPUDevice | undefined;
 
-/** The browser and its latest adapter, of which wgpu passes on only the description. */
+/** The user agent and the adapter's vendor and model. wgpu exposes only the adapter's description. */
 export function describeBrowser(): string {
   const info = (latestAdapter as Partial<GPUAdapter> | undefined)?.info;
   const agent = (globalThis.navigator as Partial<Navigator> | undefined)?.userAgent ?? "JavaScript";
@@ -18,8 +18,8 @@ export function describeBrowser(): string {
 }
 
 /**
- * Calls `onLost` when the latest device is lost, even if it is idle. And shows every adapter as
- * having timestamps: burn's runtime panics without them, although it takes none.
+ * Calls `onLost` when the latest device is lost, even if it is idle. It also makes every adapter
+ * claim timestamp queries, because burn's runtime panics without that feature but never uses it.
  */
 export function watchAdapters(onLost: (reason: string) => void): void {
   const gpu = (globalThis.navigator as Partial<Navigator> | undefined)?.gpu;
@@ -58,7 +58,7 @@ export function watchAdapters(onLost: (reason: string) => void): void {
 
 /**
  * Firefox looks for finished work only every 100 ms, and whenever something is submitted. So while
- * a read or the end of the queue is awaited, this submits nothing, again and again.
+ * a read or the end of the queue is awaited, this keeps submitting empty command lists.
  */
 function nudgeWhileWaiting(device: GPUDevice): void {
   const { queue } = device;

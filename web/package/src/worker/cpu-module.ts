@@ -11,8 +11,8 @@ import type { Help, StartThreads } from "../protocol.js";
 const PAGES = { initial: 32, maximum: 65_536 };
 const STACK_BYTES = 1 << 20;
 /**
- * A task takes well under a second, so a thread that finishes none in 20 has died without a word.
- * The time is counted in naps, so that a machine's own sleep uses up only one of them.
+ * A task takes well under a second, so a thread that finishes none in 20 seconds has crashed. The
+ * wait is split into short naps, so that suspending the machine uses up only one of them.
  */
 const [NAPS, NAP_MS] = [40, 500];
 
@@ -29,7 +29,7 @@ interface Exports {
   allocate(bytes: number): number;
   release(address: number, bytes: number): void;
   run(kernel: number, call: number): void;
-  /** Only the variants with threads have the rest. */
+  /** `help`, `dismiss` and `__stack_pointer` exist only in the variants with threads. */
   help(): void;
   dismiss(): void;
   __stack_pointer: WebAssembly.Global;
@@ -70,9 +70,9 @@ async function instantiate(
   return (await WebAssembly.instantiate(module, { env })).exports as unknown as Exports;
 }
 
-/** The module as the worker that owns the model holds it. */
+/** The CPU module's instance in the worker that owns the model. */
 export class CpuModule implements wasm.CpuModule {
-  /** The worker's own thread, and the helpers that have started. */
+  /** The number of threads: the worker's own, and the helpers that have started. */
   threads = 1;
   readonly isRelaxed: boolean;
   readonly #module: WebAssembly.Module;
@@ -103,14 +103,14 @@ export class CpuModule implements wasm.CpuModule {
     return new CpuModule(module, memory, await instantiate(module, memory, 0), isRelaxed);
   }
 
-  /** The message that asks for so many helpers. */
+  /** Allocates a stack for each helper, and returns the message that asks the page to start them. */
   callFor(helpers: number): StartThreads {
     // A stack grows downward from its end.
     const stacks = Array.from({ length: helpers }, () => this.allocate(STACK_BYTES) + STACK_BYTES);
     return { type: "startThreads", module: this.#module, memory: this.#memory, stacks };
   }
 
-  /** Lets the helpers go, and goes on without them. */
+  /** Ends the helper threads. Later kernels run on this thread alone. */
   dismiss(): void {
     this.#exports.dismiss();
     this.threads = 1;

@@ -13,7 +13,7 @@ const NOT_ISOLATED =
   "this page is not cross-origin isolated; for more, serve it and its scripts with the headers " +
   "Cross-Origin-Opener-Policy: same-origin and Cross-Origin-Embedder-Policy: require-corp";
 
-/** What a platform offers. */
+/** The platform's support for threads. */
 export interface Cores {
   /** The threads to use if the caller names no number. */
   spare(): number;
@@ -28,7 +28,7 @@ export class Cpu {
   /** Why there are fewer threads than there could be. */
   #obstacle: string | undefined;
   #hasHelpers = false;
-  /** Takes the page's word on each helper: why it did not start, or nothing if it did. */
+  /** Called when the page reports on a helper thread, with `failure` if it did not start. */
   onStarted: (failure?: string) => void = () => undefined;
 
   constructor(cores: Cores, post: (message: FromWorker) => void) {
@@ -49,7 +49,7 @@ export class Cpu {
         this.#obstacle = `threads cannot be started here: ${messageOf(error)}`;
       }
     }
-    // The main module has the same kernels, so a load goes on without this one.
+    // The main wasm module has the same kernels, so a load goes on if the CPU module fails.
     this.module ??= await CpuModule.open(false).catch(() => undefined);
   }
 

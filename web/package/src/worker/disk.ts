@@ -15,7 +15,7 @@ import { parentPort } from "node:worker_threads";
 import type { Disk, OpenFile } from "../../wasm/decider_wasm.js";
 import type { LockHeld } from "../protocol.js";
 
-/** A lock's holder touches it this often; one left for three times as long is taken over. */
+/** A lock's holder touches it this often. A lock untouched for three heartbeats is taken over. */
 const HEARTBEAT_MS = 5000;
 
 export async function openDisk(): Promise<Disk> {
@@ -70,7 +70,7 @@ export async function openDisk(): Promise<Disk> {
   };
 }
 
-/** It stays readable if it is deleted, and is closed at the latest when the worker ends. */
+/** Opens a file for reads by range. It stays readable if deleted, and closes when the worker ends. */
 export function openFile(path: string | URL): OpenFile {
   const descriptor = openSync(path, "r");
   const { mtimeMs } = fstatSync(descriptor);
@@ -87,7 +87,7 @@ export function openFile(path: string | URL): OpenFile {
   };
 }
 
-/** Two holders at once would only waste a download: every file is checked against its hash. */
+/** A best-effort lock. Two holders would only waste a download, since stored files are hashed on load. */
 async function tryLock(path: string): Promise<(() => void) | undefined> {
   try {
     await fs.mkdir(path);

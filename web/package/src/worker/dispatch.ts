@@ -4,12 +4,16 @@ import * as mini from "../../mini/index.js";
 import * as starter from "../../starter/index.js";
 import instantiate, * as wasm from "../../wasm/decider_wasm.js";
 import { toFailure, type Failure } from "../errors.js";
-import type { Call, FromWorker, Help, Results, Settings, ToWorker } from "../protocol.js";
+import type { Asking, Call, FromWorker, Help, Results, Settings, ToWorker } from "../protocol.js";
 import { describeBrowser, watchAdapters } from "./adapter.js";
 import { help } from "./cpu-module.js";
 import { Cpu, type Cores } from "./cpu.js";
 
-/** How each call is answered. This is where the package's types are checked against Rust's. */
+const PROGRESS_MS = 250;
+/** The most tokens that the engine puts into one forward pass. */
+const PASS_TOKENS = 512;
+
+/** A handler for each call. This type makes `tsc` check the package's types against Rust's. */
 type Handlers = {
   [Type in Call["type"]]: (
     call: Call & { type: Type },
@@ -31,11 +35,11 @@ export function dispatcher(
     starter: bundled(starter),
     mini: bundled(mini),
   };
-  /** By the id of each call that is running, what stops it. */
+  /** The functions that cancel the running calls, by call id. */
   const stoppers = new Map<number, () => void>();
   const cpu = new Cpu(cores, post);
   let started: Promise<unknown> | undefined;
-  /** The model as its folder has it, and the same with the fit that was asked for. */
+  /** `loaded` is the model from the folder. `model` is `loaded` with the caller's fit, and answers. */
   let loaded: wasm.Model | undefined;
   let model: wasm.Model | undefined;
   let bench: wasm.Bench | undefined;
@@ -54,7 +58,7 @@ export function dispatcher(
     useFit: ({ fit }) => useFit(fit),
     fit({ body, priority }, stop, id) {
       const report = (phase: "read" | "learn", done: number, total: number) => {
-        post({ type: "fitting", id, progress: { phase, done, total } });
+        post({ type: "callProgress", id, progress: { phase, done, total } });
       };
       return present(model).fit(body, priority, report, stop);
     },
@@ -62,8 +66,14 @@ export function dispatcher(
     inspect: ({ settings }) => wasm.inspect(platform, settings),
     listCached: () => wasm.listCached(platform),
     deleteCached: ({ key }) => wasm.deleteCached(platform, key),
-    systemOne: ({ body, parts, priority }, stop) =>
-      present(model).systemOne(body, parts, priority, stop),
+    async systemOne(call, stop, id) {
+      const timer = call.isWatched ? reportPasses(present(model), call, id) : undefined;
+      try {
+        return await present(model).systemOne(call.body, call.parts, call.priority, stop);
+      } finally {
+        clearInterval(timer);
+      }
+    },
     countTokens: ({ body, parts }) => present(model).countTokens(body, parts),
     verify: (_, stop) => present(model).verify(stop),
     startBench: async ({ settings, shape }) =>
@@ -79,13 +89,26 @@ export function dispatcher(
     const module = new URL("../../wasm/decider_wasm_bg.wasm", import.meta.url);
     await Promise.all([
       instantiate({ module_or_path: fetch(module) }),
-      // Also where a GPU will answer: it is checked and timed against the CPU.
+      // The CPU module is needed even with a GPU, which is checked and timed against the CPU.
       "settings" in call && cpu.open(call.settings.threads, call.type === "inspect"),
     ]);
     if (cpu.module) wasm.useCpuModule(cpu.module);
   }
 
-  /** Calls that have begun keep the fit that they began with. */
+  /** Posts a request's progress until the returned timer is cleared. */
+  function reportPasses(asked: wasm.Model, { body, parts }: Asking, id: number) {
+    const before = asked.passes();
+    let tokens: number | undefined;
+    return setInterval(() => {
+      // Counting tokenizes the request again, so only a slow request pays for it.
+      tokens ??= asked.countTokens(body, parts).input_tokens;
+      const done = asked.passes() - before;
+      const total = Math.max(Math.ceil(tokens / PASS_TOKENS), done + 1);
+      post({ type: "callProgress", id, progress: { done, total } });
+    }, PROGRESS_MS);
+  }
+
+  /** Changes the fit for later calls. Running calls keep the fit that they began with. */
   function useFit(fit: Settings["fit"], isQuiet = false): wasm.Description {
     model = fit === undefined ? present(loaded) : present(loaded).withFit(fit);
     const message = model.policyWarning();
@@ -93,7 +116,7 @@ export function dispatcher(
     return model.description();
   }
 
-  /** Once the device is chosen, a GPU needs no threads, and the CPU says if it lacks some. */
+  /** After the device is chosen: ends the helper threads for a GPU, or reports missing ones for the CPU. */
   function settled<T extends { device: wasm.DeviceInfo }>(opened: T, settings: Settings): T {
     if (opened.device.kind === "gpu") cpu.dismiss();
     else if (!settings.isReload) cpu.explain();
@@ -132,7 +155,7 @@ export function dispatcher(
       const isFinal = (error as Partial<wasm.Failure>).isFinal ?? true;
       post(isFinal ? { type: "ended", failure } : { type: "failure", id, failure });
     } finally {
-      // Rust frees its listener on the promise only when that settles.
+      // Rust frees its listener on `stop` only when the promise settles.
       stoppers.get(id)?.();
       stoppers.delete(id);
     }

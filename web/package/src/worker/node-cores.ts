@@ -12,7 +12,7 @@ export function usableCores(sys = "/sys", logical = availableParallelism()): num
   return Math.min(logical, ...limits);
 }
 
-/** Two hyperthreads share one core's multipliers, which a single thread keeps full. */
+/** Counts physical cores. Hyperthreads add nothing, as one thread saturates a core's multipliers. */
 function physicalCores(sys: string): number {
   const folder = `${sys}/devices/system/cpu`;
   const siblings = (attempt(() => readdirSync(folder)) ?? [])
@@ -21,14 +21,14 @@ function physicalCores(sys: string): number {
   return new Set(siblings.filter(Boolean)).size;
 }
 
-/** Node 20 does not count this in `availableParallelism`. With no quota, it is not above 0. */
+/** The container's CPU quota in cores, or 0 if it has none. Node 20's `availableParallelism` ignores it. */
 function quota(sys: string): number {
   const [share, period] = read(`${sys}/fs/cgroup/cpu.max`)?.split(" ") ?? [
     read(`${sys}/fs/cgroup/cpu/cpu.cfs_quota_us`),
     read(`${sys}/fs/cgroup/cpu/cpu.cfs_period_us`),
   ];
   const cores = Number(share) / Number(period);
-  // A thread too many is throttled in the middle of a task, and all the others wait for it.
+  // Round down: a thread beyond the quota is throttled mid-task, and all the others wait for it.
   return cores > 0 ? Math.max(1, Math.floor(cores)) : 0;
 }
 

@@ -10,7 +10,7 @@ import { messageOf } from "../errors.js";
 const MAX_REDIRECTS = 10;
 
 export function withFilesAndProxies(direct: typeof fetch): typeof fetch {
-  /** By the proxy's address. Each keeps its connections open. */
+  /** One agent for each proxy address, so that connections are reused. */
   const agents = new Map<string, Undici.Dispatcher>();
 
   async function once(url: string, init: RequestInit): Promise<Response> {
@@ -33,11 +33,11 @@ export function withFilesAndProxies(direct: typeof fetch): typeof fetch {
     for (let url = new URL(request.url), hops = 0; hops < MAX_REDIRECTS; hops++) {
       const reply = await once(url.href, { method, signal, headers, redirect: "manual" });
       const location = reply.status >= 300 && reply.status < 400 && reply.headers.get("location");
-      // The Hub's own reply has a large file's size and hash, and its storage has not.
+      // A HEAD stops at the Hub's redirect, which has a large file's size and hash. Its CDN omits them.
       if (!location || (method === "HEAD" && reply.headers.has("x-linked-size"))) {
         // undici's `Response` is not the global class, which the library tests for.
         const own = new Response(reply.body, { status: reply.status, headers: [...reply.headers] });
-        // The first response is kept in use, or a garbage collection would cancel their body.
+        // `first` keeps `reply` alive, because garbage collecting it would cancel the shared body.
         return Object.defineProperties(own, { url: { value: url.href }, first: { value: reply } });
       }
       await reply.body?.cancel();
@@ -54,12 +54,12 @@ export function withFilesAndProxies(direct: typeof fetch): typeof fetch {
   return async (input, init) => {
     const request = new Request(input, init);
     if (request.url.startsWith("file:")) return fetchFile(request);
-    // The request is kept in use, or a garbage collection would cut its signal off from its source.
+    // The response keeps `request` alive, because garbage collecting it would disconnect its signal.
     return Object.assign(await follow(request).catch(withCause), { request });
   };
 }
 
-/** It is optional. Bundlers let a missing package pass only if its import stands in a `try`. */
+/** undici is an optional dependency. Bundlers accept a missing package only if imported in a `try`. */
 async function importUndici(): Promise<typeof Undici> {
   try {
     return await import("undici");
@@ -84,7 +84,7 @@ async function fetchFile(request: Request): Promise<Response> {
   return new Response(request.method === "HEAD" ? null : await readFile(url), { headers });
 }
 
-/** A GGUF file is too large to read whole. */
+/** Reads a range of bytes, because a GGUF file is too large to read whole. */
 function readPart(url: URL, start: number, end: number): Promise<Buffer<ArrayBuffer>> {
   return buffer(createReadStream(url, { start, end, highWaterMark: 1 << 20 }));
 }
