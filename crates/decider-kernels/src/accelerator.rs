@@ -72,8 +72,8 @@ impl Accelerator {
         self.using(variant)
     }
 
-    /// The same device, which if it is the CPU rounds the inputs of products with 4-bit weights to
-    /// `bits`. It opens with 16.
+    /// The same device, set to round the inputs of products with 4-bit weights to `bits`. Only the
+    /// CPU heeds this, and it opens with 16.
     pub fn with_activations(mut self, bits: ActivationBits) -> Self {
         self.context.activations = bits;
         self
@@ -116,9 +116,9 @@ impl Accelerator {
         self
     }
 
-    /// Tells a GPU, and every clone of it, how fast its matrix products were measured to be. That
-    /// sizes its submissions. A rate that is not a positive number is ignored. Without one a low
-    /// rate is assumed. Either way the rate then follows the times that the GPU takes.
+    /// Tells a GPU, and every clone of it, the measured speed of its matrix products, by which its
+    /// submissions are sized. Until then a low rate is assumed. Either way the rate then adapts to
+    /// the times that the GPU takes. A rate that is not a positive number is ignored.
     pub fn with_rate(self, flops_per_second: f64) -> Self {
         if let Some(gpu) =
             self.gpu().filter(|_| flops_per_second.is_normal() && flops_per_second > 0.0)
@@ -128,8 +128,8 @@ impl Accelerator {
         self
     }
 
-    /// Stands in for a driver that miscompiles, so that tests can prove the self-check: every
-    /// shader that this GPU compiles from now on has `to` in the place of `from`.
+    /// Imitates a driver that miscompiles, so that tests can prove the self-check: every shader
+    /// that this GPU compiles from now on has `from` replaced by `to`.
     ///
     /// # Safety
     /// The shaders must still end every loop and keep every index within its array.

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-/// What has been asked of a GPU since it was opened.
+/// Counters of the work given to a GPU since it was opened.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 #[non_exhaustive]
 pub struct Activity {
-    /// Dispatches.
+    /// Compute dispatches recorded.
     pub dispatches: u64,
     /// Shaders compiled.
     pub shaders: u64,
@@ -30,9 +30,9 @@ pub struct Activity {
 pub struct KernelTime {
     /// A shader on the GPU, an operation on the CPU.
     pub name: &'static str,
-    /// How often it ran.
+    /// How often the kernel ran.
     pub calls: u64,
-    /// How long those runs took together.
+    /// The total time of those calls.
     pub time: Duration,
 }
 

@@ -8,7 +8,7 @@ use crate::activity::Samples;
 use crate::driver::{Gpu, OverflowFlag};
 use crate::{ActivationBits, Variant};
 
-/// When a GPU gets an operation.
+/// When a GPU is sent an operation: at once, with the rest of its batch, or never.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub(crate) enum Mode {
     #[default]
@@ -22,14 +22,14 @@ pub(crate) struct Context {
     pub variant: Variant,
     /// Whether tiles stay in f32 whichever variant is asked for.
     pub needs_f32: bool,
-    /// What the products of `variant` raise when a value is too large for their tiles.
+    /// The flag that a product sets when a value is too large for the f16 tiles of `variant`.
     pub overflow: Arc<OverflowFlag>,
     /// What the CPU rounds the inputs of a product with 4-bit weights to.
     pub activations: ActivationBits,
     pub mode: Mode,
-    /// `None` on the CPU.
+    /// The open GPU, or `None` on the CPU.
     pub gpu: Option<Arc<Gpu>>,
-    /// `Some` while the CPU is being profiled.
+    /// The times of the CPU's operations, while it is being profiled.
     cpu_samples: Arc<Mutex<Option<Samples>>>,
 }
 
@@ -38,7 +38,8 @@ impl Context {
         Self { gpu: Some(gpu), ..Self::default() }
     }
 
-    /// Runs the operation `name`.
+    /// Runs `operation`. A GPU in immediate mode is sent it at once, and a profiled CPU times it
+    /// under `name`.
     pub fn run<'a, T>(&'a self, name: &'static str, operation: impl FnOnce(&'a Self) -> T) -> T {
         if let Some(gpu) = &self.gpu {
             let output = operation(self);

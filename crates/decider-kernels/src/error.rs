@@ -11,7 +11,8 @@ pub enum DeviceError {
     #[error("the device failed: {0}")]
     Failed(String),
     /// A value was too large for the f16 tiles of a matrix product, so the results are wrong. The
-    /// device is sound, and [`without_f16`](crate::Accelerator::without_f16) computes them rightly.
+    /// device is sound, and [`without_f16`](crate::Accelerator::without_f16) computes them
+    /// correctly.
     #[error("a value is too large for the f16 tiles of a matrix product")]
     Overflow,
 }

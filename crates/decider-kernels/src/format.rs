@@ -77,7 +77,7 @@ impl Format {
         self.encode_by(weights, |_, block| {
             let peak =
                 block.iter().fold(0.0_f32, |peak, &x| if x.abs() > peak.abs() { x } else { peak });
-            // With 4 bits the peak takes the odd level out, -8, so that all 16 levels are used.
+            // With 4 bits the largest magnitude maps to -8, so that all 16 levels are used.
             if self == Self::Q4 { peak / -8.0 } else { peak.abs() / 127.0 }
         })
     }

@@ -16,18 +16,20 @@ pub struct Rotary {
 impl Rotary {
     /// The plain schedule with base `theta`.
     pub fn new(dim: usize, theta: f64) -> Self {
-        // In f32, as the models were trained: late positions magnify the rounding.
+        // Frequencies are computed in f32, as in training, since late positions magnify the
+        // rounding.
         let frequency = |pair: usize| (theta as f32).powf((2 * pair) as f32 / dim as f32).recip();
         Self { pairs: (0..dim / 2).map(|pair| (frequency(pair), 0)).collect() }
     }
 
-    /// The same, but only the fastest pairs turn: `columns` in all.
+    /// Turns only the fastest pairs, `columns` columns in all, and leaves the others unrotated.
     pub fn proportional(mut self, columns: usize) -> Self {
         self.pairs[columns / 2..].fill((0.0, 0));
         self
     }
 
-    /// The same, with the pairs dealt to the three axes in turn while their `sections` last.
+    /// Interleaved M-RoPE: pairs follow time, height and width in turn, until an axis has had its
+    /// share in `sections`. The remaining pairs follow time.
     pub fn interleaved(mut self, sections: [usize; 3]) -> Self {
         for (pair, (_, axis)) in self.pairs.iter_mut().enumerate() {
             *axis = if pair / 3 < sections[pair % 3] { pair % 3 } else { 0 };
@@ -35,7 +37,8 @@ impl Rotary {
         self
     }
 
-    /// For a grid: half of the pairs follow the second axis and half the third, on one schedule.
+    /// The 2D schedule for a grid of patches: half of the pairs follow the second axis and half the
+    /// third, with the same frequencies.
     pub fn axial(dim: usize, theta: f64) -> Self {
         let half = Self::new(dim / 2, theta).pairs;
         let along = |axis: usize| half.iter().map(move |&(frequency, _)| (frequency, axis));
@@ -65,7 +68,8 @@ pub struct Rotation {
 pub enum Rows {
     /// One per token.
     All,
-    /// Only those that the readout needs; or the first, if it needs none, since no tensor is empty.
+    /// Only the rows that the head reads. If it reads none, the first row, since no tensor is
+    /// empty.
     Read,
 }
 
@@ -74,9 +78,10 @@ pub struct Layout<'a> {
     pub(crate) pass: &'a Pass,
     /// Columns of a head that rotate.
     pub(crate) rotary_dim: usize,
-    /// `[tokens, rotary_dim]`: cosines, then sines. GPUs promise little accuracy for large angles.
+    /// `[tokens, rotary_dim]`: cosines, then sines. The host computes them, because GPUs promise
+    /// little accuracy for large angles.
     pub(crate) rotation: Vec<f32>,
-    /// Uploaded by the first GPU kernel that needs them.
+    /// The pass as GPU buffers, uploaded by the first kernel that needs them.
     #[cfg_attr(not(feature = "gpu"), expect(dead_code))]
     pub(crate) tables: OnceLock<Tables>,
 }
@@ -87,7 +92,7 @@ impl<'a> Layout<'a> {
         Self::at(pass, rotary, pass.coordinates())
     }
 
-    /// The same with each token at the given position.
+    /// Like [`new`](Self::new), with each token at the given position.
     pub fn at(pass: &'a Pass, rotary: &Rotary, positions: impl Iterator<Item = [u32; 3]>) -> Self {
         Self::rotated(pass, rotary.rotation(positions))
     }

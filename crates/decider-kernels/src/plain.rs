@@ -1,4 +1,5 @@
-//! The plain twins: each operation in ordinary burn tensor operations, written to be read.
+//! The reference implementation, or *plain twin*, of each kernel: ordinary burn tensor operations,
+//! written to be read.
 
 use std::collections::HashMap;
 use std::ops::Range;

@@ -1,4 +1,4 @@
-//! What is done to each value by itself.
+//! Elementwise operations: a bias, an activation, a second operand and a scale.
 
 use burn::module::Param;
 use burn::tensor::Tensor;
@@ -10,24 +10,24 @@ pub enum Operand {
     /// There is none.
     #[default]
     None,
-    /// It has the shape of the first, and is added.
+    /// Adds a tensor of the same shape.
     Plus(Tensor<2>),
-    /// It has as many rows as the first, and its columns from this one on multiply.
+    /// Multiplies by a tensor with as many rows, starting at the given column of it.
     Times(Tensor<2>, usize),
-    /// It is `[2, width]`: each column is raised to its first row, and then lowered to its second.
+    /// Clamps each column to bounds `[2, width]`: a row of minimums, then a row of maximums.
     Within(Tensor<2>),
 }
 
 /// `(activation(x + bias) ∘ operand) · scale`. The default changes nothing.
 #[derive(Debug, Clone)]
 pub struct Pointwise<'a> {
-    /// `[width]`.
+    /// The bias `[width]`, which is added first.
     pub bias: Option<&'a Param<Tensor<1>>>,
-    /// After the bias.
+    /// The activation, applied after the bias.
     pub activation: Activation,
-    /// After the activation.
+    /// The second operand, applied after the activation.
     pub operand: Operand,
-    /// Last.
+    /// The factor that is applied last.
     pub scale: f32,
 }
 

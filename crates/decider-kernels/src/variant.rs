@@ -18,11 +18,11 @@ pub struct Variant {
 pub(crate) enum Method {
     /// Each thread sums 4 × 4 outputs, in a loop over the tile.
     Rolled,
-    /// The same with the loop written out.
+    /// Like `Rolled`, with the loop written out.
     Unrolled,
     /// Each thread sums 8 × 8 outputs, or 4 × 8 from f32 tiles, and so reads the tiles less often.
     Wide,
-    /// Subgroups multiply squares of this side on the GPU's matrix units.
+    /// Subgroups multiply square matrices of this size on the GPU's matrix units.
     Cooperative(usize),
 }
 
@@ -61,8 +61,7 @@ impl Variant {
         NAMED.map(|(_, variant)| variant).to_vec()
     }
 
-    /// A short text that changes whenever the product's shader does, and with it what a stored
-    /// measurement is worth.
+    /// A hash of the matrix product's source. A stored measurement is valid only for the same hash.
     pub fn shader_hash() -> String {
         // FNV-1a, since the standard library's hash may change from one compiler to the next.
         let step = |hash: u64, byte: u8| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);

@@ -30,7 +30,7 @@ pub struct Matrix {
 /// Consecutive rows of a [`Matrix`], small enough for one record and one GPU binding.
 #[derive(Module, Debug)]
 pub struct MatrixPart {
-    /// The stored bytes. As a quantized tensor, Flex would unpack them on loading.
+    /// The packed bytes as plain integers, because Flex would unpack a quantized tensor on loading.
     pub(crate) words: Param<Tensor<1, Int>>,
     /// In wasm, the bytes if they were moved to the CPU module. `words` is then a placeholder.
     #[module(skip)]
@@ -54,7 +54,8 @@ impl MatrixPart {
         device: &Device,
     ) -> Self {
         assert!(columns.is_multiple_of(BLOCK));
-        // In 128 bits, where no shape wraps around to the length of `bytes`.
+        // The size is computed in 128 bits, so that no shape can wrap around to the length of
+        // `bytes`.
         let blocks = rows as u128 * (columns / BLOCK) as u128;
         assert_eq!(blocks.checked_mul(format.bytes(BLOCK) as u128), Some(bytes.len() as u128));
         let module = offload::installed().filter(|_| *device == Device::flex());
@@ -100,7 +101,7 @@ impl Matrix {
         self.parts.iter().all(|part| part.format != Format::F32)
     }
 
-    /// Each part after its first row.
+    /// Each part, with the index of its first row.
     pub(crate) fn placed_parts(&self) -> impl Iterator<Item = (usize, &MatrixPart)> {
         self.parts
             .iter()
@@ -120,9 +121,9 @@ pub struct RmsNorm {
 /// Gemma's end of a branch: `sum = (residual + norm(branch)) · scale`.
 #[derive(Module, Debug)]
 pub struct BranchNorm {
-    /// Of the branch.
+    /// The norm of the branch's output.
     pub norm: RmsNorm,
-    /// Of the sum.
+    /// The factor on the sum.
     pub scale: f32,
 }
 
@@ -133,9 +134,9 @@ pub struct Experts {
     pub gate_up_proj: Matrix,
     /// `[experts · hidden, intermediate]`.
     pub down_proj: Matrix,
-    /// `[experts]`: a factor on each one's output.
+    /// A factor on each expert's output, `[experts]`.
     pub per_expert_scale: Param<Tensor<1>>,
-    /// How many a token uses.
+    /// How many experts a token uses.
     pub top_k: usize,
 }
 
@@ -175,9 +176,11 @@ pub struct AttentionShape {
     pub gated: bool,
     /// The factor on scores.
     pub scale: f32,
-    /// Under a causal mask, how many tokens a query sees, itself included. `None` is all.
+    /// The sliding window: how many tokens a query sees under a causal mask, itself included. With
+    /// `None` it sees all earlier tokens.
     pub window: Option<usize>,
-    /// If not, the layer projects queries alone, and reads the pool that an earlier layer filled.
+    /// Whether the layer has its own keys and values. If not, it projects only queries, and reads
+    /// the pool that an earlier layer filled.
     pub has_keys: bool,
     /// Whether each value head gets an RMS norm without weights. It needs `qk_norm`.
     pub norms_values: bool,
@@ -238,7 +241,7 @@ pub struct AttentionCore {
 /// What a Gated DeltaNet layer needs between its input and output projections.
 #[derive(Module, Debug)]
 pub struct DeltaNetCore {
-    /// `[conv_width, 4]`, the current token's tap last.
+    /// The convolution's taps, `[conv_width, 4]`, with the current token's last.
     pub conv1d: Param<Tensor<2>>,
     /// `[2 · value_heads, hidden]`: the decay's rows, then the write strength's. An error here
     /// compounds along the prompt, so it is never quantized.
@@ -246,7 +249,7 @@ pub struct DeltaNetCore {
     /// `[2, value_heads]`: `A_log`, then `dt_bias`. The state decays by
     /// `exp(−exp(A_log) · softplus(a + dt_bias))` a token.
     pub decay: Param<Tensor<2>>,
-    /// Over each value head's output.
+    /// The norm of each value head's output.
     pub norm: RmsNorm,
     /// The sizes.
     #[module(skip)]

@@ -1,4 +1,4 @@
-//! How much a device has room for.
+//! How long a prompt, and how large a state cache, fit in a device's memory.
 
 use decider_core::plan::CacheLimits;
 use decider_kernels::{DeviceError, DeviceInfo, DeviceKind};
@@ -7,14 +7,16 @@ use crate::folder::{FileEntry, Manifest, total_size};
 use crate::model::Pools;
 use crate::{ModelConfig, Options, RunnerOptions};
 
-/// A layer's pool is one GPU binding. The cache may take a quarter of WebGPU's default for one.
+/// The state cache's share of one layer's pool. A pool is a single GPU binding, and this is a
+/// quarter of WebGPU's default limit for one.
 const CACHE_BYTES_PER_POOL: usize = 32 << 20;
 /// More states than this would make looking them up cost as much as it saves.
 const MAX_CACHED_STATES: usize = 256;
-/// wasm's 4 GiB, less the tokenizer and a pass.
+/// The memory available in wasm: its 4 GiB, less room for the tokenizer and one pass.
 const WASM_BYTES: u64 = 3_900_000_000;
 
-/// Shares `bytes` evenly between key rows and state slots, where the model has both.
+/// The state cache's limits within `bytes`, which are split evenly between key/value rows and
+/// recurrent states if the model has both.
 pub(crate) fn cache_limits(config: &ModelConfig, bytes: usize) -> CacheLimits {
     let kinds = [false, true].map(|recurrent| row_bytes(config, recurrent));
     let share = bytes / kinds.iter().filter(|pools| !pools.is_empty()).count();
@@ -26,13 +28,13 @@ pub(crate) fn cache_limits(config: &ModelConfig, bytes: usize) -> CacheLimits {
     CacheLimits { states: states.min(MAX_CACHED_STATES), tokens }
 }
 
-/// The size of the largest pool of keys under a prompt of `window` tokens.
+/// The bytes of the largest layer's key/value pool when a prompt has `window` tokens.
 pub(crate) fn pool_bytes(config: &ModelConfig, window: usize, options: RunnerOptions) -> u64 {
     let rows = window.saturating_add(spare_rows(config, options));
     (rows as u64).saturating_mul(row_bytes(config, false).into_iter().max().unwrap_or(0) as u64)
 }
 
-/// The longest prompt under which no pool of keys passes `bytes`.
+/// The longest prompt for which no layer's key/value pool exceeds `bytes`.
 pub(crate) fn window_within(config: &ModelConfig, bytes: u64, options: RunnerOptions) -> usize {
     let Some(widest) = row_bytes(config, false).into_iter().max() else { return usize::MAX };
     let rows = usize::try_from(bytes / widest as u64).unwrap_or(usize::MAX);
@@ -74,13 +76,15 @@ pub(crate) fn check_memory<'a>(
     }
 }
 
-/// Key rows beside those of a prompt: a pass, the cache, and a pool's step of growth.
+/// The key/value rows needed beyond a prompt's own: one pass, the state cache, and the step by
+/// which a pool grows.
 fn spare_rows(config: &ModelConfig, options: RunnerOptions) -> usize {
     let cached = cache_limits(config, options.cache_bytes).tokens;
     options.pass_tokens.get().saturating_add(cached).saturating_add(Pools::ROW_STEP)
 }
 
-/// The bytes of a row in each pool of states, or in each pool of keys.
+/// The bytes of one row in each layer's pool, for the `recurrent` layers or else the attention
+/// layers.
 fn row_bytes(config: &ModelConfig, recurrent: bool) -> Vec<usize> {
     let torso = config.torso();
     let own =

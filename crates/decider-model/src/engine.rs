@@ -77,7 +77,7 @@ impl Engine {
         let config = &manifest.config;
         let accelerator = suited(accelerator, manifest, options.kernel)?;
         let accelerator = accelerator.with_activations(options.activations);
-        // All before the weights, so that a bad device costs no download.
+        // These checks come before the weights are read, so that a bad device costs no download.
         let window = fitting_window(manifest, &accelerator, options)?;
         capacity::check_memory(accelerator.info(), &manifest.records)?;
         let with_tower = manifest.records.iter().chain(&manifest.vision_records);
@@ -132,7 +132,8 @@ impl Engine {
         Ok(engine)
     }
 
-    /// `accelerator` if it passes the self-check, or else its GPU with the cautious variant if that does.
+    /// Runs the self-check, and returns the accelerator that passed. If a GPU's kernel variant
+    /// fails and was not pinned, the check is repeated with the cautious variant.
     async fn checked(
         accelerator: Accelerator,
         manifest: &Manifest,
@@ -147,7 +148,7 @@ impl Engine {
             |&variant: &Variant| variant != Variant::CAUTIOUS && options.kernel.is_none();
         let Some(variant) = accelerator.info().variant.filter(can_yield) else { return Err(error) };
         report(LoadEvent::KernelRejected(variant, error.clone()));
-        // A wrong result leaves the device usable, and a fault does not.
+        // A GPU stays usable after a wrong result, but must be opened again after a device error.
         let gpu = match error {
             Error::Device(_) => {
                 accelerator.destroy();
@@ -159,7 +160,7 @@ impl Engine {
         self_check::run(&gpu, &manifest.config, formats).await.map(|()| gpu)
     }
 
-    /// The same engine, which says that it is on the CPU because a GPU failed with `error`.
+    /// Records that this engine is on the CPU because a GPU failed with `error`.
     #[must_use]
     pub fn instead_of_gpu(self, error: Error) -> Self {
         Self { gpu_rejected: Some(error), ..self }
@@ -206,7 +207,7 @@ impl Engine {
         Ok(())
     }
 
-    /// Why the CPU answers although the device was left to choose and there is a GPU.
+    /// The GPU's error, if `auto` found a GPU and had to fall back to the CPU.
     pub fn gpu_rejected(&self) -> Option<&Error> {
         self.gpu_rejected.as_ref()
     }
@@ -230,13 +231,13 @@ impl Engine {
         self.preparer.prepare(request)
     }
 
-    /// What prepares this engine's requests on other threads.
+    /// A handle that prepares requests for this engine on other threads.
     pub fn preparer(&self) -> Preparer {
         self.preparer.clone()
     }
 
-    /// The response to `prepared`, from the logits that the [`Runner`] gave for its questions. A fit
-    /// needs more than those: see [`respond_from`](Self::respond_from).
+    /// The response to `prepared`, from the logits that the [`Runner`] gave for its questions. A
+    /// fit also needs hidden states: see [`respond_from`](Self::respond_from).
     pub fn respond(
         &self,
         prepared: &Prepared,
@@ -255,10 +256,11 @@ impl Engine {
         respond(&self.name, &self.manifest.calibration, prepared, readings)
     }
 
-    /// Whether `requests` may share a job at no cost to any of them: they take one pass at most.
-    /// A longer job then holds a single request, and can be dropped as soon as nobody waits for it.
+    /// Whether `requests` together fit one pass, so that they can share a job without delaying each
+    /// other. A longer job then holds a single request, and can be dropped as soon as nobody waits
+    /// for it.
     pub fn fits_one_pass<'p>(&self, requests: impl IntoIterator<Item = &'p Prepared>) -> bool {
-        // A tower that fails to load fails its whole job.
+        // An image that has yet to load the tower goes alone: a failed load fails its whole job.
         let loads_tower = matches!(self.runner.vision, Vision::Held(_));
         let tokens = |one: &Prepared| (!loads_tower || !one.has_images()).then(|| one.tokens());
         let tokens: Option<usize> = requests.into_iter().map(tokens).sum();
@@ -327,8 +329,8 @@ fn suited(
     }
 }
 
-/// The window that the device has room for. Version 1 cuts prompts to fit, so there a smaller one
-/// would change answers.
+/// The window that the device has room for. Version 1 cuts prompts to fit the window, so a smaller
+/// one would change its answers, and the device is refused instead.
 fn fitting_window(
     manifest: &Manifest,
     accelerator: &Accelerator,

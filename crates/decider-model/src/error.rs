@@ -27,7 +27,7 @@ pub enum Error {
     Damaged {
         /// Its name in the folder.
         file: String,
-        /// How it differs.
+        /// How the file differs from its entry.
         reason: String,
     },
     /// The folder's files are intact but do not make a model that can be run.

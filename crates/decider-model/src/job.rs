@@ -8,7 +8,7 @@ use decider_core::{Calibration, Question, Response};
 
 use crate::{Error, Prepared, Work};
 
-/// How long the CPU works before it looks for a place to ask whether to go on.
+/// How long the CPU computes before it stops, at the next stage, to ask whether to go on.
 const SLICE: Duration = Duration::from_millis(50);
 
 /// Requests on their way through the model. Dropping it cancels the passes that remain.
@@ -93,7 +93,8 @@ pub(crate) fn respond(
     Ok(response)
 }
 
-/// The corrected logits in the order of `question`'s options, and on the scale of the model's own.
+/// The logits after a fit's `correction`, in the order of `question`'s options. They are multiplied
+/// by the temperature, because temperature calibration divides by it afterwards.
 fn corrected(
     correction: &Correction,
     reading: &Reading,

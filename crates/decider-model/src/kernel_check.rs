@@ -12,11 +12,12 @@ use decider_kernels::{
 use crate::model::{Noise, Synthetic, Tower};
 use crate::{Error, VisionConfig};
 
-/// Largest error as a share of the results' root mean square. Tiles in f16 that flush their
-/// subnormals stay under 0.01; a wrong lane or a dropped block gives about 1.
+/// The largest error allowed for quantized and for f32 weights, as a share of the results' root
+/// mean square. Tiles in f16 that flush their subnormals stay under 0.01; a wrong lane or a dropped
+/// block gives about 1.
 const PACKED_BUDGET: f32 = 0.04;
 const FLOAT_BUDGET: f32 = 0.002;
-/// What the split product is added to.
+/// The value of the residual that the split product is added to.
 const RESIDUAL: f32 = 0.5;
 
 /// Checks a vision tower on the operations that it will use.
@@ -52,7 +53,7 @@ pub(crate) async fn check_product(
     check_products(accelerator, &accelerator.clone().batched(), formats).await
 }
 
-/// The same for `ops`, which run on `accelerator`.
+/// Like [`check_product`], for the given `ops`, which run on `accelerator`.
 pub(crate) async fn check_products(
     accelerator: &Accelerator,
     ops: &(impl Ops + Sync),
@@ -100,7 +101,7 @@ enum Kind {
     Plain,
     /// Pairs of sums are stored as `silu(gate) · up`.
     Gated,
-    /// A GPU cuts the inner dimension into stretches, and adds them to a residual.
+    /// A GPU splits the inner dimension (split-K), and adds the partial sums to a residual.
     Split,
 }
 
@@ -108,9 +109,9 @@ enum Kind {
 struct Case {
     kind: Kind,
     format: Format,
-    /// `[rows, columns]` of the weights.
+    /// The weights' `[rows, columns]`.
     shape: [usize; 2],
-    /// `[tokens, columns]`.
+    /// The input, `[tokens, columns]`.
     x: Vec<f32>,
     packed: Vec<u8>,
 }
@@ -118,11 +119,11 @@ struct Case {
 impl Case {
     fn new(kind: Kind, format: Format) -> Self {
         let (tokens, [rows, columns], spread) = match kind {
-            // A whole tile and a ragged one each way, of weights so small that q8 scales are
-            // subnormal.
+            // Each dimension has whole tiles and a ragged one. The weights are so small that their
+            // q8 scales are subnormal.
             Kind::Plain => (83, [134, 64], 0.005),
             Kind::Gated => (13, [70, 96], 0.2),
-            // Seventeen blocks make two uneven stretches.
+            // Seventeen blocks split into two parts of unequal length.
             Kind::Split => (5, [32, 544], 0.1),
         };
         let mut noise = Noise(tokens as u64);
@@ -140,7 +141,7 @@ impl Case {
         format!("a {kind}{} matrix product", self.format)
     }
 
-    /// The results by the definition.
+    /// The expected results, by a naive product on the host.
     fn expected(&self) -> Vec<f32> {
         let [rows, columns] = self.shape;
         let mut weights = vec![0.0; rows * columns];
@@ -190,7 +191,7 @@ pub(crate) fn compare(found: &[f32], expected: &[f32], format: Format) -> Result
     let budget = if format == Format::F32 { FLOAT_BUDGET } else { PACKED_BUDGET };
     let size =
         (expected.iter().map(|value| value * value).sum::<f32>() / expected.len() as f32).sqrt();
-    // Written so that NaN fails.
+    // The test is for agreement, not for disagreement, so that NaN fails it.
     let agrees = |(found, expected): &(&f32, &f32)| (*found - *expected).abs() <= budget * size;
     match found.iter().zip(expected).find(|pair| !agrees(pair)) {
         Some((found, expected)) => Err(format!("gave {found} where {expected} was expected")),

@@ -1,4 +1,4 @@
-//! What a caller sets when loading, and hears back.
+//! The options for loading a model, and the events that loading reports.
 
 use std::num::NonZeroUsize;
 
@@ -13,20 +13,22 @@ pub struct Options {
     pub model_name: Option<String>,
     /// Refuse a prompt that does not fit the window, instead of cutting it.
     pub strict_window: bool,
-    /// The window in tokens, in place of the manifest's. It may be shorter or longer than that, up to
-    /// [`MAX_WINDOW`], which a larger value stands for.
+    /// The window in tokens, in place of the manifest's. It may be shorter or longer than the
+    /// manifest's, and is capped at [`MAX_WINDOW`].
     pub max_length: Option<NonZeroUsize>,
-    /// A long state is cut to fit the longest question in each group of this many. By default 32.
+    /// Questions are grouped by this many, 32 by default. A long state is cut to leave room for the
+    /// longest question of each group.
     pub max_batch: Option<NonZeroUsize>,
     /// Load the vision tower with the rest, and fail if there is none. Otherwise a folder on disk
-    /// gives it for the first image, and any other needs [`load_vision`](crate::Engine::load_vision).
+    /// loads its tower at the first image, and any other source needs a call to
+    /// [`load_vision`](crate::Engine::load_vision).
     pub vision: bool,
     /// The machine's memory. A version 2 model's window is shortened to what fits in it.
     pub memory_bytes: Option<u64>,
     /// Pins the variant of a GPU's matrix product. No other is tried if it fails. The CPU ignores it.
     pub kernel: Option<Variant>,
-    /// What the CPU rounds activations to where weights have 4 bits: by default 8, which is faster.
-    /// Other weights and a GPU ignore it.
+    /// The bits that the CPU rounds activations to for 4-bit weights: by default 8, which is
+    /// faster. Other formats and GPUs ignore it.
     pub activations: ActivationBits,
     /// Pass size and cache size.
     pub runner: RunnerOptions,
@@ -78,12 +80,12 @@ impl Default for RunnerOptions {
 pub enum LoadEvent {
     /// Another file was read and verified.
     Read {
-        /// Bytes so far.
+        /// The bytes read so far.
         loaded: u64,
-        /// Bytes in all.
+        /// The bytes of all files to be read.
         total: u64,
     },
-    /// The device was left to choose, its GPU could not be used, and the CPU takes over.
+    /// With `auto`, the GPU could not be used, and the CPU takes over.
     GpuRejected(Error),
     /// This variant of the matrix product failed the self-check, and the cautious one is tried.
     KernelRejected(Variant, Error),

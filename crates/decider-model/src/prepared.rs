@@ -16,30 +16,31 @@ pub struct Prepared {
     pub(crate) adjustments: Adjustments,
 }
 
-/// What comes between a model's logits and its response. A request takes them along, so callers
-/// with different ones can share a model and its passes.
+/// The fit and the policy that are applied between a model's logits and its response. Each request
+/// carries its own, so callers with different ones can share a model and its passes.
 #[derive(Debug, Clone, Default, PartialEq)]
 #[non_exhaustive]
 pub struct Adjustments {
-    /// Corrects the answers. [`Manifest::check_fit`](crate::folder::Manifest::check_fit) says whether
-    /// it is this model's.
+    /// The fit that corrects the answers.
+    /// [`Manifest::check_fit`](crate::folder::Manifest::check_fit) says whether it was made for
+    /// this model.
     pub fit: Option<Arc<Fit>>,
-    /// Decides on the answers.
+    /// The policy that turns answers into decisions.
     pub policy: Option<Arc<Rules>>,
 }
 
 impl Prepared {
-    /// Its `usage.input_tokens`.
+    /// The request's `usage.input_tokens`.
     pub fn tokens(&self) -> usize {
         self.prompt.usage().input_tokens
     }
 
-    /// Whether it needs the vision tower.
+    /// Whether the request needs the vision tower.
     pub fn has_images(&self) -> bool {
         !self.request.images.is_empty()
     }
 
-    /// Its token ids, and what was cut.
+    /// The request's token ids, and what was cut to fit the window.
     pub fn prompt(&self) -> &Prompt {
         &self.prompt
     }
@@ -51,7 +52,7 @@ pub struct Preparer {
     pub(crate) prompter: Arc<Prompter>,
     pub(crate) window: Window,
     pub(crate) adjustments: Adjustments,
-    /// What a request with an image is told, if the model has no tower.
+    /// The error message for a request with an image, if the model has no tower.
     why_text_only: Option<&'static str>,
 }
 
@@ -66,7 +67,8 @@ impl Preparer {
         }
     }
 
-    /// What its requests are answered with. At first that is the fit in the model's folder, if any.
+    /// The fit and policy of the requests that it prepares. At first these are the model folder's
+    /// fit, if any, and no policy.
     pub fn adjustments(&self) -> &Adjustments {
         &self.adjustments
     }

@@ -1,4 +1,4 @@
-//! Reads a folder's files into tables and records, and reports how far it is.
+//! Reads a folder's files into embedding tables and records, and reports its progress.
 
 use std::sync::Arc;
 
@@ -17,7 +17,7 @@ pub(crate) struct Reader<'a, S> {
 }
 
 impl<'a, S: Source> Reader<'a, S> {
-    /// `files` are all that will be read.
+    /// `files` are all the files that will be read, which gives the progress its total.
     pub fn new<'f>(
         source: &'a S,
         files: impl IntoIterator<Item = &'f FileEntry>,

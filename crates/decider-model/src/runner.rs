@@ -52,7 +52,7 @@ pub struct Runner {
     model: Model,
     accelerator: Accelerator,
     ops: Box<dyn Ops + Send + Sync>,
-    /// What computes a step again when a value was too large for the f16 tiles of `ops`.
+    /// Operations with f32 tiles, which repeat a step that overflowed the f16 tiles of `ops`.
     f32_ops: Option<Accelerator>,
     /// Whether `ops` are the CPU kernels, which give a row the same bits in any range of rows.
     has_cpu_kernels: bool,
@@ -285,7 +285,7 @@ impl Work<'_> {
     /// Like [`into_answered`](Self::into_answered), with the hidden states that a fit needs.
     pub fn into_readings(mut self) -> Vec<Option<Reading>> {
         if self.is_between_passes() {
-            // Planning another pass is what hands the latest one's states to the cache.
+            // The schedule hands a pass's states to the cache only when asked for the next pass.
             self.schedule.next_pass(&mut self.runner.cache);
         }
         self.readings.remember(&mut self.runner.options);

@@ -14,11 +14,11 @@ use crate::reader::Reader;
 use crate::{ActivationBits, Error, ModelConfig, kernel_check};
 
 pub(crate) enum Vision {
-    /// What a request with an image is told.
+    /// The tower cannot be used, and a request with an image gets this error.
     Unavailable(Error),
     /// The tower's records, mapped and not yet read.
     Held(Held),
-    /// With the operations that it runs on.
+    /// The tower on its device, with the operations that it runs on.
     Loaded(Box<Tower>, Box<Accelerator>),
 }
 
@@ -54,7 +54,8 @@ impl Vision {
         accelerator: &Accelerator,
     ) -> Result<Self, Error> {
         let Some(sizes) = &config.vision else { return Ok(Self::default()) };
-        // A tower's last blocks have activations near the end of the range of f16.
+        // The tower avoids f16 tiles and 8-bit activations, because the activations of its last
+        // blocks come near the limit of f16.
         let ops =
             accelerator.clone().without_f16().with_activations(ActivationBits::Sixteen).batched();
         let mut records = reader.records(files, accelerator).await?;
@@ -92,11 +93,11 @@ impl Vision {
     }
 }
 
-/// Some of a picture's tokens, in a pass.
+/// The part of a picture's tokens that falls within one pass.
 pub(crate) struct Appearance<'a> {
     pub picture: &'a Arc<Picture>,
     pub tokens: Range<usize>,
-    /// The row of the first of them.
+    /// The pass's row for the first of those tokens.
     pub row: usize,
 }
 

@@ -53,7 +53,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     Ok(())
 }
 
-/// About five milliseconds of multiplications.
+/// The rounds that measure the peak rate, which take about five milliseconds.
 const PEAK_ROUNDS: usize = 400_000;
 
 fn seconds(work: impl Fn()) -> f64 {

@@ -40,7 +40,7 @@ pub struct Tile {
     pub row: usize,
     /// How many tokens it has.
     pub count: usize,
-    /// The start and end of its own among [`Attention::stretches`].
+    /// The range of [`Attention::stretches`] that holds this tile's keys.
     pub stretches: [usize; 2],
 }
 
@@ -57,11 +57,12 @@ pub struct Attention<'a> {
     pub norm: Norm<'a>,
     /// The factor on scores.
     pub scale: f32,
-    /// Their tokens, in order, are the rows of the output.
+    /// The tiles of queries. Their tokens, in order, are the rows of the output.
     pub tiles: &'a [Tile],
-    /// Starts and ends of runs of pool rows. A tile's own, end to end, are the keys that it sees.
+    /// Ranges of consecutive pool rows. A tile's ranges, laid end to end, are the keys that it
+    /// sees.
     pub stretches: &'a [[usize; 2]],
-    /// By row of the output: the start and end of the keys that it sees, among its tile's.
+    /// For each row of the output, the range of its tile's keys that the mask lets it see.
     pub visible: &'a [[usize; 2]],
 }
 

@@ -86,13 +86,14 @@ pub struct Span {
     pub store: State,
 }
 
-/// A place that holds a recurrent state. It is no enum with fields, as it must be plain bytes.
+/// A place that holds a recurrent state. It is a struct, not an enum with fields, because it is
+/// copied to the CPU module as plain bytes.
 #[derive(Clone, Copy, NoUninit)]
 #[repr(C)]
 pub struct State {
     /// What kind of place it is.
     pub kind: StateKind,
-    /// Which slot, if it is one.
+    /// The slot's number, for the kinds that have one.
     pub index: u32,
 }
 
@@ -116,7 +117,7 @@ pub enum StateKind {
 pub struct Input {
     /// What kind of place it is.
     pub kind: InputKind,
-    /// The row; or the slot times [`CONV_HISTORY`], plus which of its tokens, oldest first.
+    /// For a row, its number. For a slot, `slot · CONV_HISTORY + token`, the oldest token being 0.
     pub index: u32,
 }
 
@@ -157,11 +158,11 @@ pub struct DeltaNet<'a> {
     pub x: &'a [f32],
     /// `[tokens, projection_width]`.
     pub projected: &'a [f32],
-    /// They cover the tokens, and each comes after the one that it continues.
+    /// The spans, which cover all tokens. Each comes after the one that it continues.
     pub spans: &'a [Span],
     /// For each token, where its predecessors are, oldest first.
     pub history: &'a [[Input; CONV_HISTORY]],
-    /// By channel, its taps, the current token's last.
+    /// The convolution's taps for each channel, with the current token's last.
     pub conv1d: &'a [[f32; CONV_HISTORY + 1]],
     /// `[2 · value_heads, hidden]`: the decay's rows, then the write strength's.
     pub in_proj_ab: &'a [f32],
@@ -239,7 +240,8 @@ fn conv_input<'a>(
     }
 }
 
-/// Can come first, because no pass writes a slot whose history it reads.
+/// Stores the last convolution inputs of each span that ends in a slot. This can run before the
+/// convolution, because no pass writes a slot whose history it reads.
 fn store_histories(inputs: &DeltaNet, histories: &mut Stripe) {
     let DeltaNet { shape, projected, spans, history, .. } = *inputs;
     for span in spans {
@@ -266,7 +268,7 @@ struct Layer<'a> {
     history: &'a [[Input; CONV_HISTORY]],
     projected: &'a [f32],
     histories: &'a Stripe<'a>,
-    /// `[tokens, 2 · value_heads]`.
+    /// The inputs of the decays and write strengths, `[tokens, 2 · value_heads]`.
     ab: &'a [f32],
     conv1d: &'a [[f32; CONV_HISTORY + 1]],
     decay: &'a [f32],
@@ -341,7 +343,8 @@ impl Layer<'_> {
             overlaps.push(math::dot(query, key));
         }
 
-        // Made of vectors, so that none of them straddles two cache lines.
+        // The state is allocated as vectors, so that it is aligned and none straddles two cache
+        // lines.
         let mut aligned = vec![floats.splat(0.0); key_dim * COLUMNS / F::LANES];
         let state: &mut [Columns] = bytemuck::cast_slice_mut(&mut aligned);
         let mut scratch = vec![state.to_vec(); count(self.spans, StateKind::Scratch)];
@@ -397,7 +400,7 @@ struct Token<'a> {
 /// one loop, where neither waits for its own last addition, and the update has no sum at all.
 #[inline(always)]
 fn step<F: Floats>(floats: F, state: &mut [Columns], token: Token, out: &mut [f32]) {
-    // Up to four vectors of columns at a time, for which there are registers.
+    // At most four vectors of columns are taken at a time, so that their sums fit in registers.
     let vectors = 4.min(COLUMNS / F::LANES);
     let (zeros, decay) = ([floats.splat(0.0); 4], floats.splat(token.decay));
     for first in (0..COLUMNS).step_by(vectors * F::LANES) {

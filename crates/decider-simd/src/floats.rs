@@ -8,7 +8,8 @@
 use crate::InstructionSet;
 use crate::vector::{Floats, with_floats};
 
-/// Terms of each sum that are taken at a time, so that their right factors stay in the cache.
+/// How many terms of each sum are taken at a time, so that their panel of `right` stays in the
+/// cache.
 const DEPTH: usize = 256;
 /// Rows and vectors of a tile. Its eight sums stay in registers.
 const ROWS: usize = 4;
@@ -23,7 +24,7 @@ pub struct View<'a> {
 }
 
 impl<'a> View<'a> {
-    /// Rows that begin `stride` apart.
+    /// A view whose rows begin `stride` apart.
     ///
     /// # Panics
     /// If they do not [fit](fits).
@@ -114,7 +115,7 @@ fn add_product<F: Floats>(floats: F, out: &mut [f32], stride: usize, left: View,
     }
 }
 
-/// `values`, and zeros after them if they are the narrow end of a row.
+/// Loads `values`, padded with zeros if they are the short end of a row.
 #[inline(always)]
 fn load<F: Floats>(floats: F, values: &[f32]) -> [F::Vector; VECTORS] {
     if values.len() == VECTORS * F::LANES {

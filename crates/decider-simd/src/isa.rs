@@ -29,7 +29,7 @@ pub(crate) enum Kind {
 }
 
 impl Kind {
-    /// Those of this architecture, the best first.
+    /// The instruction sets of this architecture, the best first.
     const ALL: &[Self] = &[
         #[cfg(target_arch = "x86_64")]
         Self::Avx512Vnni,
@@ -97,7 +97,7 @@ impl Kind {
     }
 }
 
-/// A cap that names no instruction set of this architecture.
+/// The error for a `DECIDER_WGPU_ISA` that names no instruction set of this architecture.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct UnknownInstructionSet(String);
 
@@ -126,12 +126,12 @@ impl InstructionSet {
         CHOSEN.as_ref().map_or_else(|_| Self::available()[0], |isa| *isa)
     }
 
-    /// Like [`detect`](Self::detect), but a cap that names nothing is an error.
+    /// Like [`detect`](Self::detect), but an unknown name in `DECIDER_WGPU_ISA` is an error.
     pub fn checked() -> Result<Self, UnknownInstructionSet> {
         CHOSEN.clone()
     }
 
-    /// All that this processor has, the best first, whatever the cap.
+    /// Every instruction set that this processor has, the best first, ignoring `DECIDER_WGPU_ISA`.
     pub fn available() -> Vec<Self> {
         Kind::ALL.iter().copied().filter(|kind| kind.is_present()).map(Self).collect()
     }
@@ -157,7 +157,8 @@ impl InstructionSet {
         return self.0 != Kind::Portable;
     }
 
-    /// Runs `work` compiled for this instruction set's floats, as far as it is inlined here.
+    /// Runs `work` with this instruction set's float features enabled. Only code that is inlined
+    /// into `work` is compiled with them.
     #[inline(always)]
     pub fn run<T>(self, work: impl FnOnce() -> T) -> T {
         match self.0 {

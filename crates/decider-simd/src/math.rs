@@ -16,7 +16,8 @@ pub enum Activation {
     Gelu = 3,
 }
 
-/// Independent running sums. Float addition is not reordered for us.
+/// The number of independent running sums. The compiler may not reorder float additions, so a
+/// single sum would not vectorize.
 const LANES: usize = 16;
 
 /// Within 3e-7 of `eˣ`, relatively, for `x` in ±87; beyond that it stays at the edge. NaN stays NaN.
@@ -42,11 +43,13 @@ pub fn sigmoid(x: f32) -> f32 {
 /// `x · sigmoid(x)`.
 #[inline(always)]
 pub fn silu(x: f32) -> f32 {
-    // `exp` stops growing at 87, so the numerator must too.
+    // `exp` saturates at 87, so `x` is clamped too, or a very negative input would not give about
+    // 0.
     x.clamp(-87.0, f32::INFINITY) / (1.0 + exp(-x))
 }
 
-/// Below this either GELU is 0 in f32, and its factor would stop shrinking.
+/// Inputs are clamped here, where either GELU is as good as 0. Further down `exp` saturates, so the
+/// result would grow with `x` again.
 const GELU_FLOOR: f32 = -10.0;
 
 #[inline(always)]
@@ -54,7 +57,8 @@ fn gelu_tanh(x: f32) -> f32 {
     x.clamp(GELU_FLOOR, f32::INFINITY) * sigmoid(1.595_769 * (x + 0.044_715 * x * x * x))
 }
 
-/// The normal tail is Abramowitz and Stegun's 26.2.17, which is within 1e-7.
+/// The exact GELU. The normal distribution's tail is Abramowitz and Stegun's formula 26.2.17, which
+/// is within 1e-7.
 #[inline(always)]
 fn gelu(x: f32) -> f32 {
     let t = 1.0 / (1.0 + 0.231_641_9 * x.abs());

@@ -22,7 +22,7 @@ pub enum Epilogue {
 }
 
 impl Epilogue {
-    /// Output columns for so many rows of a weight.
+    /// How many output columns `rows` rows of a weight give.
     pub fn outputs(self, rows: usize) -> usize {
         if self == Self::Store { rows } else { rows / 2 }
     }
@@ -76,7 +76,7 @@ pub fn in_tasks(
 ) {
     let Output { values, width, first, epilogue } = out;
     let tokens = values.len() / width;
-    // With these, the tasks' columns do not overlap, and all lie inside the matrix.
+    // These ensure that the tasks' columns do not overlap, and all lie inside the matrix.
     assert!(size.is_multiple_of(2) && first <= width);
     assert!(epilogue.outputs(rows.len()) <= width - first);
     let matrix = &SharedMatrix(values.as_mut_ptr());

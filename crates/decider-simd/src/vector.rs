@@ -153,7 +153,7 @@ mod neon {
 mod simd128 {
     use std::arch::wasm32::*;
 
-    /// It does not fuse, even with relaxed SIMD, so that every browser gets the same bits.
+    /// `mul_add` does not fuse, even with relaxed SIMD, so that every browser gets the same bits.
     impl super::Floats for super::Baseline {
         type Vector = v128;
 

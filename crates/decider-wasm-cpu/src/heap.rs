@@ -4,11 +4,12 @@ use std::alloc::{GlobalAlloc, Layout, System};
 
 #[link(wasm_import_module = "env")]
 unsafe extern "C" {
-    /// Throws. Rust would trap, and the trap would not say why.
+    /// Throws a JavaScript error. Rust's own handler would trap, and a trap does not say why.
     pub(crate) safe fn out_of_memory() -> !;
 }
 
-/// The standard library is built for one thread, so its allocator has no lock of its own.
+/// Runs `work` under a lock. The standard library is built for one thread, so its allocator has no
+/// lock of its own.
 fn exclusively<T>(work: impl FnOnce() -> T) -> T {
     #[cfg(shared_memory)]
     {

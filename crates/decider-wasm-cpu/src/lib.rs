@@ -3,7 +3,7 @@
 //! `decider_simd::offload` says why it is apart from the main module. `scripts/build-web` builds its
 //! variants, and `web/package/src/worker/cpu-module.ts` chooses one and supplies its imports.
 
-// Elsewhere it is empty, so that commands on the whole workspace pass.
+// On other targets the crate is empty, so that commands on the whole workspace pass.
 #![cfg(target_arch = "wasm32")]
 
 mod heap;
@@ -12,14 +12,15 @@ mod spares;
 
 use std::alloc::{self, Layout};
 
-/// A cache line, so that threads which write neighbouring columns of a result share few.
+/// Buffers are aligned to a cache line, so that threads which write neighbouring columns of a
+/// result share few lines.
 const ALIGNMENT: usize = 64;
 
 fn layout(bytes: usize) -> Layout {
     Layout::from_size_align(bytes.max(1), ALIGNMENT).unwrap_or_else(|_| heap::out_of_memory())
 }
 
-/// The address of so many new bytes.
+/// Allocates `bytes` bytes, and returns their address.
 #[unsafe(no_mangle)]
 pub extern "C" fn allocate(bytes: usize) -> *mut u8 {
     // SAFETY: the size is not zero.
@@ -29,7 +30,7 @@ pub extern "C" fn allocate(bytes: usize) -> *mut u8 {
 /// Gives memory back.
 ///
 /// # Safety
-/// [`allocate`] returned `address` for so many `bytes`, and it is not used again.
+/// [`allocate`] returned `address` for the same `bytes`, and it is not used again.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn release(address: *mut u8, bytes: usize) {
     // SAFETY: the caller's promise.

@@ -1,4 +1,4 @@
-//! Each thread keeps the last few blocks that it freed, and takes them again.
+//! A per-thread allocator cache: each thread keeps the last few blocks that it freed, for reuse.
 //!
 //! Every task allocates the same scratch as the one before. From the common heap it would wait for
 //! the lock, and get a block that lies in another core's cache.
@@ -9,7 +9,7 @@ use std::cell::UnsafeCell;
 /// The package's limit on the option `threads`.
 const MAX_THREADS: usize = 256;
 const BLOCKS: usize = 8;
-/// Larger blocks are a kernel's inputs and results, and no task's scratch.
+/// The largest block that is kept. Larger ones are a kernel's inputs and results, not scratch.
 const MAX_BYTES: usize = 256 << 10;
 
 #[link(wasm_import_module = "env")]
@@ -30,7 +30,7 @@ unsafe impl Sync for Spares {}
 static SPARES: [Spares; MAX_THREADS] =
     [const { Spares(UnsafeCell::new([None; BLOCKS])) }; MAX_THREADS];
 
-/// `work` must not allocate.
+/// Runs `work` on this thread's blocks. `work` must not allocate.
 fn with_own<T>(work: impl FnOnce(&mut [Option<Block>; BLOCKS]) -> T) -> T {
     // SAFETY: no other thread has this number, and `work` does not come here again.
     work(unsafe { &mut *SPARES[thread_number()].0.get() })
@@ -47,6 +47,7 @@ pub(crate) fn keep(block: Block) -> Option<Block> {
     if block.1.size() > MAX_BYTES {
         return Some(block);
     }
-    // The others move up as far as the first gap.
+    // The new block goes first, and the older ones shift along to the first gap. If there is none,
+    // the oldest is returned.
     with_own(|blocks| blocks.iter_mut().try_fold(block, |newer, place| place.replace(newer)))
 }

@@ -6,7 +6,8 @@ use decider_simd::offload;
 use super::{floats, math, primitive, vectorized};
 use crate::{AttentionCore, AttentionShape, Layout, Rows};
 
-/// Tokens in a tile. Its scores against a whole path are held at once: 2 MB at 4,096 keys.
+/// The query tokens in a tile. A tile's scores against all of its keys are held at once, which
+/// takes 2 MB at 4,096 keys.
 const TILE: u32 = 32;
 
 pub(super) fn attend(

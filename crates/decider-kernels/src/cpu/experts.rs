@@ -7,7 +7,7 @@ use crate::{Activation, ActivationBits, Experts};
 pub(super) fn mix(x: &[f32], logits: &[f32], experts: &Experts, bits: ActivationBits) -> Vec<f32> {
     let scales = primitive(&experts.per_expert_scale);
     let (count, [inner, width]) = (experts.count(), experts.rows());
-    // By expert: its tokens, each with its weight.
+    // For each expert, the tokens that are routed to it, with their routing weights.
     let mut routes = vec![Vec::new(); count];
     for (token, logits) in logits.chunks_exact(count).enumerate() {
         let mut ranked: Vec<usize> = (0..count).collect();

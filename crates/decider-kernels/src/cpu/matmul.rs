@@ -23,7 +23,7 @@ pub(super) fn product(
     product_of_rows(x, weight, 0..weight.rows(), epilogue, activations)
 }
 
-/// With only the `wanted` rows of `weight`.
+/// Like [`product`], with only the `wanted` rows of `weight`.
 pub(super) fn product_of_rows(
     x: &[f32],
     weight: &Matrix,
@@ -55,7 +55,7 @@ pub(super) fn product_of_rows(
             let weights = packed::Weights::new(words.bytes(), bits, part.shape());
             product::quantized(x, weights, start..end, activations, out);
         } else if cfg!(target_arch = "wasm32") {
-            // As the CPU module does it, so that an answer does not depend on which module gave it.
+            // This is the CPU module's kernel, so that both wasm modules give the same bits.
             product::floats(x, bytemuck::cast_slice(words.bytes()), start..end, out);
         } else {
             let weights: &[f32] = bytemuck::cast_slice(words.bytes());

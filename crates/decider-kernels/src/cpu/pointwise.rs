@@ -14,7 +14,7 @@ enum Combine {
     Within,
 }
 
-/// `bounds` has the least value of each column, and then the most.
+/// Clamps `row`. `bounds` has the minimum of each column, and then the maximum of each.
 #[inline(always)]
 fn clamp(row: &mut [f32], bounds: &[f32]) {
     let (least, most) = bounds.split_at(row.len());

@@ -28,7 +28,8 @@ pub(super) fn describe(adapter: &wgpu::Adapter) -> DeviceInfo {
     }
 }
 
-/// The largest heap on the device. wgpu itself does not say.
+/// The size of the adapter's largest device-local heap. wgpu does not report it, so Vulkan is
+/// asked.
 #[cfg(any(target_os = "linux", target_os = "windows"))]
 fn own_memory(adapter: &wgpu::Adapter) -> Option<u64> {
     const DEVICE_LOCAL: u32 = 1;
@@ -94,7 +95,7 @@ async fn adapters(instance: &wgpu::Instance) -> Vec<wgpu::Adapter> {
     adapters
 }
 
-/// A browser shows one adapter at a time.
+/// The browser's high-performance adapter, since a browser cannot list them all.
 #[cfg(target_arch = "wasm32")]
 async fn adapters(instance: &wgpu::Instance) -> Vec<wgpu::Adapter> {
     let options = wgpu::RequestAdapterOptions {

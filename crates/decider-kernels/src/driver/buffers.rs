@@ -8,27 +8,30 @@ use cubecl::client::Client;
 use cubecl::server::Handle;
 use cubecl::wgpu::WgpuServer;
 
-/// Sizes are powers of two from here, so that prompts of many lengths share buffers and bind groups.
+/// The smallest buffer. Sizes are rounded up to powers of two, so that prompts of many lengths
+/// share buffers and bind groups.
 const SMALLEST: usize = 64 << 10;
 
-/// Names an allocation, and the offset of a tensor in it. It is never given to another.
+/// Identifies an allocation, and the offset of a tensor in it. An id is never reused.
 pub(super) type BufferId = (usize, u64);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) enum Role {
     /// Written by kernels, so the next dispatch may have it as soon as its tensor is dropped.
     Activation,
-    /// Written by the host, which overtakes every dispatch that is not submitted yet.
+    /// Written by the host. Such a write runs before every dispatch that is not yet submitted, so
+    /// the buffer cannot be reused until the next submission.
     Table,
 }
 
 struct Known {
-    /// When no other copy is left, no tensor uses the buffer.
+    /// A clone of CubeCL's handle. When it is the only one left, no tensor uses the buffer.
     handle: Handle,
     resource: WgpuResource,
     /// Keeps CubeCL from moving the allocation.
     _pin: Box<dyn Send>,
-    /// `None` for the buffers of burn's own tensors, which are not used again.
+    /// The buffer's role, or `None` if it belongs to one of burn's own tensors and is not reused
+    /// here.
     role: Option<Role>,
 }
 
@@ -67,7 +70,8 @@ impl Buffers {
         }
     }
 
-    /// Keeps the buffer behind `handle` in place until the next [`release`](Self::release), at least.
+    /// The id of the buffer behind `handle`, which is pinned at least until the next
+    /// [`release`](Self::release).
     pub fn find(&mut self, handle: &Handle) -> Result<BufferId, String> {
         let id = id_of(handle);
         if !self.known.contains_key(&id) {
@@ -88,7 +92,8 @@ impl Buffers {
         &self.known[&id].resource
     }
 
-    /// Call after a submission. Gives burn back the buffers of dropped tensors, and names them.
+    /// Gives burn back the buffers of dropped tensors, and returns their ids. Call it after a
+    /// submission.
     pub fn release(&mut self) -> Vec<BufferId> {
         self.written.clear();
         let dropped =

@@ -2,16 +2,16 @@
 
 use wgpu::{CooperativeScalarType, Features};
 
-/// What a device must be opened with to run them.
+/// The features that a device must be opened with to run the cooperative variants.
 pub(super) const FEATURES: Features =
     Features::SHADER_F16.union(Features::SUBGROUP).union(Features::EXPERIMENTAL_COOPERATIVE_MATRIX);
-/// Their tiles and staged sums take up to 23 KiB.
+/// The workgroup memory to ask for. Those variants' tiles and staged sums take up to 23 KiB.
 pub(super) const WORKGROUP_BYTES: u32 = 32 << 10;
 
 /// An adapter's matrix units. The default has none.
 #[derive(Debug, Default)]
 pub(super) struct MatrixUnits {
-    /// The sides of the squares of f16 that they multiply into f32.
+    /// The sizes `n` for which the units multiply `n × n` matrices of f16 into f32.
     pub sides: Vec<usize>,
     /// Threads in the widest subgroup.
     pub subgroup: usize,
@@ -20,7 +20,8 @@ pub(super) struct MatrixUnits {
 impl MatrixUnits {
     pub fn of(adapter: &wgpu::Adapter) -> Option<Self> {
         let info = adapter.get_info();
-        // wgpu gives one range for all of Metal, where the GPUs with matrix units have 32.
+        // wgpu reports one range of subgroup sizes for all of Metal, but every Metal GPU with
+        // matrix units has subgroups of 32.
         let subgroup =
             if info.backend == wgpu::Backend::Metal { 32 } else { info.subgroup_max_size };
         if !adapter.features().contains(FEATURES)

@@ -107,9 +107,11 @@ impl Gpu {
         {
             return Err(unavailable(&"it lacks timestamp-query"));
         }
-        // WebGPU's defaults unless the model needs more, so that what runs on one adapter runs on all.
+        // The limits are WebGPU's defaults unless the model needs more, so that what runs on one
+        // adapter runs on all.
         let (mut limits, most) = (wgpu::Limits::default(), adapter.limits());
-        // A power of two, which every alignment divides, and one that byte offsets in 32 bits reach.
+        // The limit is a power of two, so that every alignment divides it, and at most 2 GiB, so
+        // that byte offsets fit in 32 bits.
         let allowed = most.max_storage_buffer_binding_size.min(most.max_buffer_size).min(1 << 31);
         let wanted = tensor_bytes.next_power_of_two().min(1 << allowed.max(1).ilog2());
         limits.max_storage_buffer_binding_size = limits.max_storage_buffer_binding_size.max(wanted);
@@ -214,8 +216,8 @@ impl Gpu {
         timer.read().await
     }
 
-    /// Issues `work`, waits for it, and reads the tensor that it gives, if any. It fails, and
-    /// lowers `overflow`, if a product has raised that.
+    /// Issues `work`, waits for it, and reads the tensor that it gives, if any. If a product has
+    /// set `overflow`, this clears the flag and fails.
     pub async fn compute(
         &self,
         work: impl FnOnce() -> Option<Tensor<2>>,
@@ -301,7 +303,8 @@ impl Gpu {
         }
     }
 
-    /// Natively an error reaches the handler before the read that follows it ends.
+    /// Issues `work`. Natively no error scope is needed: an error reaches the device's handler
+    /// before the read that follows it ends.
     #[cfg(not(target_arch = "wasm32"))]
     fn watch<T>(
         &self,
@@ -311,7 +314,8 @@ impl Gpu {
         (output, std::future::ready(error))
     }
 
-    /// A browser may call the handler only after the read, so scopes collect the errors.
+    /// Issues `work` inside error scopes, because a browser may call the device's handler only
+    /// after the read has ended.
     #[cfg(target_arch = "wasm32")]
     fn watch<T>(
         &self,

@@ -18,7 +18,7 @@ impl OverflowFlag {
         self.handle().get_or_insert_with(lowered).clone()
     }
 
-    /// Starts to read whether it is raised. Gives `None` if no product can have raised it.
+    /// Starts reading the flag. Returns `None` if no product has been given its buffer.
     pub(super) fn read(&self, client: &Client) -> Option<Read<bool>> {
         let (handle, client) = (self.handle().clone()?, client.clone());
         Some(Read::new(async move {

@@ -10,8 +10,8 @@ use std::time::Duration;
 const BATCH: Duration = Duration::from_millis(120);
 /// The most submissions in a batch.
 const IN_FLIGHT: usize = 4;
-/// Operations a second that are assumed until some are measured: a quarter of what a small
-/// integrated GPU is reported to do, and what lavapipe does on one core.
+/// The FLOP/s that are assumed until a rate is measured. For hardware it is a quarter of what a
+/// small integrated GPU is reported to do, and for an emulator what lavapipe does on one core.
 const HARDWARE_RATE: f64 = 5e10;
 const SOFTWARE_RATE: f64 = 5e8;
 /// One batch changes the rate by at most this factor, since a stall can spoil its time.
@@ -35,8 +35,9 @@ impl Pace {
         }
     }
 
-    /// Cuts the next batch from dispatches of so many `flops`. Returns how many dispatches each of
-    /// its submissions has. A dispatch that is too long for a submission gets one to itself.
+    /// Cuts the next batch from the waiting dispatches, whose operations `flops` lists. Returns how
+    /// many dispatches each submission has. A dispatch that is too long for a submission gets one
+    /// to itself.
     pub fn batch(self, flops: impl IntoIterator<Item = f64>) -> Vec<usize> {
         let budget = self.rate * BATCH.as_secs_f64();
         let (mut counts, mut in_submission, mut in_batch) = (Vec::new(), 0.0, 0.0);
@@ -57,7 +58,7 @@ impl Pace {
         counts
     }
 
-    /// Learns from a batch of so many `flops` that took `time`.
+    /// Adjusts the rate after a batch of `flops` operations took `time`.
     pub fn observe(&mut self, flops: f64, time: Duration) {
         let seen = flops / time.as_secs_f64().max(1e-6);
         // A short batch's time is mostly latency, so it can only show that the GPU is faster.

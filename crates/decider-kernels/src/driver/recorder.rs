@@ -20,12 +20,13 @@ use crate::shader::Shader;
 
 /// WebGPU's default limit of storage buffers in a shader.
 pub(crate) const MAX_BUFFERS: usize = 8;
-/// Dispatches that may wait, each with its own slot of the uniform buffer. A pass of any model
-/// has fewer, and WebGPU allows a query set two timestamps for each.
+/// The most dispatches that may wait, each with its own slot of the uniform buffer. A pass of any
+/// model has fewer, and WebGPU's largest query set holds two timestamps for each.
 pub(super) const MAX_PENDING: usize = 2048;
 /// Bytes from one slot to the next: WebGPU's default alignment.
 const SLOT_BYTES: usize = 256;
-/// A model needs one for each dispatch and size class. More than this are forgotten together.
+/// The size at which the cache of bind groups is emptied. A model needs one for each dispatch and
+/// class of buffer size.
 const MAX_BIND_GROUPS: usize = 8192;
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -56,7 +57,7 @@ pub(super) struct Batch {
 pub(crate) struct Recorder {
     pub activity: Activity,
     pub(super) pace: Pace,
-    /// Texts of the shaders, each with what a test has put in its place.
+    /// Replacements `(from, to)` that tests make in the source of shaders.
     pub(super) edits: Vec<(String, String)>,
     client: Client,
     device: wgpu::Device,
@@ -64,7 +65,7 @@ pub(crate) struct Recorder {
     buffers: Buffers,
     pipelines: HashMap<Shader, wgpu::ComputePipeline>,
     bind_groups: HashMap<Bindings, wgpu::BindGroup>,
-    /// By slot of the uniform buffer.
+    /// The recorded dispatches. Each one's index is its slot of the uniform buffer.
     pending: Vec<Dispatch>,
     /// How many of `pending` the GPU already has.
     sent: usize,
@@ -120,7 +121,7 @@ impl Recorder {
         self.client.clone()
     }
 
-    /// The first failure of CubeCL's. Those of wgpu go to the device's handler.
+    /// The first error that CubeCL reported. wgpu's errors go to the device's handler instead.
     pub fn fault(&self) -> Option<String> {
         self.fault.clone()
     }
@@ -143,7 +144,7 @@ impl Recorder {
         self.buffers.take(Role::Activation, bytes)
     }
 
-    /// A buffer that begins with `bytes`.
+    /// A buffer with `bytes` uploaded to its start.
     pub fn table(&mut self, bytes: &[u8]) -> Handle {
         let handle = self.buffers.take(Role::Table, bytes.len());
         if let Ok(id) = self.buffers.find(&handle) {
@@ -219,7 +220,7 @@ impl Recorder {
         batch
     }
 
-    /// Call this when the GPU has been heard to finish `batch`.
+    /// Updates the counters and the rate. Call it once the GPU is known to have finished `batch`.
     pub(super) fn finished(&mut self, batch: &Batch) {
         let time = batch.sent.elapsed();
         self.activity.pauses += u64::from(!batch.is_last);

@@ -9,7 +9,7 @@ use super::buffers::Buffers;
 use super::recorder::MAX_PENDING;
 use crate::activity::Samples;
 
-/// A start and an end, of 64 bits each.
+/// Each dispatch has two timestamps of 64 bits: its start and its end.
 const BYTES_PER_DISPATCH: usize = 16;
 
 pub(crate) struct Timer {
@@ -22,7 +22,7 @@ pub(crate) struct Timer {
 }
 
 impl Timer {
-    /// `None` if the device has no timestamps.
+    /// A timer, or `None` if the device has no timestamp queries.
     pub(super) fn new(client: &Client, device: &wgpu::Device, queue: &wgpu::Queue) -> Option<Self> {
         device.features().contains(wgpu::Features::TIMESTAMP_QUERY).then(|| Self {
             client: client.clone(),
@@ -50,7 +50,8 @@ impl Timer {
         }
     }
 
-    /// The commands that put away the timestamps of the dispatches called `names`.
+    /// The commands that copy the timestamps of the dispatches `names` to a buffer, to be read
+    /// later.
     pub(super) fn collect(
         &mut self,
         names: Vec<&'static str>,

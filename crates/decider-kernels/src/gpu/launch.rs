@@ -14,7 +14,7 @@ use crate::driver::{Gpu, MAX_BUFFERS, Recorder};
 use crate::extension::ON_ANOTHER_DEVICE;
 use crate::shader::Shader;
 
-/// A thread of a norm or a copy takes about as long as so many operations of a matrix product.
+/// The cost of one thread of a norm or a copy, in operations of a matrix product.
 const LIGHT_THREAD_FLOPS: f64 = 500.0;
 
 pub(super) fn gpu(on: &Context) -> &Gpu {
@@ -36,7 +36,8 @@ pub(super) fn primitive<const D: usize>(tensor: Tensor<D>) -> CubeTensor {
 /// An uninitialized f32 tensor on the device of `like`.
 pub(super) fn output(like: &CubeTensor, shape: [usize; 2], on: &Context) -> CubeTensor {
     let bytes = shape[0] * shape[1] * 4;
-    // burn may read a tensor after dropping it, and only its own pool knows when it has finished.
+    // In immediate mode the buffer comes from burn's pool: burn may still be reading a tensor that
+    // it has dropped, and only its pool knows when it has finished.
     let handle = match on.mode {
         Mode::Immediate => like.client.empty(bytes.next_power_of_two()),
         Mode::Batched | Mode::AllocatingOnly => recorder(on).activation(bytes),
@@ -50,7 +51,7 @@ pub(super) fn output(like: &CubeTensor, shape: [usize; 2], on: &Context) -> Cube
     )
 }
 
-/// Buffers are bound in the order given; the uniforms come last.
+/// A dispatch under construction. Buffers are bound in the order given, and the uniforms last.
 pub(super) struct Launch {
     shader: Shader,
     buffers: Vec<Handle>,
@@ -85,7 +86,8 @@ impl Launch {
         Self { flops, ..self }
     }
 
-    /// `params` is the shader's struct from [`params`](crate::shader::params).
+    /// Records the dispatch. `params` is the shader's struct from
+    /// [`params`](crate::shader::params).
     pub fn run(self, groups: [usize; 3], params: impl Pod, on: &Context) {
         if on.mode != Mode::AllocatingOnly {
             let workgroups: f64 = groups.iter().map(|&count| count as f64).product();

@@ -8,10 +8,11 @@ use crate::extension::Epilogue;
 use crate::shader::{BAND_TOKENS, Product};
 use crate::{BLOCK, Format, Matrix, MatrixPart, Variant};
 
-/// Workgroups that keep a large GPU busy.
+/// The number of workgroups that keeps a large GPU busy.
 const BUSY: usize = 256;
 
-/// `[splits · tokens, outputs]`: the sums over each of `splits` stretches of the inner dimension.
+/// `x · Wᵀ` with the inner dimension cut into `splits` parts (split-K). Returns each part's partial
+/// sums, `[splits · tokens, outputs]`.
 pub(super) fn product(
     x: &CubeTensor,
     weight: &Matrix,
@@ -35,8 +36,8 @@ pub(super) fn product(
     y
 }
 
-/// Whether the shader's own comparisons with the sizes keep it inside `x`, `weight` and its output.
-/// A [`MatrixPart`] has the bytes of its shape from the time that it is made.
+/// Whether the shapes prove that the shader stays inside `x`, `weight` and its output without
+/// bounds checks. A [`MatrixPart`]'s length was checked against its shape when it was made.
 fn is_proven(x: &CubeTensor, weight: &Matrix, epilogue: Epilogue) -> bool {
     let [tokens, inputs] = dims(x);
     let fits = |(_, part): (usize, &MatrixPart)| {
@@ -101,7 +102,8 @@ fn launch(
     launch
 }
 
-/// Unpacking the weights for even one token costs about as much as multiplying a band of tokens.
+/// The cost of a product. Tokens are rounded up to a band, because unpacking the weights for even
+/// one token costs about as much as multiplying a band.
 fn flops(tokens: usize, part: &MatrixPart) -> f64 {
     2.0 * tokens.next_multiple_of(BAND_TOKENS) as f64 * part.rows as f64 * part.columns as f64
 }
@@ -132,8 +134,8 @@ fn dense_params(
     }
 }
 
-/// How many stretches to cut the inner dimension into. A narrow product of few tokens has too few
-/// tiles to fill a GPU; the norm that follows adds the stretches up.
+/// How many parts to cut the inner dimension into (split-K). A narrow product of few tokens has too
+/// few tiles to fill a GPU. The norm that follows adds the partial sums up.
 pub(super) fn splits([tokens, inputs]: [usize; 2], weight: &Matrix, on: &Context) -> usize {
     let tiles = |(_, part): (usize, &MatrixPart)| -> usize {
         shader(part.format, on).tiles(tokens, part.rows).iter().product()

@@ -70,7 +70,7 @@ fn encode(layout: &Layout) -> (Vec<[u32; 4]>, usize, usize) {
     (plan, read - all, (seen_keys / pass.tokens.len().max(1) as u64) as usize)
 }
 
-/// The low two bits say where, the rest which.
+/// Encodes a place for the shaders: its kind in the low two bits, and its slot in the rest.
 fn place(place: StatePlace) -> u32 {
     match place {
         StatePlace::Nowhere => 0,

@@ -93,7 +93,7 @@ impl Shader {
         }
     }
 
-    /// Its line in a profile.
+    /// The shader's name in a profile.
     pub fn name(self) -> &'static str {
         match self {
             Self::RmsNorm => "rms_norm",

@@ -74,7 +74,8 @@ fn check_trees(shape: AttentionShape, rotary: &Rotary, mask: Mask) {
 
 #[test]
 fn attention_matches_its_twin() {
-    // Qwen3.5's heads, SmolLM2's, ungrouped narrow ones, and a width between two thread shares.
+    // The shapes are Qwen3.5's heads, SmolLM2's, narrow ungrouped ones, and a width that does not
+    // divide evenly among a workgroup's threads.
     for (shape, rotary_dim) in [
         (gated(4, 1, 256), 64),
         (AttentionShape::new(9, 3, 64), 64),
@@ -89,7 +90,7 @@ fn attention_matches_its_twin() {
 fn gemmas_attention_matches_its_twin() {
     for mask in [Mask::Causal, Mask::PrefixBidirectional] {
         check_trees(gemma(2, 1, 512, None), &Rotary::new(512, 1e6).proportional(128), mask);
-        // More heads to a key than a workgroup has queries.
+        // More query heads share a key head here than a workgroup holds queries.
         check_trees(gemma(17, 1, 32, Some(5)), &Rotary::new(32, 1e4), mask);
         check_trees(gemma(6, 2, 96, Some(33)), &Rotary::new(96, 1e4), mask);
     }
@@ -156,7 +157,7 @@ fn each_token_sees_what_its_mask_says() {
         check_means(&causal, None, slice, Rows::All, &[2.0, 3.0, 4.0, 5.0, 6.0, 10.0, 8.0]);
         check_means(&causal, Some(2), slice, Rows::All, &[2.0, 3.0, 5.0, 7.0, 9.0, 20.0, 14.0]);
         check_means(&causal, Some(2), slice, Rows::Read, &[7.0, 20.0, 14.0]);
-        // No window applies here.
+        // A bidirectional mask ignores the sliding window.
         let whole = passes(&groups, Mask::PrefixBidirectional, size);
         check_means(
             &whole,
@@ -179,15 +180,16 @@ fn each_pair_turns_by_its_own_angle() {
     let schedules = [
         (plain(), [2.0_f32, 1.0, 0.5, 0.25, 0.125, 0.0625]),
         (plain().proportional(4), [2.0, 1.0, 0.0, 0.0, 0.0, 0.0]),
-        // Time, down, across, time, down, and time again since across has had its share.
+        // The pairs follow time, height, width, time, height, and time again, since width has had
+        // its one pair.
         (plain().interleaved([3, 2, 1]), [2.0, 1.5, 1.25, 0.25, 0.1875, 0.0625]),
         (Rotary::axial(12, 8.0), [3.0, 1.5, 0.75, 5.0, 2.5, 1.25]),
     ];
     let mut shape = AttentionShape::new(6, 6, 32);
     shape.scale = 1.0;
-    // Head n asks with (0, 1) in pair n for a key of (1, 0) there. Only the second token has values,
-    // and its weight is the sigmoid of the sine of how far its key has turned from the query, less
-    // the same for the first key.
+    // Head n has the query (0, 1) and the key (1, 0) in pair n, so its score is the sine of the
+    // angle between their positions. Only the second token has values, so the output is that
+    // token's softmax weight: the sigmoid of the difference between the two scores.
     let ones = |offset: usize| (0..192).map(move |at| f32::from(at % 32 == at / 32 + offset));
     let token = |value: f32| ones(6).chain(ones(0)).chain([value; 192]);
     for (rotary, angles) in schedules {

@@ -32,7 +32,8 @@ fn check_experts(formats: &[Format], sizes: Sizes, tokens: usize, part_rows: usi
 #[test]
 fn experts_match_their_twin() {
     for format in Format::ALL {
-        // Idle experts; all experts for every token, past two tiles; more of both than threads.
+        // The cases: some experts get no token; every expert gets every token, in two tiles; there
+        // are more experts and more tokens than a workgroup has threads.
         check_experts(&[format], [7, 1, 96, 32], 1, usize::MAX);
         check_experts(&[format], [3, 3, 32, 96], 65, usize::MAX);
         check_experts(&[format], [67, 8, 32, 32], 70, usize::MAX);
@@ -49,7 +50,8 @@ fn parts_may_end_inside_an_expert() {
     }
 }
 
-/// The twin would take all of several equal logits, so this is by hand.
+/// The plain twin would choose all of several equal logits, so the expected values are calculated
+/// by hand.
 #[test]
 fn the_first_of_equal_logits_wins_and_extremes_hold() {
     let logits =

@@ -154,7 +154,7 @@ fn gpu_in(name: &str) -> Accelerator {
     GPU.clone().with_variant(name.parse().unwrap()).unwrap()
 }
 
-/// The budget of one sum of a product by a matrix of `format`.
+/// The error budget for one sum of a product with a matrix of `format`.
 fn product_budget(accelerator: &Accelerator, format: Format) -> f32 {
     match accelerator.info().variant {
         _ if format == Format::F32 => F32_BUDGET,
@@ -164,8 +164,8 @@ fn product_budget(accelerator: &Accelerator, format: Format) -> f32 {
     }
 }
 
-/// The CPU, and the GPU with either kind of tile, each with its budget for a product of so many
-/// `sums` by a matrix of `format`. `variants.rs` goes through the other variants.
+/// The CPU, and the GPU with f16 and with f32 tiles. Each comes with its error budget for an output
+/// that combines `sums` sums over a matrix of `format`. `variants.rs` tests the other variants.
 fn multipliers(format: Format, sums: f32) -> [(Accelerator, f32); 3] {
     [Accelerator::cpu(), gpu_in("rolled-f16"), GPU.clone().without_f16()].map(|device| {
         let budget = sums * product_budget(&device, format);

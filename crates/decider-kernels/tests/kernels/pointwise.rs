@@ -35,7 +35,7 @@ fn pointwise_matches_its_twin() {
             let apply = |(bias, activation, operand, scale)| {
                 ops.pointwise(x.clone(), &Pointwise { bias, activation, operand, scale })
             };
-            // The input is read last too, since others still hold it.
+            // The input is an output too, to show that no operation wrote over it.
             steps.into_iter().map(apply).chain([x.clone()]).collect()
         });
     }
@@ -48,7 +48,7 @@ fn activations_hold_at_the_extremes() {
     let sigmoid = |x: f64| 1.0 / (1.0 + (-x).exp());
     let by_tanh =
         |x: f64| sigmoid((8.0 / std::f64::consts::PI).sqrt() * (x + 0.044_715 * x.powi(3)));
-    // The normal distribution's function, from tables.
+    // The standard normal distribution function at `GATES`, from tables.
     let normal = [
         0.0,
         0.0,

@@ -6,7 +6,7 @@ use crate::{F32_BUDGET, both, check, multipliers};
 
 #[test]
 fn linear_matches_its_twin() {
-    // Parts of a tile, one past a tile, and an odd number of scales.
+    // The shapes cover partial tiles, one more than a whole tile, and an odd number of scales.
     let shapes = [
         [1, 3, 32],
         [16, 64, 64],
@@ -56,7 +56,8 @@ fn glu_matches_its_twin() {
 
 #[test]
 fn add_projection_matches_its_twin() {
-    // One stretch of the inner dimension; five uneven ones; more columns than threads.
+    // The inner dimension is not split; it is split into five uneven parts; the output has more
+    // columns than a workgroup has threads.
     for [tokens, rows, columns] in [[70, 96, 64], [3, 32, 1376], [2, 1056, 544]] {
         for (format, scale) in Format::ALL.into_iter().flat_map(|f| [(f, None), (f, Some(0.7))]) {
             let what = format!("{format} {tokens}×{rows}×{columns}, branch {scale:?}");

@@ -16,7 +16,7 @@ fn offered() -> Vec<Accelerator> {
     }
 }
 
-/// Each variant with its budget for a product of so many `sums`.
+/// Each variant with its error budget for an output that combines `sums` sums.
 fn budgeted(format: Format, sums: f32) -> Vec<(Accelerator, f32)> {
     offered().into_iter().map(|gpu| (gpu.clone(), sums * product_budget(&gpu, format))).collect()
 }
@@ -37,7 +37,8 @@ fn an_adapter_offers_every_variant_that_needs_no_matrix_units() {
 
 #[test]
 fn each_variant_multiplies_ragged_shapes() {
-    // One thread's worth, one past a band, one past each width of a tile, and an odd count of scales.
+    // The shapes cover a single thread's outputs, one token more than a band, one row more than
+    // each width of tile, and an odd number of scales.
     let shapes = [[1, 3, 32], [17, 65, 96], [55, 7, 160], [64, 128, 32], [131, 259, 64]];
     for (format, [tokens, rows, columns]) in
         Format::ALL.into_iter().flat_map(|f| shapes.map(|s| (f, s)))

@@ -1,4 +1,4 @@
-//! The benchmark behind `decider-wgpu bench` and the npm package's.
+//! The benchmark behind `decider-wgpu bench` and the npm package's `bench`.
 
 mod workload;
 
@@ -14,9 +14,9 @@ pub use workload::Workload;
 
 use crate::{Counters, Engine, Error, Model, ModelConfig, Runner, RunnerOptions, self_check};
 
-/// The window of a model that has only a shape, and the length of [`Workload::Memory`].
+/// The window of a synthetic model, and the longest prompt of [`Workload::Memory`].
 const WINDOW: usize = 4096;
-/// Unless told how often, a workload is repeated for about this long, within these bounds.
+/// By default a workload is repeated for about `DURATION`, and `RUNS` bounds the number of runs.
 const DURATION: Duration = Duration::from_secs(10);
 const RUNS: [usize; 2] = [3, 100];
 
@@ -26,13 +26,13 @@ const RUNS: [usize; 2] = [3, 100];
 pub struct Measurement {
     /// The workload's name.
     pub workload: String,
-    /// Timed runs. None, for a workload that only allocates.
+    /// The number of timed runs. It is 0 for a workload that only allocates.
     pub runs: usize,
-    /// From the request to its logits.
+    /// The median time from a request to its logits.
     pub median_ms: Option<f64>,
-    /// By nearest rank, so the slowest of fewer than 20 runs.
+    /// The 95th percentile of that time by nearest rank: with fewer than 20 runs, the slowest.
     pub p95_ms: Option<f64>,
-    /// Each state once, and each question.
+    /// The tokens of all prompts, counting each state once and each question once.
     pub tokens_requested: usize,
     /// Tokens that went through the torso.
     pub tokens_computed: u64,
@@ -42,11 +42,11 @@ pub struct Measurement {
     pub gpu_waits: u64,
     /// The median time to issue a run to the GPU.
     pub host_ms: Option<f64>,
-    /// The most that the process has had resident so far, or the size of the wasm heap.
+    /// The peak resident memory of the process so far, or the size of the wasm heap.
     pub peak_memory_bytes: Option<u64>,
-    /// The GPU's buffers after the workload.
+    /// The size of the GPU's buffers after the workload.
     pub gpu_memory_bytes: Option<u64>,
-    /// From one more run, slowest first.
+    /// Each kernel's time in one extra, profiled run, slowest first.
     pub kernels: Vec<Kernel>,
 }
 
@@ -54,15 +54,15 @@ pub struct Measurement {
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Kernel {
-    /// A shader on the GPU, an operation on the CPU.
+    /// The name of the shader on a GPU, or of the operation on the CPU.
     pub name: &'static str,
-    /// How often it ran.
+    /// How often the kernel ran.
     pub calls: u64,
-    /// How long those runs took together.
+    /// The total time of those calls.
     pub ms: f64,
 }
 
-/// A model to measure. Its runner is left with the default options and operations.
+/// A model to measure. Measuring resets its runner to the default options and operations.
 pub struct Benchmark<'a> {
     runner: &'a mut Runner,
     prompter: Option<&'a Prompter>,
@@ -82,13 +82,13 @@ pub async fn synthetic(
 }
 
 impl<'a> Benchmark<'a> {
-    /// For a loaded model. Times include tokenizing.
+    /// A benchmark of a loaded model. Its times include tokenizing.
     pub fn of_engine(engine: &'a mut Engine) -> Self {
         let (runner, prompter, window) = engine.parts();
         Self { runner, prompter: Some(prompter), window }
     }
 
-    /// For a model with no tokenizer, such as a [`synthetic`] one.
+    /// A benchmark of a model with no tokenizer, such as a [`synthetic`] one.
     pub fn of_runner(runner: &'a mut Runner) -> Self {
         Self { runner, prompter: None, window: Window::new(WINDOW) }
     }
@@ -151,7 +151,7 @@ impl<'a> Benchmark<'a> {
         runs: Option<NonZeroUsize>,
     ) -> Result<Measurement, Error> {
         let software = accelerator.info().software;
-        // On an emulated GPU a run takes minutes, and the profiled one does for warming up.
+        // On an emulated GPU a run takes minutes, so the profiled run doubles as the warm-up.
         if !software || workload == Workload::Cached {
             self.run(workload).await?;
         }
@@ -224,7 +224,7 @@ struct Run {
     work: Counters,
 }
 
-/// By nearest rank, in milliseconds.
+/// The `percent` percentile of `times` by nearest rank, in milliseconds.
 fn percentile(times: impl Iterator<Item = Duration>, percent: usize) -> f64 {
     let mut times: Vec<_> = times.collect();
     times.sort_unstable();

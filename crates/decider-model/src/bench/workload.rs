@@ -1,4 +1,4 @@
-//! What the benchmark asks.
+//! The requests that the benchmark times.
 
 use std::fmt;
 use std::str::FromStr;
@@ -27,16 +27,16 @@ const ENDINGS: [&str; 4] =
     ["See you all tomorrow.", "What a joke.", "Please fix it soon!", "Does anyone agree?"];
 /// The state of [`Workload::Cached`] is the ticket this many times over.
 const CACHED_REPEATS: usize = 40;
-/// The tokens of [`Workload::Tokens`] that are its question.
+/// How many tokens of a [`Workload::Tokens`] prompt form its question. The rest are its state.
 const QUESTION_TOKENS: usize = 4;
 
 /// One thing to measure. It is written as its name in lower case, or as a number of tokens.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Workload {
-    /// One yes/no question on a sentence: 86 tokens of Qwen's.
+    /// One yes/no question about a sentence: 86 tokens with Qwen's tokenizer.
     Short,
-    /// Five on that sentence: 344 tokens.
+    /// Five yes/no questions about the same sentence: 344 tokens.
     Five,
     /// One question whose prompt has exactly this many tokens.
     Tokens(usize),
@@ -44,12 +44,13 @@ pub enum Workload {
     Posts,
     /// The five questions on a state of some 500 tokens that is in the cache.
     Cached,
-    /// A GPU's memory at 4,096 tokens or the model's window. It only allocates.
+    /// The GPU memory for a prompt of 4,096 tokens, or of the model's window if that is shorter.
+    /// Buffers are allocated, and nothing is computed.
     Memory,
 }
 
 impl Workload {
-    /// What runs when nothing is chosen.
+    /// The workloads that run by default.
     pub const STANDARD: [Self; 7] = [
         Self::Short,
         Self::Five,
@@ -87,7 +88,8 @@ pub(super) fn filler(tokens: usize, vocab_size: usize) -> PromptGroup {
     PromptGroup::new(state, vec![QuestionTokens { ids, options: vec![0, 1] }])
 }
 
-/// For a model with no tokenizer: ids with the lengths and common beginnings that Qwen's gives.
+/// Token ids for a model with no tokenizer. They have the lengths and the shared prefixes that
+/// Qwen's tokenizer would give.
 pub(super) fn imitate(state: &str, questions: &[&str], vocab_size: usize) -> PromptGroup {
     // A word or a mark is one token, and so is the space before a digit.
     let words = |text: &str| -> Vec<u32> {
@@ -97,7 +99,7 @@ pub(super) fn imitate(state: &str, questions: &[&str], vocab_size: usize) -> Pro
         };
         spaced.split(' ').map(|word| hash(word) as u32).collect()
     };
-    // The prompt's own text before and after.
+    // Filler ids stand for the prompt template's text before and after `text`.
     let framed = |before: usize, text: &str, after: usize| {
         [vec![1; before], words(text), vec![2; after]].concat()
     };

@@ -2,8 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-/// The rest of a Gemma 4's sizes. Its `head_dim` and `num_key_value_heads` are those of the sliding
-/// layers, and its `rotary_dim` and `rope_theta` those of the full ones.
+/// The sizes that only Gemma 4 has. In the enclosing configuration, `head_dim` and
+/// `num_key_value_heads` describe the sliding layers, and `rotary_dim` and `rope_theta` the full
+/// ones.
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the names are the checkpoint's")]
 #[non_exhaustive]
@@ -14,13 +15,13 @@ pub struct Gemma4Config {
     pub attention_k_eq_v: bool,
     pub sliding_window: usize,
     pub sliding_rope_theta: f64,
-    /// So many layers at the end read the keys of the last earlier layer of their type.
+    /// How many final layers store no keys, and read those of the last earlier layer of their type.
     pub num_kv_shared_layers: usize,
-    /// Whether those layers have twice the `intermediate_size`.
+    /// Whether the layers that share keys have twice the `intermediate_size`.
     pub use_double_wide_mlp: bool,
-    /// 0 without per-layer embeddings.
+    /// The width of each layer's own embedding, or 0 without per-layer embeddings.
     pub hidden_size_per_layer_input: usize,
-    /// 0 without a mixture of experts.
+    /// The experts in a layer, or 0 without a mixture of experts.
     pub num_experts: usize,
     pub top_k_experts: usize,
     pub moe_intermediate_size: usize,

@@ -6,11 +6,13 @@ use serde::{Deserialize, Serialize};
 
 use super::{VisionConfig, in_blocks, within};
 
-/// The activations of so many patches, in the widest MLP that is accepted, fit one GPU binding.
+/// The most patches in a picture. Their activations fit one GPU binding even in the widest MLP that
+/// `check` accepts.
 const MAX_PATCHES: usize = 2560;
 
-/// The rest of the sizes of a Gemma 4's tower. Its `spatial_merge_size` is the checkpoint's
-/// `pooling_kernel_size`, and its `num_position_embeddings` are those along one axis.
+/// The sizes that only Gemma 4's vision tower has. In the enclosing [`VisionConfig`],
+/// `spatial_merge_size` is the checkpoint's `pooling_kernel_size`, and `num_position_embeddings`
+/// counts the positions along one axis.
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the names are the checkpoint's")]
 #[non_exhaustive]
@@ -51,7 +53,8 @@ impl Gemma4VisionConfig {
         tower.patch_size * if self.unified { tower.spatial_merge_size } else { 1 }
     }
 
-    /// The most patches along one side of a picture. A folder has only so many positions.
+    /// The most patches along one side of a picture. A folder stores only that many position
+    /// embeddings.
     pub fn positions(&self, tower: &VisionConfig) -> usize {
         self.max_soft_tokens * if self.unified { 1 } else { tower.spatial_merge_size }
     }
@@ -66,7 +69,7 @@ impl Gemma4VisionConfig {
         }
     }
 
-    /// With heads that are padded to whole blocks.
+    /// The shape of the tower's attention, with each head padded to whole blocks.
     pub(crate) fn attention(&self, tower: &VisionConfig) -> AttentionShape {
         let width = self.head_dim.next_multiple_of(BLOCK);
         let mut shape = AttentionShape::new(tower.num_heads, self.num_key_value_heads, width);

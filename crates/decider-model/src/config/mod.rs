@@ -15,7 +15,8 @@ pub use gemma::Gemma4Config;
 pub use gemma_vision::Gemma4VisionConfig;
 pub use vision::VisionConfig;
 
-/// No width of a supported model comes near this. It keeps a 512-token pass within one GPU binding.
+/// The widest layer that is accepted, so that a pass of 512 tokens fits one GPU binding. No
+/// supported model comes near it.
 pub(crate) const MAX_WIDTH: usize = 1 << 15;
 
 /// The family of the torso.
@@ -43,7 +44,7 @@ pub enum Architecture {
 pub enum LayerType {
     /// Softmax attention.
     FullAttention,
-    /// Softmax attention to the latest tokens.
+    /// Softmax attention within a sliding window.
     SlidingAttention,
     /// Gated DeltaNet.
     LinearAttention,
@@ -72,14 +73,14 @@ pub struct ModelConfig {
     pub num_attention_heads: usize,
     pub num_key_value_heads: usize,
     pub head_dim: usize,
-    /// Columns of a head that carry the position.
+    /// How many columns of a head the rotary embedding turns.
     pub rotary_dim: usize,
     pub rope_theta: f64,
-    /// In a BERT, this is `layer_norm_eps`.
+    /// The epsilon of the norms. In a BERT, this holds `layer_norm_eps`.
     pub rms_norm_eps: f64,
-    /// All zero in a torso without such layers.
+    /// The Gated DeltaNet sizes, which are all zero in a torso without such layers.
     pub linear_attention: LinearAttentionConfig,
-    /// All zero in any other torso.
+    /// Gemma 4's own sizes, which are all zero in any other torso.
     #[serde(default, skip_serializing_if = "is_default")]
     pub gemma4: Gemma4Config,
     /// The vision tower, if the folder has one.
@@ -87,12 +88,12 @@ pub struct ModelConfig {
     pub vision: Option<VisionConfig>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub dialect: Dialect,
-    /// 0 in a dialect without a pointer head.
+    /// The width of the pointer head's query and key, or 0 in a dialect without that head.
     pub pointer_dim: usize,
 }
 
 impl ModelConfig {
-    /// With every size 0, to be filled in.
+    /// A configuration with every size 0, to be filled in.
     pub fn new(architecture: Architecture) -> Self {
         Self {
             architecture,
@@ -165,7 +166,7 @@ impl ModelConfig {
         }
     }
 
-    /// Checks all that is not the torso's own to check.
+    /// Checks the vocabulary, the head and the tower. The torso's family checks the rest.
     pub(crate) fn check_around_torso(&self) -> Result<(), String> {
         within("vocab_size", self.vocab_size, 1 << 22)?;
         within("the number of layers", self.layer_types.len(), 256)?;
@@ -215,7 +216,7 @@ pub(crate) fn within(name: &str, value: usize, limit: usize) -> Result<(), Strin
     }
 }
 
-/// Checks the width of a matrix's input.
+/// Checks that a matrix's input is within `MAX_WIDTH` and a whole number of quantization blocks.
 pub(crate) fn in_blocks(name: &str, width: usize) -> Result<(), String> {
     within(name, width, MAX_WIDTH)?;
     if width.is_multiple_of(BLOCK) {

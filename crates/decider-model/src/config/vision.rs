@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Gemma4VisionConfig, in_blocks, within};
 
-/// From the base's `config.json` and the settings of its image processor.
+/// A vision tower's sizes, from the base model's `config.json` and its image processor's settings.
 #[derive(Debug, Clone, Copy, PartialEq, Default, Serialize, Deserialize)]
 #[allow(missing_docs, reason = "the names are the checkpoint's")]
 #[non_exhaustive]
@@ -16,11 +16,11 @@ pub struct VisionConfig {
     pub hidden_size: usize,
     pub intermediate_size: usize,
     pub num_heads: usize,
-    /// The entries of a square grid.
+    /// The number of learnt positions. In Qwen3.5 they form a square grid.
     pub num_position_embeddings: usize,
     pub patch_size: usize,
     pub temporal_patch_size: usize,
-    /// So many patches each way become one token.
+    /// The side, in patches, of the square that becomes one token.
     pub spatial_merge_size: usize,
     pub image_mean: [f32; 3],
     pub image_std: [f32; 3],
@@ -31,14 +31,14 @@ pub struct VisionConfig {
     pub vision_end_token_id: u32,
     /// How many of the torso's rotary pairs follow time, height and width.
     pub mrope_section: [usize; 3],
-    /// What only a Gemma 4's tower has. It has no use for `temporal_patch_size`, `min_pixels` and
-    /// `mrope_section`.
+    /// The sizes that only Gemma 4's tower has. That tower ignores `temporal_patch_size`,
+    /// `min_pixels` and `mrope_section`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gemma4: Option<Gemma4VisionConfig>,
 }
 
 impl VisionConfig {
-    /// What a prompt for a Qwen3.5 needs to know.
+    /// The settings with which a Qwen3.5 prompt resizes and marks its images.
     pub fn settings(&self) -> ImageSettings {
         ImageSettings {
             token_side: self.patch_size * self.spatial_merge_size,
@@ -49,12 +49,12 @@ impl VisionConfig {
         }
     }
 
-    /// The values of one patch: channels, frames, rows, columns.
+    /// The number of values in one patch, ordered by channel, frame, row and column.
     pub fn patch_width(&self) -> usize {
         3 * self.temporal_patch_size * self.patch_size.pow(2)
     }
 
-    /// The values of the patches of one token, side by side.
+    /// The width of one token's patches laid side by side, which is the merger's input.
     pub fn merged_width(&self) -> usize {
         self.hidden_size * self.spatial_merge_size.pow(2)
     }

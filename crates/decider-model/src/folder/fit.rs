@@ -1,7 +1,8 @@
 //! A fit inside a model folder.
 //!
 //! It is listed as the last of the records, so it is fetched, stored and verified like the weights.
-//! A release that knows no fits then refuses the folder, and does not answer without the fit.
+//! A release from before fits then refuses the folder, instead of silently answering without the
+//! fit.
 
 use decider_core::fit::{Fit, FittedModel};
 
@@ -18,7 +19,7 @@ impl Manifest {
         self.records.last().filter(|entry| entry.file == FIT)
     }
 
-    /// The records, less the fit.
+    /// The records that hold weights: all but the fit.
     pub fn weight_records(&self) -> &[FileEntry] {
         &self.records[..self.records.len() - usize::from(self.fit().is_some())]
     }
@@ -31,7 +32,7 @@ impl Manifest {
         Ok(())
     }
 
-    /// The model as a fit names it.
+    /// The id, name and format by which a fit identifies this model.
     pub fn to_fitted_model(&self) -> FittedModel {
         let quant = self.quantization.format.to_string();
         FittedModel { id: self.unfitted_id(), name: self.name.clone(), quant }

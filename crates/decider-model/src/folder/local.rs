@@ -36,7 +36,8 @@ impl Source for LocalFolder {
     }
 
     async fn open_listed(&self, entry: &FileEntry) -> Result<Arc<dyn RangeReader>, Error> {
-        // Checking touches every page, and a second map lets those go again.
+        // Hashing touches every page. That mapping is dropped and a fresh one kept, so that the
+        // file does not stay in the process's resident memory.
         self.read_listed(entry).await?;
         Ok(Arc::new(self.map(&entry.file)?))
     }

@@ -1,4 +1,4 @@
-//! `manifest.json`.
+//! The format of `manifest.json`, which describes a model and lists its files.
 
 use std::fmt;
 
@@ -20,19 +20,21 @@ pub const MAX_RECORD_BYTES: usize = 32 << 20;
 /// The longest context that the attention kernel's loops and the key pools are sized for.
 pub const MAX_WINDOW: usize = 32_768;
 
-/// For each question of a request, the probability of each option. A yes/no's are no, then yes.
+/// For each question of a request, the probability of each option. A yes/no question lists no, then
+/// yes.
 pub type Probabilities = Vec<Vec<f64>>;
 
 /// A request with known answers.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Case {
-    /// In the wire format. As text, which keeps the order and the spelling that the prompt shows.
+    /// The request in the wire format. It is kept as text, because the order of its keys and the
+    /// spelling of its numbers are part of the prompt.
     pub request: String,
-    /// Its `usage.input_tokens`, or 0 where a source does not say.
+    /// The request's `usage.input_tokens`, or 0 if the source of the answers does not give it.
     pub input_tokens: usize,
-    /// From the unquantized model.
+    /// The answers of the unquantized model.
     pub probabilities: Probabilities,
-    /// From the stored weights, if they are quantized.
+    /// The answers of the stored weights, if they are quantized.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quantized: Option<Probabilities>,
 }
@@ -49,10 +51,10 @@ pub struct Manifest {
     /// A hash of what decides the model's answers, from which its [`id`](Self::id) is made.
     #[serde(default)]
     pub checkpoint_sha256: Option<String>,
-    /// The hash of its adapter's file, by which a known release is recognised.
+    /// The SHA-256 of the LoRA adapter's file, by which a known release is recognised.
     #[serde(default)]
     pub adapter_sha256: Option<String>,
-    /// The model under its adapter.
+    /// The base model that the adapter is applied to.
     pub base: Origin,
     /// The file that the torso was read from, in place of the base and the adapter.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -67,13 +69,13 @@ pub struct Manifest {
     pub forced_bos: Option<String>,
     /// The checkpoint's `num_slots`. A pointer head has no slots, but `/health` reports it.
     pub num_slots: usize,
-    /// Temperatures and smoothing.
+    /// The temperature calibration: the checkpoint's temperatures and smoothing.
     pub calibration: Calibration,
     /// The checkpoint's `tokenizer.json`.
     pub tokenizer: FileEntry,
     /// The embedding table.
     pub embedding: EmbeddingEntry,
-    /// Gemma's second table, which is read from disk by row.
+    /// Gemma's per-layer embedding table, which is read from disk by row.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub per_layer_embedding: Option<EmbeddingEntry>,
     /// The records that hold every other tensor for text, and after them the [fit](Self::fit), if any.
@@ -81,10 +83,12 @@ pub struct Manifest {
     /// The records of the vision tower, if the configuration has one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub vision_records: Vec<FileEntry>,
-    /// The lines without images of a version 2 checkpoint's `golden_vectors.jsonl`.
+    /// A version 2 checkpoint's `golden_vectors.jsonl`. Its lines with images are kept only if the
+    /// folder has a vision tower.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub goldens: Option<FileEntry>,
-    /// What the converter found the model to answer. It may be empty.
+    /// Requests and the answers recorded for them at conversion, which `verify` replays. It may be
+    /// empty.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub evidence: Vec<Case>,
 }
@@ -108,13 +112,13 @@ impl Origin {
 /// A GGUF file with a decider's merged torso.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct GgufOrigin {
-    /// Present if it is from the Hub.
+    /// The file's repository, if it came from the Hub.
     pub repository: Option<Origin>,
     /// Its path in that repository, or else its name.
     pub file: String,
     /// The type of most of its weights, such as `Q8_0`.
     pub tensor_type: String,
-    /// The hash of the head that it was given, by which a known release is recognised.
+    /// The SHA-256 of the head that was combined with it, by which a known release is recognised.
     pub head_sha256: String,
 }
 
@@ -142,7 +146,8 @@ pub struct Quantization {
 pub enum Method {
     /// Each weight to its nearest level.
     Nearest,
-    /// So that outputs stay close on sample requests, with 8 bits for the tensors that matter most.
+    /// GPTQ calibration: weights are rounded so that outputs stay close on sample requests, and the
+    /// tensors that matter most get 8 bits.
     Calibrated,
 }
 
@@ -239,8 +244,9 @@ impl Manifest {
     /// The [`id`](Self::id) that the folder would have without its fit.
     pub fn unfitted_id(&self) -> String {
         let mut weights = self.checkpoint_sha256.clone().unwrap_or_default();
-        // Calibrated weights also depend on the requests and on the processor, and a version 2
-        // checkpoint's hash leaves its torso out.
+        // The files' hashes are added where the checkpoint's does not determine the weights: GPTQ
+        // calibration depends on its requests and on the processor, and a version 2 checkpoint's
+        // hash leaves its torso out.
         if weights.is_empty()
             || self.quantization.method != Method::Nearest
             || self.config.dialect != Dialect::Pointer

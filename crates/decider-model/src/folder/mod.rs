@@ -25,8 +25,8 @@ pub trait Source {
     /// The whole of the file `name`. Reads are made one at a time.
     fn read(&self, name: &str) -> impl Future<Output = Result<Bytes, Error>>;
 
-    /// A file that the manifest lists, with its size and hash checked. A source that can check them
-    /// faster, or fetch a damaged file again, does it itself.
+    /// A file that the manifest lists, with its size and hash checked. A source overrides this if
+    /// it can check faster, or can fetch a damaged file again.
     fn read_listed(&self, entry: &FileEntry) -> impl Future<Output = Result<Bytes, Error>> {
         async {
             let bytes = self.read(&entry.file).await?;
@@ -34,8 +34,8 @@ pub trait Source {
         }
     }
 
-    /// A listed file, checked, that is to be read in small pieces for as long as the engine lives.
-    /// A source with a disk leaves it there.
+    /// Checks a listed file and opens it, to be read in small pieces for as long as the engine
+    /// lives. A source with a disk overrides this, so that the file stays out of memory.
     fn open_listed(
         &self,
         entry: &FileEntry,
@@ -43,7 +43,8 @@ pub trait Source {
         async { Ok(Arc::new(self.read_listed(entry).await?) as _) }
     }
 
-    /// The file `name`, unchecked, if it can be held for later without being read.
+    /// The file `name`, unchecked, if the source can keep it for later at no cost, as a memory map
+    /// can.
     fn hold(&self, name: &str) -> Option<Result<Bytes, Error>> {
         let _ = name;
         None

@@ -11,7 +11,7 @@ use crate::folder::RangeReader;
 pub(crate) struct Embedding {
     width: usize,
     parts: Vec<Part>,
-    /// Each column's scale, then each one's mean, if the rows are stored standardized.
+    /// The scale of each column and then the mean of each, if the rows are stored standardized.
     pub affine: Option<Vec<f32>>,
 }
 
@@ -29,7 +29,7 @@ impl Embedding {
         Self { width, parts, affine: None }
     }
 
-    /// `[tokens, width]`.
+    /// The rows of `tokens` as floats, `[tokens, width]`.
     pub fn rows(&self, tokens: &[u32]) -> Result<Vec<f32>, Error> {
         let mut out = vec![0.0; tokens.len() * self.width];
         for (&token, out) in tokens.iter().zip(out.chunks_exact_mut(self.width)) {

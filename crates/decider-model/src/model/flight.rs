@@ -1,8 +1,8 @@
 //! One pass on its way through the layers.
 //!
-//! Most take a single step. A long bidirectional run cannot be cut into passes, since in every layer
-//! its first token needs the keys of its last. It goes through in slices, a layer at a time, which
-//! keeps each tensor and each wait as small as in any other pass.
+//! Most passes take a single step. A long bidirectional run cannot be cut into passes, since in
+//! every layer its first token needs the keys of its last. It goes through in slices, a layer at a
+//! time, which keeps each tensor and each wait as small as in any other pass.
 //!
 //! A step is first *issued*, and *lands* once the device has been heard to finish it. A step that
 //! was issued and never landed, because the caller stopped waiting, is issued again from its start.
@@ -17,7 +17,7 @@ use super::walk::{Activations, Goal, Pace, Walk};
 use super::{Embedded, Model, Pools, matrix};
 
 pub(crate) struct Flight {
-    /// Each with its activations as its latest step left them.
+    /// The pass's slices, each with the activations that its latest step left.
     slices: Vec<(Pass, Option<Activations>)>,
     /// Steps that have landed. Each sweep over the slices stores the keys of one more layer.
     steps: usize,
@@ -38,7 +38,7 @@ impl Flight {
         &self.slices[self.steps % self.slices.len()].0
     }
 
-    /// Whether the next call of [`issue`](Self::issue) needs the embeddings of those tokens.
+    /// Whether the next call of [`issue`](Self::issue) needs the embeddings of the current slice.
     pub fn is_entering(&self) -> bool {
         self.steps < self.slices.len() && self.walk.as_ref().is_none_or(Walk::is_done)
     }
@@ -66,7 +66,7 @@ impl Flight {
         read.map(|read| model.head.features(ops, read))
     }
 
-    /// Call this when the device has computed all that was issued.
+    /// Accepts the issued step as done. Call this only when the device has computed all of it.
     pub fn land(&mut self) {
         if let Some(walk) = self.walk.take_if(|walk| walk.is_done()) {
             let index = self.steps % self.slices.len();

@@ -11,15 +11,16 @@ use super::Weights;
 use super::sentence_head::SentenceHead;
 use crate::{Error, ModelConfig};
 
-/// PyTorch's default.
+/// PyTorch's default epsilon, which the reference's head keeps.
 const LAYER_NORM_EPS: f32 = 1e-5;
 
-/// The device computes *features* for each row that is read. They meet on the host, because the
-/// rows of one question may come from different passes.
+/// The device computes *features* for each row that is read. The host combines them into logits,
+/// because the rows of one question may come from different passes.
 #[derive(Debug)]
 pub(super) enum Head {
     Pointer(Box<PointerHead>),
-    /// The answer's row times a row of `weight`, `[codes, hidden]`, for each option's code.
+    /// Version 2's readout. An option's logit is the answer's row times the row of `weight`,
+    /// `[codes, hidden]`, that belongs to the option's code.
     Codes {
         weight: Vec<f32>,
         softcap: f32,
@@ -27,11 +28,11 @@ pub(super) enum Head {
     Sentences(SentenceHead),
 }
 
-/// The answer's row asks, and each option's row is a key.
+/// Version 1's head: the answer's row is projected to a query, and each option's row to a key.
 #[derive(Module, Debug)]
 pub(super) struct PointerHead {
     norm: LayerNorm,
-    /// `[2 · pointer_dim, hidden]`: `q`, then `k`.
+    /// The query and key projections, stacked: `[2 · pointer_dim, hidden]`.
     qk: Matrix,
     bias: Vec<f32>,
 }
@@ -53,7 +54,7 @@ impl Head {
         })))
     }
 
-    /// `[reads, hidden]` to `[reads, features]`.
+    /// The features of the rows that are read: `[reads, hidden]` to `[reads, features]`.
     pub fn features(&self, ops: &dyn Ops, read: Tensor<2>) -> Tensor<2> {
         match self {
             Self::Pointer(head) => ops.linear(ops.layer_norm(read, &head.norm), &head.qk),
@@ -72,14 +73,15 @@ impl Head {
                 };
                 ((0..dim).map(term).sum::<f64>() / (dim as f64).sqrt()) as f32
             }
-            // It reads whole texts, and is never given single rows.
+            // A sentence head works on the means of whole texts, so this arm is never reached.
             Self::Sentences(_) => f32::NAN,
             // The specification takes this product in bfloat16.
             Self::Codes { weight, softcap } => {
                 let round = |value: f32| bf16::from_f32(value).to_f32();
                 let terms = answer.iter().zip(&weight[number * answer.len()..]);
                 let sum: f64 = terms.map(|(&h, &w)| f64::from(round(h)) * f64::from(w)).sum();
-                // A tanh would turn an overflow into a plausible number.
+                // An overflow becomes NaN, because the soft cap's tanh would make it look
+                // plausible.
                 if sum.is_finite() {
                     softcap * (round(sum as f32) / softcap).tanh()
                 } else {

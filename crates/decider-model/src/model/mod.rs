@@ -34,7 +34,8 @@ use crate::vision::{Appearance, appearances};
 pub(crate) use crate::weights::Weights;
 use crate::{Error, ModelConfig};
 
-/// A decider's weights on one device. It never changes; what passes share is kept apart from it.
+/// A decider's weights on one device. They never change: keys and recurrent states are kept in the
+/// runner's pools.
 #[derive(Debug)]
 pub struct Model {
     config: ModelConfig,
@@ -95,7 +96,8 @@ impl Model {
 
     pub(crate) fn embed(&self, pass: &Pass) -> Result<Embedded, Error> {
         let mut ids: Vec<_> = token_ids(pass).collect();
-        // A picture replaces its rows of the first table, and has the padding token's in the second.
+        // A picture's tokens take the padding token's rows in the per-layer table. Their rows from
+        // the main table are overwritten later by the tower's output.
         if let Some(own) = self.config.vision.and_then(|tower| tower.gemma4) {
             for Appearance { tokens, row, .. } in appearances(pass) {
                 ids[row..][..tokens.len()].fill(own.pad_token_id);
@@ -120,8 +122,9 @@ fn token_ids(pass: &Pass) -> impl Iterator<Item = u32> {
     pass.tokens.iter().map(|token| token % (1 << TYPE_SHIFT))
 }
 
-/// `values` as so many `rows`. On a GPU, call this before the operations of a batch: an upload does
-/// not wait for them, and could be given a buffer that one of them still reads.
+/// Uploads `values` as a matrix with `rows` rows. On a GPU, call this before the operations of a
+/// batch: an upload does not wait for them, and could be given a buffer that one of them still
+/// reads.
 fn matrix(values: Vec<f32>, rows: usize, device: &Device) -> Tensor<2> {
     let shape = [rows, values.len() / rows];
     Tensor::from_data(TensorData::new(values, shape), (device, DType::F32))

@@ -1,4 +1,5 @@
-//! What outlives a pass: for each layer, key rows or state slots.
+//! The memory that outlives a pass. Each layer has a *pool*: its KV cache with a row for each
+//! token, or its recurrent states with a slot for each.
 
 use std::ops::Range;
 
@@ -15,7 +16,8 @@ pub(crate) struct Pools {
 }
 
 impl Pools {
-    /// Key pools double up to this many rows and then grow by as many, so they are seldom copied.
+    /// A key/value pool doubles until it has this many rows, and then grows by this many at a time,
+    /// so that it is seldom copied.
     pub const ROW_STEP: usize = 512;
 
     /// Makes room, in the pools of `layers`, for every row and slot that `pass` names.
@@ -41,7 +43,8 @@ impl Pools {
         }
     }
 
-    /// Lends a layer's pool to `mix`, as its only handle, and takes it back.
+    /// Lends a layer's pool to `mix` and takes it back. `mix` holds the only handle, so it can
+    /// write in place.
     pub fn with(
         &mut self,
         layer: usize,

@@ -1,4 +1,5 @@
-//! What the passes have read so far for some questions, until it is enough for their logits.
+//! Collects the rows that the head needs as passes compute them, until each question has enough for
+//! its logits.
 
 use std::collections::HashMap;
 
@@ -9,8 +10,8 @@ use decider_core::{Dialect, PromptGroup};
 use super::head::Head;
 use crate::ModelConfig;
 
-/// The means of options that earlier requests had. An option's mean depends on nothing but its own
-/// tokens, so a program that asks the same questions of many states computes each of them once.
+/// A cache of the mean embeddings of options from earlier requests. An option's mean depends only
+/// on its own tokens, so a program that asks the same questions of many states computes each once.
 #[derive(Debug, Default)]
 pub(crate) struct OptionMemory {
     means: HashMap<Vec<u32>, Vec<f32>>,
@@ -18,10 +19,10 @@ pub(crate) struct OptionMemory {
 }
 
 impl OptionMemory {
-    /// Enough for sixteen choices of the largest size, in 6 MB for `mini`.
+    /// The most options that are kept: sixteen choices of the largest size, or 6 MB for `mini`.
     const MOST: usize = 4096;
 
-    /// It keeps nothing if `is_on` is false.
+    /// An empty cache, which keeps nothing if `is_on` is false.
     pub fn new(is_on: bool) -> Self {
         Self { means: HashMap::new(), capacity: if is_on { Self::MOST } else { 0 } }
     }
@@ -30,7 +31,8 @@ impl OptionMemory {
         self.means.clear();
     }
 
-    /// A full memory starts afresh, which costs the options in use one more pass.
+    /// Stores an option's mean. A full cache is emptied first, so the options in use are computed
+    /// once more.
     fn keep(&mut self, ids: &[u32], mean: &[f32]) {
         if self.capacity > 0 && !self.means.contains_key(ids) {
             if self.means.len() == self.capacity {
@@ -44,7 +46,7 @@ impl OptionMemory {
 #[derive(Debug, Clone)]
 pub(crate) struct Readings {
     questions: Questions,
-    /// By read number.
+    /// The features collected so far, indexed by the read's id.
     means: Vec<Mean>,
 }
 
@@ -59,7 +61,7 @@ enum Questions {
 /// The mean of the features of some rows, which may come from several passes.
 #[derive(Debug, Clone)]
 struct Mean {
-    /// Their sum, until no row is missing.
+    /// The sum of the rows so far. It becomes their mean when no row is missing.
     values: Vec<f32>,
     rows: usize,
     missing: usize,
@@ -98,7 +100,7 @@ impl Readings {
         (Self { questions: Questions::Texts(texts), means }, tree)
     }
 
-    /// Takes the features of one row of read `id`. Each row must be given once.
+    /// Adds the features of one row to the read `id`. Each row must be given exactly once.
     pub fn add(&mut self, id: usize, features: &[f32]) {
         let mean = &mut self.means[id];
         if mean.values.is_empty() {
@@ -114,7 +116,8 @@ impl Readings {
 
     /// How many questions have had all of their rows computed.
     pub fn answered(&self) -> usize {
-        // An answer's row is its question's last, and options are computed before any window.
+        // One read stands for all of a question's: the answer's row is a decoder's last, and an
+        // encoder computes options before any window.
         let is_read = |id: usize| self.means[id].missing == 0;
         match &self.questions {
             Questions::Rows(all) => all.iter().filter(|reads| is_read(reads.answer)).count(),
@@ -147,7 +150,7 @@ impl Readings {
                     let logits = options.iter().enumerate();
                     let logits = logits.map(|(number, own)| head.logit(answer, number, own));
                     let mut features = vec![answer.to_vec()];
-                    // With codes, an option has no row of its own.
+                    // Only a pointer head reads the options' rows. Version 2's readout has none.
                     features.extend(matches!(head, Head::Pointer(_)).then(|| sum(&options)));
                     Some(Reading::new(logits.collect(), features))
                 };

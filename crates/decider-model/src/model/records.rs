@@ -12,9 +12,9 @@ use crate::folder::{MAX_RECORD_BYTES, part_name};
 #[derive(Clone)]
 pub(crate) struct Records {
     device: Device,
-    /// Already on the device.
+    /// The parts of matrices, which are already on the device.
     parts: BTreeMap<String, MatrixPart>,
-    /// Norms and the like, with their shapes. They are small.
+    /// The small f32 tensors, such as norms, with their shapes. They stay on the host until taken.
     floats: BTreeMap<String, (Vec<usize>, Vec<f32>)>,
     formats: BTreeSet<Format>,
 }
@@ -88,7 +88,7 @@ impl Records {
         if repeated { Err("appears twice") } else { Ok(()) }
     }
 
-    /// The formats of all matrices seen, once the model has taken every tensor.
+    /// Checks that the model has taken every tensor, and returns the formats of its matrices.
     pub fn finish(self) -> Result<BTreeSet<Format>, Error> {
         match self.parts.keys().chain(self.floats.keys()).next() {
             Some(name) => Err(Error::InvalidModel(format!("tensor {name} belongs to no layer"))),

@@ -8,18 +8,22 @@ use decider_simd::math::{Activation, activate, dot, sigmoid, softmax, sum_of_squ
 use super::Weights;
 use crate::Error;
 
-/// The outputs that follow the query: verdict, echo, sharpness, degree, precision and evidence.
+/// How many scalars follow the query in the head's output. For a yes/no question, `verdict` is a
+/// bias and `echo` weights the question's similarity to the state. `sharpness` weights an option's
+/// similarity to the state. For a score, `degree` is the predicted position on the scale and
+/// `precision` its weight. `evidence` is the window's weight among windows.
 const SCALARS: usize = 6;
 
 #[derive(Debug)]
 pub(crate) struct SentenceHead {
-    /// From a window's mean and a question's, side by side, to `hidden`.
+    /// Projects a window's mean and a question's mean, concatenated, to `hidden` values.
     dense: Affine,
-    /// From that to a query of `hidden`, and the scalars.
+    /// Projects those to a query of `hidden` values, followed by the scalars.
     out: Affine,
-    /// From a level's mean to how far it stands for its place on the scale and for nothing else.
+    /// Predicts from a level's mean whether the level is a bare rank, such as "3", with no meaning
+    /// of its own.
     ordinal: Affine,
-    /// From a question's mean to whether it asks for the absence of something.
+    /// Predicts from a question's mean whether it asks for the absence of something.
     negation: Affine,
 }
 
@@ -44,9 +48,9 @@ impl SentenceHead {
         Ok(Self { dense: dense?, out: out?, ordinal: ordinal?, negation: negation? })
     }
 
-    /// One question's logits. `windows` has the mean of each window and of the question after it.
-    /// The windows' own logits are weighted by the evidence that each holds, so that one abusive
-    /// sentence decides for a long and otherwise civil text.
+    /// One question's logits. `windows` has the mean of each window of the state, and of the
+    /// question as read after it. The windows' logits are averaged with a softmax of their
+    /// `evidence`, so that one abusive sentence decides for a long and otherwise civil text.
     pub fn logits(&self, windows: &[[&[f32]; 2]], options: &[(&[f32], OptionRole)]) -> Vec<f32> {
         let each = windows.iter().map(|&[state, question]| self.read(state, question, options));
         let (logits, mut weights): (Vec<_>, Vec<_>) = each.unzip();
@@ -57,7 +61,7 @@ impl SentenceHead {
         (0..count).map(weighted).collect()
     }
 
-    /// The logits from one window, and its evidence.
+    /// The logits from one window, and the window's weight before the softmax.
     fn read(
         &self,
         state: &[f32],
@@ -74,15 +78,18 @@ impl SentenceHead {
         let by_text =
             |option: &[f32]| 20.0 * softplus(sharpness + 0.5) * cosine(option) + by_query(option);
         let logits = match *options {
-            // The question's likeness to the state says whether both are about the same thing.
+            // A yes/no question's only option is the question itself, read without the state. Its
+            // similarity to the state says whether both are about the same thing.
             [(alone, OptionRole::Echo)] => {
                 let likeness = 5.0 * (echo + 1.0) * (cosine(alone) - 0.2);
                 let found = verdict + likeness + by_query(alone) + by_query(state);
-                // "Is this civil?" looks for the same thing as "Is this rude?", and turns the answer.
+                // "Is this civil?" looks for the same thing as "Is this rude?", with the opposite
+                // sign.
                 return (vec![0.0, -self.negation.apply(question)[0].tanh() * found], found);
             }
             [(_, OptionRole::Level(_)), ..] => {
-                // Levels such as "1" to "5" mean nothing but their place, and `share` is then near one.
+                // `share` blends two logits: by a level's position on the scale, and by its text.
+                // It is near 1 for levels such as "1" to "5", whose text means nothing.
                 let ordinals = options.iter().map(|(level, _)| self.ordinal.apply(level)[0]);
                 let share = sigmoid(ordinals.sum::<f32>() / options.len() as f32);
                 let logit = |&(level, role): &(&[f32], _)| {
@@ -116,7 +123,7 @@ impl Affine {
     }
 }
 
-/// Never zero, as in PyTorch's `normalize`.
+/// The Euclidean norm of `x`, kept above zero as in PyTorch's `normalize`.
 fn norm(x: &[f32]) -> f32 {
     sum_of_squares(x).sqrt().max(1e-12)
 }

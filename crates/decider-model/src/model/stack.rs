@@ -8,7 +8,7 @@ use crate::Error;
 use crate::torso::{Family, Layer};
 use crate::weights::Weights;
 
-/// The engine stacks all of a torso's layers, and the converter one at a time.
+/// A range of layers. The engine stacks all of a torso's layers, and the converter one at a time.
 #[derive(Debug)]
 pub(super) struct Stack {
     pub layers: Vec<StackedLayer>,

@@ -21,19 +21,20 @@ use crate::{Error, ModelConfig, RunnerOptions};
 #[derive(Debug, Default)]
 pub struct Prompts {
     passes: Vec<Pass>,
-    /// For each token tree: its questions, and the read number and the row, among all tokens, of
-    /// each row that they need.
+    /// For each token tree: its questions, and a pair for each row that they read, of the read's id
+    /// and the row's index among all tokens.
     trees: Vec<(Readings, Vec<(usize, usize)>)>,
 }
 
 impl Prompts {
-    /// Only as many share a tree as fill a pass, so that the tokens which all prompts begin with
-    /// recur, and keep their weight in statistics.
+    /// Plans `prompts` for a decoder with `mask`. Only as many prompts share a token tree as fill
+    /// one pass. Their common prefix then recurs in each pass, and keeps its weight in the
+    /// statistics of GPTQ calibration.
     pub fn new<'a>(prompts: impl IntoIterator<Item = &'a Prompt>, mask: Mask) -> Self {
         Self::planned(prompts, (Dialect::Pointer, mask))
     }
 
-    /// The same for a model of `config`, which may be a sentence encoder.
+    /// Like [`new`](Self::new), for a model of `config`, which may be a sentence encoder.
     pub fn of<'a>(prompts: impl IntoIterator<Item = &'a Prompt>, config: &ModelConfig) -> Self {
         Self::planned(prompts, (config.dialect, config.torso().mask()))
     }
@@ -89,7 +90,7 @@ impl Weights {
     }
 }
 
-/// What one pass was like inside a layer.
+/// The activations of one pass inside one layer, which GPTQ calibration measures.
 pub struct Trace {
     /// What each matrix was multiplied with: the mixer's two projections, then the MLP's.
     pub inputs: [Vec<f32>; 4],
@@ -100,7 +101,7 @@ pub struct Trace {
 }
 
 impl Trace {
-    /// Keeps its part of the `activations` that `stage` has left.
+    /// Copies from `activations` what the trace needs of the `stage` that has just finished.
     fn note(&mut self, stage: Stage, activations: &Activations) {
         let [input, hidden] =
             [&activations.input, &activations.hidden].map(|x| || values(x.clone()));
@@ -114,17 +115,19 @@ impl Trace {
     }
 }
 
-/// What Gemma's layers take from elsewhere than the layer before. For other models it stays empty.
+/// What a Gemma layer needs besides the previous layer's output: per-layer inputs and shared keys.
+/// For other models it stays empty.
 #[derive(Clone, Default)]
 pub struct Carried {
-    /// By pass.
+    /// The per-layer inputs of each pass.
     per_layer: Vec<Tensor<2>>,
-    /// By layer and pass: a pool that later layers read, as that pass left it.
+    /// By layer and pass: a copy of each pool that later layers read, as that pass left it.
     pools: BTreeMap<(usize, usize), Pools>,
 }
 
 impl Carried {
-    /// For `prompts` with these `embedded` tokens, and these `rows` of the per-layer table.
+    /// Computes the per-layer inputs of `prompts`, from their `embedded` tokens and their `rows` of
+    /// the per-layer table.
     pub fn new(
         config: &ModelConfig,
         mut weights: Weights,
@@ -150,7 +153,8 @@ impl Carried {
     }
 }
 
-/// Takes the `embedded` tokens of `prompts` up to the first layer, in a torso with no per-layer table.
+/// Applies to the `embedded` tokens of `prompts` whatever precedes the first layer, such as BERT's
+/// positions and norm. The torso must have no per-layer table.
 pub fn enter(
     config: &ModelConfig,
     mut weights: Weights,
@@ -174,7 +178,7 @@ pub fn sentence_head_modules(hidden: usize) -> [(&'static str, [usize; 2]); 4] {
     SentenceHead::modules(hidden)
 }
 
-/// One layer.
+/// One layer of a torso, with its weights.
 pub struct Layer {
     stack: Stack,
     index: usize,
@@ -241,7 +245,7 @@ pub struct Readout {
 }
 
 impl Readout {
-    /// That of a model of `config`.
+    /// The readout of a model of `config`.
     pub fn new(config: &ModelConfig, mut weights: Weights) -> Result<Self, Error> {
         Ok(Self {
             norm: config.torso().final_norm(&mut weights.0)?,

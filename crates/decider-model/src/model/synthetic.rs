@@ -24,7 +24,7 @@ impl Noise {
         mixed ^ mixed >> 31
     }
 
-    /// Uniform within `centre ± spread`.
+    /// `count` values, uniform within `centre ± spread`.
     pub fn floats(&mut self, count: usize, centre: f32, spread: f32) -> Vec<f32> {
         (0..count)
             .map(|_| centre + spread * (self.next() as i32 as f32 / i32::MAX as f32))
@@ -41,7 +41,7 @@ impl Noise {
         let mut bytes = vec![0; format.bytes(count)];
         let (values, scales) = bytes.split_at_mut(format.value_bytes(count));
         values.as_chunks_mut().0.fill_with(|| self.next().to_le_bytes());
-        // Levels average −1/2; scales of both signs cancel that.
+        // Random integer levels have a mean of −1/2, so scales get random signs to cancel that.
         let scale = f16::from_f32(spread / peak_level).to_bits();
         scales.as_chunks_mut().0.fill_with(|| (scale ^ self.next() as u16 & 0x80ff).to_le_bytes());
         bytes
@@ -73,7 +73,7 @@ impl Weights for Synthetic {
     }
 
     fn matrix(&mut self, name: &str, [rows, columns]: [usize; 2]) -> Result<Matrix, Error> {
-        // As the converter would store and split it.
+        // The formats and the split into parts are those that the converter would choose.
         let exact = name.starts_with("head.") || name.contains(".router.");
         let format = if exact { Format::F32 } else { self.format };
         let part_rows = MAX_RECORD_BYTES / format.bytes(columns) / 2 * 2;
@@ -86,13 +86,13 @@ impl Weights for Synthetic {
     }
 
     fn floats(&mut self, name: &str, shape: &[usize]) -> Result<Vec<f32>, Error> {
-        // Ranges of inputs and of outputs that cut some values off and leave most.
+        // A clipped projection's input and output ranges: these clamp some values and leave most.
         if name.ends_with(".bounds") {
             return Ok(vec![-1.5, 1.25, -0.75, 1.0]);
         }
         let (centre, spread) = match shape {
             [_] if name.ends_with("weight") || name.contains("scal") => (1.0, 0.3),
-            // Memories of tens to thousands of tokens.
+            // These decay rates make a DeltaNet remember tens to thousands of tokens.
             _ if name.ends_with("decay") => (-2.0, 1.5),
             [_, columns] => (0.0, (3.0 / *columns as f32).sqrt()),
             _ => (0.0, 0.2),

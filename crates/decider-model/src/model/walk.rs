@@ -16,11 +16,12 @@ use super::pools::Pools;
 use super::stack::{Stack, StackedLayer};
 use crate::torso::{Layer, Stage, Stream};
 
-/// The CPU unpacks a stage's weights again for each range of rows, so short ranges cost speed: 64
-/// rows made the 2B model about 6% slower on one AVX2 thread. They would gain little, since that
-/// model's mixer, which cannot be cut, takes about as long as its widest stage does on 128 rows.
+/// The fewest rows in a range. The CPU unpacks a stage's weights again for each range, so short
+/// ones cost speed: about 6% at 64 rows, for the 2B model on one AVX2 thread. Nor would they stop
+/// much sooner, since that model's mixer cannot be cut and takes about as long as its widest stage
+/// does on 128 rows.
 const MIN_RANGE_ROWS: usize = 128;
-/// The CPU multiplies so many rows at a time, so ranges are multiples of it.
+/// The CPU multiplies this many rows at a time, so a range's length is a multiple of it.
 const TILE_ROWS: usize = 4;
 
 /// The tokens of a pass between two stages.
@@ -30,7 +31,7 @@ pub(super) struct Activations {
     pub hidden: Tensor<2>,
     /// What the next stage reads. Between layers it is the normed stream.
     pub input: Tensor<2>,
-    /// The layers' own inputs, `[tokens, layers · width]`, in a torso that has them.
+    /// The per-layer inputs, `[tokens, layers · width]`, in a torso that has them.
     per_layer: Option<Tensor<2>>,
 }
 
@@ -55,23 +56,24 @@ impl Activations {
 pub(super) enum Goal {
     /// Every row goes through every layer.
     AllRows,
-    /// The walk ends in front of this layer, having stored its keys.
+    /// The walk ends as soon as this layer has stored its keys.
     KeysOf(usize),
-    /// This is the last layer that stores keys or a state. Later tokens need nothing that comes
-    /// after those, so from there on only the rows that are read are computed.
+    /// This is the last layer that stores keys or a state. Later tokens depend on nothing past that
+    /// point, so from there on only the rows that the head reads are computed.
     ReadsFrom(usize),
 }
 
 /// Decides where a walk stops.
 pub(crate) struct Pace<'a> {
-    /// With this, a stage of more multiply-adds is cut into ranges of rows. It needs the CPU kernels.
+    /// If set, a stage with more multiply-adds than this is cut into ranges of rows. Only the CPU
+    /// kernels allow that.
     pub range_work: Option<u64>,
-    /// Asked after each stage and each range of rows.
+    /// Whether to stop now. It is asked after each stage and each range of rows.
     pub is_due: &'a (dyn Fn() -> bool + Sync),
 }
 
 impl Pace<'_> {
-    /// The walk goes to its end.
+    /// A pace that never stops a walk before its goal.
     pub const UNBROKEN: Self = Self { range_work: None, is_due: &|| false };
 }
 
@@ -106,8 +108,8 @@ impl Walk {
         &self.cursor.activations
     }
 
-    /// Goes on until the goal is reached or `pace` says to stop, which it may not before the first
-    /// stage. Every call takes the same `stack` and `pass`. `observe` is shown each finished stage.
+    /// Goes on until the goal is reached or `pace` says to stop, but always makes some progress.
+    /// Every call must take the same `stack` and `pass`. `observe` is shown each finished stage.
     pub fn run(
         &mut self,
         ops: &dyn Ops,
@@ -143,10 +145,10 @@ impl Walk {
     }
 }
 
-/// What the layouts of a pass are made from. It is kept while the walk is stopped.
+/// The inputs of a pass's layouts, kept so that a stopped walk need not compute them again.
 struct Positions {
     reads_only: OnceLock<Pass>,
-    /// By rotary schedule: that of all rows, and that of the rows that are read.
+    /// For each rotary schedule: the rotation of all rows, and that of only the rows that are read.
     rotations: Vec<[OnceLock<Rotation>; 2]>,
 }
 
@@ -166,7 +168,7 @@ impl Positions {
     }
 }
 
-/// How far a walk is.
+/// How far a walk has come.
 struct Cursor {
     goal: Goal,
     layer: usize,

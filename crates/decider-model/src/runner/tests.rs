@@ -31,7 +31,7 @@ impl Weights for Loud {
 fn runner(accelerator: Accelerator) -> Runner {
     use LayerType::{FullAttention, LinearAttention};
     let mut config = ModelConfig::qwen3_5_2b();
-    // Both kinds of pool come after the overflow.
+    // A recurrent layer and an attention layer follow the overflow, so both kinds of pool see it.
     config.layer_types = vec![LinearAttention, LinearAttention, FullAttention];
     (config.vocab_size, config.hidden_size, config.intermediate_size) = (64, 32, 32);
     (config.num_attention_heads, config.num_key_value_heads, config.pointer_dim) = (1, 1, 16);
@@ -49,7 +49,8 @@ fn a_pass_that_overflows_is_repeated_with_f32_tiles() {
     let gpu = block_on(Accelerator::open(DeviceChoice::Gpu)).unwrap();
     let gpu = gpu.with_variant("rolled-f16".parse().unwrap()).unwrap();
     let (mut gpu, mut cpu) = (runner(gpu), runner(Accelerator::cpu()));
-    // The first request's first passes read no row. By the last, the state comes from the cache.
+    // The first request computes the state in passes that read no row. By the third request, the
+    // state comes from the cache.
     let mut passes = Vec::new();
     for first in [1, 11, 21] {
         let question = QuestionTokens { ids: (first..first + 4).collect(), options: vec![0, 1, 2] };

@@ -36,7 +36,8 @@ async fn check_ops(
         return Ok(());
     }
     let (config, cpu) = (miniature(config), Accelerator::cpu());
-    // Only the experts have shaders for a format that the products above did not use.
+    // The miniature runs in a quantized format only for the experts' shaders. The products above
+    // have already run every other shader that depends on the format.
     let has_experts = config.torso().has_experts();
     let is_needed = |&&format: &&Format| format == Format::F32 || has_experts;
     let mut trials: Vec<_> = formats
@@ -71,7 +72,7 @@ struct Prompt {
 impl Prompt {
     /// The state takes two passes, so that forks and both pools are used.
     const FORKED: Self = Self { state_tokens: 19, pass_tokens: NonZeroUsize::new(16).unwrap() };
-    /// A GPU attends to 64 keys at a step, so this takes two steps.
+    /// The GPU's attention takes 64 keys at a time, so this state makes its loop run twice.
     const LONG: Self = Self { state_tokens: 112, pass_tokens: NonZeroUsize::new(128).unwrap() };
 }
 

@@ -115,7 +115,7 @@ fn a_wrong_product_is_caught() {
     assert!(error.to_string().contains("matrix product"), "{error}");
 }
 
-/// Each fault is one that a driver could make of a single expression, and only one check meets it.
+/// Each fault is a miscompilation of one expression, and only the named check can notice it.
 #[test]
 fn miscompiled_shaders_are_caught() {
     let faults = [
@@ -127,7 +127,7 @@ fn miscompiled_shaders_are_caught() {
         (".xz * sums.yw", ".yw * sums.xz", "a gated q4 matrix product"),
         ("if peak > 65504.0", "if peak < 0.0", "did not report a value that is too large"),
         ("if peak > 65504.0", "if peak > 0.0", "reported an overflow of small values"),
-        // Only the f32 tiles, on which a pass that overflows is repeated.
+        // This fault is only in the f32 tiles, with which a pass that overflows is repeated.
         (
             "tiles[PLANE + slot] = values[1]",
             "tiles[PLANE + slot] = values[0]",

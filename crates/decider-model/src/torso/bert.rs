@@ -77,7 +77,8 @@ impl Family for Config {
         false
     }
 
-    /// Nothing turns. A GPU binds no empty table, so there is one pair, which stands still.
+    /// BERT has no rotary embedding. A GPU cannot bind an empty table, so this gives one pair with
+    /// an angle of zero.
     fn rotary(&self, _: usize) -> Rotary {
         Rotary::new(2, 1.0).proportional(0)
     }
@@ -134,7 +135,7 @@ impl Entry for Embeddings {
         let width = self.token_type_embeddings.len() / TOKEN_TYPES;
         let tokens = pass.tokens.iter().zip(pass.coordinates());
         for ((token, [position, ..]), row) in tokens.zip(embedded.chunks_exact_mut(width)) {
-            // No prompt reaches the last position. Ids that a caller made up could pass it.
+            // Real prompts stay within the table. The clamp is for token ids that a caller made up.
             let position =
                 &self.position_embeddings[(position as usize).min(POSITIONS - 1) * width..];
             let kind = &self.token_type_embeddings[(token >> TYPE_SHIFT) as usize * width..];

@@ -13,7 +13,7 @@ use crate::config::{in_blocks, within};
 use crate::weights::Weights;
 use crate::{Error, ModelConfig};
 
-/// The sizes that every decoder has. The heads are those of the layers that attend to all tokens.
+/// The sizes that every decoder has. The heads' sizes are those of the full-attention layers.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub struct DecoderConfig {
     pub hidden_size: usize,
@@ -21,7 +21,7 @@ pub struct DecoderConfig {
     pub num_attention_heads: usize,
     pub num_key_value_heads: usize,
     pub head_dim: usize,
-    /// Columns of a head that carry the position.
+    /// How many columns of a head the rotary embedding turns.
     pub rotary_dim: usize,
     pub rope_theta: f64,
     pub rms_norm_eps: f64,
@@ -49,7 +49,7 @@ impl DecoderConfig {
         Rotary::new(self.rotary_dim, self.rope_theta)
     }
 
-    /// Checks these sizes, and those that `torso` makes of them for each layer.
+    /// Checks these sizes, and the ones that `torso` derives from them for each layer.
     pub(super) fn check(&self, torso: &dyn Family) -> Result<(), String> {
         within("num_attention_heads", self.num_attention_heads, 48)?;
         in_blocks("hidden_size", self.hidden_size)?;
@@ -81,7 +81,7 @@ impl DecoderConfig {
     }
 }
 
-/// The branch where tokens meet.
+/// The branch of a layer that mixes tokens: attention or Gated DeltaNet.
 #[derive(Module, Debug)]
 pub(super) struct Mixer {
     /// The projections that share the branch's input, stacked.
@@ -110,7 +110,7 @@ impl Mixer {
         let mut qk_norm = None;
         if torso.has_qk_norm() {
             let q_norm = norm("q_norm")?;
-            // A layer without keys never uses the second.
+            // A layer that shares another's keys has no `k_norm`, and never uses this stand-in.
             let k_norm = if shape.has_keys { norm("k_norm")? } else { q_norm.clone() };
             qk_norm = Some((q_norm, k_norm));
         }
@@ -156,8 +156,8 @@ impl DecoderLayer {
         })
     }
 
-    /// The kernel that ends a branch always applies a norm. When the layer runs alone, nothing reads
-    /// that result, and the layer's own norm will do.
+    /// `next_norm`, or else the layer's input norm. The kernel that ends a branch always applies a
+    /// norm, and when the layer runs alone nothing reads that result, so any norm will do.
     pub fn or_own<'a>(&'a self, next_norm: Option<&'a RmsNorm>) -> &'a RmsNorm {
         next_norm.unwrap_or(&self.input_layernorm)
     }

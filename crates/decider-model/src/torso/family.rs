@@ -7,7 +7,8 @@ use super::layer::{Entry, Layer};
 use crate::Error;
 use crate::weights::Weights;
 
-/// The sizes and habits of one torso, and how its modules are built. `index` numbers the layers.
+/// The sizes and properties of one torso, and how its modules are built. `index` numbers the
+/// layers.
 ///
 /// The defaults describe the simplest torso, in which every layer is attention with its own keys.
 pub trait Family {
@@ -51,7 +52,8 @@ pub trait Family {
         None
     }
 
-    /// How many of the first layers keep keys or a state. The others only read those.
+    /// How many of the first layers store keys or a state. Later layers read an earlier layer's
+    /// keys.
     fn storing_layers(&self) -> usize {
         self.layers()
     }
@@ -89,7 +91,7 @@ pub trait Family {
         false
     }
 
-    /// What a request with an image is told by a model that has no vision tower.
+    /// The error message for a request with an image, if the model has no vision tower.
     fn why_text_only(&self) -> &'static str {
         "this model reads text only"
     }

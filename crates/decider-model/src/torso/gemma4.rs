@@ -26,9 +26,9 @@ pub struct Config {
     pub mask: Mask,
     /// Whether the full layers project their values with the weights of their keys.
     pub attention_k_eq_v: bool,
-    /// So many layers at the end read the keys of the last earlier layer of their type.
+    /// How many final layers store no keys, and read those of the last earlier layer of their type.
     pub num_kv_shared_layers: usize,
-    /// Whether those layers have twice the `intermediate_size`.
+    /// Whether the layers that share keys have twice the `intermediate_size`.
     pub use_double_wide_mlp: bool,
     pub hidden_size_per_layer_input: Option<usize>,
     pub experts: Option<ExpertsConfig>,
@@ -192,12 +192,12 @@ impl Family for Config {
         self.experts.is_some()
     }
 
-    /// Gemma's activations are known to pass the range of f16.
+    /// Gemma's activations are known to exceed the range of f16.
     fn fits_f16(&self) -> bool {
         false
     }
 
-    /// The reference of version 1 takes images for Qwen3.5 alone.
+    /// Only version 2 checkpoints take images: version 1's reference does so for Qwen3.5 alone.
     fn can_have_tower(&self) -> bool {
         self.mask == Mask::PrefixBidirectional
     }
@@ -212,7 +212,7 @@ impl Family for Config {
     }
 }
 
-/// The layer's `layer_scalar` is the scale of its last branch.
+/// One Gemma 4 layer. The checkpoint's `layer_scalar` is held as the scale of its last branch.
 #[derive(Module, Debug)]
 struct GemmaLayer {
     decoder: DecoderLayer,
@@ -225,7 +225,7 @@ struct GemmaLayer {
 /// Experts beside the dense MLP.
 #[derive(Module, Debug)]
 struct Mixture {
-    /// Of the dense MLP's output.
+    /// The norm of the dense MLP's output.
     post_feedforward_layernorm_1: RmsNorm,
     router_norm: RmsNorm,
     router_proj: Matrix,
@@ -406,9 +406,9 @@ impl Mixture {
 /// Makes every layer's own input from the token's embedding and its row of a second table.
 #[derive(Module, Debug)]
 struct PerLayerInput {
-    /// `[layers · width, hidden]`.
+    /// The projection of the token's embedding, `[layers · width, hidden]`.
     per_layer_model_projection: Matrix,
-    /// Over one layer's `width`.
+    /// The norm of that projection, applied to each layer's `width` columns separately.
     per_layer_projection_norm: RmsNorm,
 }
 

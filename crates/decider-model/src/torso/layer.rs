@@ -41,7 +41,7 @@ pub trait Layer: Debug + Send + Sync {
     /// The mixer's projections of the layer's input.
     fn project(&self, ops: &dyn Ops, normed: Tensor<2>) -> Tensor<2>;
 
-    /// Takes all tokens of the pass. Returns the mixer's output for `rows`, and the pool.
+    /// Mixes all tokens of the pass. Returns the mixer's output for `rows`, and the updated pool.
     fn mix(
         &self,
         ops: &dyn Ops,
@@ -59,7 +59,7 @@ pub trait Layer: Debug + Send + Sync {
     fn gate(&self, ops: &dyn Ops, normed: Tensor<2>) -> Tensor<2>;
 
     /// The second half of the MLP, added to the stream. `per_layer` is what the [`Entry`] gave, and
-    /// `next_norm` is that of whatever follows the layer.
+    /// `next_norm` is the input norm of whatever follows the layer.
     fn add_gated(
         &self,
         ops: &dyn Ops,

@@ -82,7 +82,8 @@ impl ModelConfig {
         self.torso().per_layer_width().unwrap_or(0)
     }
 
-    /// How many of the first layers keep keys or a state. The others only read those.
+    /// How many of the first layers store keys or a state. Later layers read an earlier layer's
+    /// keys.
     pub fn storing_layers(&self) -> usize {
         self.torso().storing_layers()
     }

@@ -1,8 +1,9 @@
-//! Choosing among the variants.
+//! Chooses the fastest correct variant of the matrix product.
 //!
-//! The first candidate that is right becomes the champion. Each later one is checked, and then
-//! timed in turns with the champion, so that both meet the same clock speed and the same load. It
-//! takes over only if it is clearly faster in every round, which noise alone hardly ever makes it.
+//! The first candidate that passes its check becomes the champion. Each later one is checked, and
+//! then timed in turns with the champion, so that both meet the same clock speed and the same load.
+//! It takes over only if it is clearly faster in every round, which timing noise alone hardly ever
+//! achieves.
 
 use std::time::Duration;
 
@@ -16,31 +17,33 @@ pub const BUDGET: Duration = Duration::from_secs(2);
 const GAIN: f64 = 1.1;
 const ROUNDS: usize = 3;
 const TURNS: usize = 4;
-/// A challenger that is this much slower in two turns gets no more of them.
+/// A challenger that is slower by this factor after two turns is dropped at once.
 const HOPELESS: f64 = 2.0;
-/// The work of the first sample, which an emulated GPU does in about 10 ms.
+/// The operations in the first sample, which an emulated GPU does in about 10 ms.
 const FIRST_FLOPS: f64 = 4e6;
-/// A sample lasts at least the first, and up to the second where the wait for a result is long.
+/// The bounds on a sample's target duration. It nears the upper bound on a device that is slow to
+/// return a result, so that the wait is a small share of the sample.
 const SAMPLE_TIMES: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(40)];
-/// The same for [`Effort::Full`], which has the time. On SwiftShader a sample of no work takes 35 ms,
-/// and within 40 every variant looks alike.
+/// The bounds for [`Effort::Full`], which has no time budget. On SwiftShader an empty sample takes
+/// 35 ms, so in samples of 40 ms all variants would look alike.
 const FULL_SAMPLE_TIMES: [Duration; 2] = [SAMPLE_TIMES[0], Duration::from_millis(200)];
-/// A load may have to compile the winner's shaders every time. So a check may take this long, or `COMPILE_RATIO`
-/// times as long as the first candidate's on a machine that compiles everything slowly.
+/// A variant is rejected if its check takes longer than this, since every load may have to compile
+/// the winner's shaders. Where everything compiles slowly, the limit is `COMPILE_RATIO` times the
+/// first candidate's time instead.
 const COMPILE_LIMIT: Duration = Duration::from_secs(20);
 const COMPILE_RATIO: u32 = 4;
-/// A sample that begins just before the budget ends is given this long.
+/// How far past the budget a sample may run if it began just before the end.
 const GRACE: Duration = Duration::from_millis(300);
 
-/// How much is tried.
+/// How many of the candidates a contest tries.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Effort {
     /// Only the first candidate is measured.
     FirstOnly,
-    /// The candidates without a verdict, as far as [`BUDGET`] allows. The first candidate is never
-    /// cut short, because the load would have to compile its shaders anyway.
+    /// The candidates that have no verdict yet are tried, as far as [`BUDGET`] allows. The first
+    /// candidate is never cut short, because the load would have to compile its shaders anyway.
     Quick,
-    /// Every candidate anew, but for those that have crashed twice.
+    /// Every candidate is tried again, except those that have crashed twice.
     Full,
 }
 
@@ -48,7 +51,7 @@ pub enum Effort {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Fault {
-    /// The variant computed something else than the CPU.
+    /// The variant's results differ from the CPU's.
     Wrong(String),
     /// The device reported an error or was lost, or its runtime panicked.
     Failed(String),
@@ -61,7 +64,8 @@ pub enum Fault {
 }
 
 impl Fault {
-    /// What this says of `kernel`, of which `record` has the earlier verdict.
+    /// The verdict on `kernel` after this fault, or `None` if it is not to blame. `record` supplies
+    /// the count of earlier crashes.
     pub fn verdict(self, kernel: &str, record: &Record) -> Option<Verdict> {
         Some(match self {
             Self::Wrong(reason) => Verdict::Wrong { reason },
@@ -78,7 +82,7 @@ impl Fault {
 pub struct Sample {
     /// The floating-point operations that it did.
     pub flops: f64,
-    /// From its start until its result was read.
+    /// The time from its start until its result was read.
     pub time: Duration,
 }
 
@@ -93,7 +97,7 @@ impl Sample {
 /// [`waited`](Self::waited).
 #[allow(async_fn_in_trait, reason = "a contest stays on one thread")]
 pub trait Rig {
-    /// How long the load has waited for the contest. It stands still while a download goes on.
+    /// How long the load has waited for the contest. Time during a download does not count.
     fn waited(&self) -> Duration;
 
     /// Compiles `kernel` and compares it with the CPU. Returns how long that took.
@@ -144,7 +148,7 @@ pub async fn contest(rig: &mut impl Rig, candidates: &[&str], effort: Effort, re
             break;
         }
     }
-    // Without a device, what was known still holds.
+    // If no device could be opened, the earlier winner stands.
     record.kernel = record.kernel.take().or(earlier.filter(|it| record.flops_of(it).is_some()));
     record.trying = None;
     rig.save(record).await;
@@ -152,13 +156,13 @@ pub async fn contest(rig: &mut impl Rig, candidates: &[&str], effort: Effort, re
 
 struct Contest<'a, R> {
     rig: &'a mut R,
-    /// Its `kernel` is the champion.
+    /// The results so far. Its `kernel` is the current champion.
     record: &'a mut Record,
     effort: Effort,
     deadline: Option<Duration>,
-    /// The operations of a sample, once they have been fitted to the champion.
+    /// The operations in one sample, once that has been sized to the champion's speed.
     work: Option<f64>,
-    /// How long the first check that passed took.
+    /// How long the first successful check took, as an estimate of the later ones.
     usual: Option<Duration>,
     /// The earlier champions, each with its `work`, the latest last.
     beaten: Vec<(String, f64)>,
@@ -172,7 +176,8 @@ enum Stop {
 }
 
 impl<R: Rig> Contest<'_, R> {
-    /// Whether `kernel` may be tried. If so, storage has been told.
+    /// Whether `kernel` may be tried. If so, the stored record names it as on trial, so that the
+    /// next load can blame it for a crash.
     async fn admit(&mut self, kernel: &str) -> bool {
         // A compiler cannot be interrupted, so a check that will not end in time is not begun.
         let end = self.rig.waited() + self.usual.unwrap_or_default();
@@ -183,7 +188,8 @@ impl<R: Rig> Contest<'_, R> {
             return false;
         }
         self.record.trying = Some(kernel.to_owned());
-        // A crash that cannot be remembered would be repeated by every load.
+        // If the record cannot be stored, only trials without a deadline run: a crash that cannot
+        // be remembered would be repeated by every load.
         self.rig.save(self.record).await || self.deadline.is_none()
     }
 
@@ -226,14 +232,15 @@ impl<R: Rig> Contest<'_, R> {
         Ok(())
     }
 
-    /// The challenger's best rate, and whether it has won.
+    /// Times both variants in turns. Returns the challenger's best rate, and whether it has won.
     async fn duel(&mut self, champion: &str, challenger: &str) -> Result<(f64, bool), Stop> {
         let work = self.work.unwrap_or(FIRST_FLOPS);
         let (mut best, mut has_won) = ([0.0_f64; 2], true);
         for _ in 0..ROUNDS {
             let mut rates = [Vec::new(), Vec::new()];
             for turn in 0..TURNS {
-                // Neither side always runs on a GPU that the other has just woken.
+                // The order alternates, so that neither side always finds the GPU warmed up by the
+                // other.
                 for side in [turn % 2, 1 - turn % 2] {
                     let rate = self.sample([champion, challenger][side], work).await?.rate();
                     best[side] = best[side].max(rate);
@@ -254,7 +261,7 @@ impl<R: Rig> Contest<'_, R> {
         }
         if has_won {
             self.beaten.push((champion.to_owned(), work));
-            // The new champion's samples last as long as the old one's did.
+            // The work grows with the speed, so that samples keep their duration.
             self.work = Some(work * best[1] / best[0]);
         }
         Ok((best[1], has_won))
@@ -284,10 +291,10 @@ pub(super) async fn measure<E>(
     mut sample: impl AsyncFnMut(f64) -> Result<Sample, E>,
 ) -> Result<(f64, f64), E> {
     let (mut work, mut latest) = (FIRST_FLOPS, sample(FIRST_FLOPS).await?);
-    // On a real GPU the first sample is all waiting, which should be a small part of the last.
+    // On a real GPU the first sample is all latency, which should be a small part of the last.
     let [least, most] = if effort == Effort::Full { FULL_SAMPLE_TIMES } else { SAMPLE_TIMES };
     let wanted = (latest.time * 5).clamp(least, most);
-    // A rig that gives much less than it was asked for has no more to give.
+    // A batch has a largest size, so stop growing once a sample does far less than was asked.
     while latest.time < wanted && latest.flops > work / 8.0 {
         work *= wanted.div_duration_f64(latest.time).clamp(1.5, 16.0);
         latest = sample(work).await?;

@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 use crate::model::{Noise, Synthetic, Weights};
 use crate::{Error, ModelConfig};
 
-/// The tokens of a short question, and of a longer pass that a fast device is given as well.
+/// The token counts that are timed: a short question, and on a fast device also a longer pass.
 const TOKENS: [usize; 2] = [86, 256];
-/// A model whose MLP has matrices of fewer weights spends its time on issuing work, not on products.
+/// With fewer weights than this in an MLP matrix, a model's time goes to issuing work, and no
+/// variant can help.
 const LEAST_WEIGHTS: usize = 1 << 18;
-/// A wider MLP is timed on a part of its width, which bounds a trial's memory: the 2B model's.
+/// The weights in one MLP matrix of the 2B model. A wider MLP is timed on a part of its width,
+/// which bounds a trial's memory.
 const MOST_WEIGHTS: usize = 2048 * 6144;
 /// The least `hidden` and `inner` of a batch that is shrunk for a slow device.
 const LEAST_WIDTHS: [usize; 2] = [128, 64];
@@ -32,7 +34,7 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// That of a model of `config` at `quant`.
+    /// The shape of a model of `config` whose weights are stored as `quant`.
     pub fn of(config: &ModelConfig, quant: Format) -> Self {
         let f16 = quant != Format::F32 && config.torso().fits_f16();
         Self { hidden: config.hidden_size, inner: config.mlp_width(0), quant, f16 }
@@ -47,15 +49,16 @@ impl Shape {
 /// The sizes of one timed run.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Batch {
-    /// `hidden` and `inner`.
+    /// The MLP's `hidden` and `inner` widths.
     pub widths: [usize; 2],
-    /// How many of `TOKENS` it has.
+    /// How many of the token counts in `TOKENS` are run.
     pub passes: usize,
     repeats: usize,
 }
 
 impl Batch {
-    /// About `flops` operations: a narrower MLP for less than the model's own, and repeats for more.
+    /// A batch of about `flops` operations. It narrows the model's MLP to do less, and repeats it
+    /// to do more.
     pub fn of(shape: Shape, flops: f64) -> Self {
         let weights = (flops / (6 * TOKENS[0]) as f64) as usize;
         let within = |width: usize, least: usize, most: usize| {
@@ -69,7 +72,8 @@ impl Batch {
         Self { repeats: ((flops / one.flops()).round() as usize).clamp(1, MOST_REPEATS), ..one }
     }
 
-    /// Three matrices of `hidden × inner`, at a multiplication and an addition for each token.
+    /// The batch's operations: for each token, a multiplication and an addition for every weight of
+    /// three `hidden × inner` matrices.
     pub fn flops(self) -> f64 {
         let tokens = self.repeats * TOKENS[..self.passes].iter().sum::<usize>();
         6.0 * tokens as f64 * (self.widths[0] * self.widths[1]) as f64

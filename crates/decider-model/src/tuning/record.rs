@@ -10,7 +10,8 @@ use super::Shape;
 
 /// The version of the stored format.
 const VERSION: u64 = 1;
-/// Each update of a driver or a browser leaves a record behind. The oldest are forgotten.
+/// The most records that are kept, the oldest being dropped. Each update of a driver or a browser
+/// leaves a stale one behind.
 const MAX_RECORDS: usize = 32;
 /// The CPU must be this much faster to be preferred, since a GPU leaves the processor free.
 const CPU_MARGIN: f64 = 1.1;
@@ -34,7 +35,8 @@ pub struct Conditions {
 }
 
 impl Conditions {
-    /// Those of `gpu` today. `browser` stands in for the driver, which a browser withholds.
+    /// The current conditions of `gpu`. `browser` stands in for the driver, which a browser
+    /// withholds.
     pub fn of(gpu: &DeviceInfo, browser: &str, shape: Shape) -> Self {
         let cpu = DeviceInfo::cpu();
         Self {
@@ -58,7 +60,7 @@ pub enum Verdict {
         /// Its best rate, in floating-point operations a second.
         flops: f64,
     },
-    /// It computed something else than the CPU.
+    /// Its results differ from the CPU's.
     Wrong {
         /// Which result differed.
         reason: String,
@@ -106,14 +108,14 @@ pub struct Record {
     pub kernel: Option<String>,
     /// The CPU's rate on the same products, in floating-point operations a second.
     pub cpu_flops: Option<f64>,
-    /// The variant on trial. If no process is tuning, then one ended during this trial.
+    /// The variant on trial. If no process is tuning, the last one ended during this trial.
     pub trying: Option<String>,
     /// Each variant that was tried, by name.
     pub verdicts: BTreeMap<String, Verdict>,
 }
 
 impl Record {
-    /// With nothing tried.
+    /// A record in which nothing has been tried.
     pub fn new(conditions: Conditions) -> Self {
         Self { conditions, kernel: None, cpu_flops: None, trying: None, verdicts: BTreeMap::new() }
     }
@@ -158,7 +160,8 @@ impl Record {
         }
     }
 
-    /// Takes `kernel` out of use. The fastest of the others that are right succeeds a winner.
+    /// Takes `kernel` out of use. If it was the winner, the fastest correct variant takes its
+    /// place.
     pub fn disqualify(&mut self, kernel: &str, verdict: Verdict) {
         self.verdicts.insert(kernel.to_owned(), verdict);
         if self.flops().is_none() {

@@ -17,14 +17,14 @@ const FIXTURE: &[u8] = include_bytes!("../../../../tests/fixtures/formats/tuning
 enum Flaw {
     None,
     Wrong,
-    /// Its check takes so many seconds.
+    /// Its check takes this many seconds.
     Compiles(u64),
     FailsCheck,
-    /// It passes its check, and loses the device after so many samples.
+    /// It passes its check, and loses the device after this many samples.
     FailsAfter(usize),
-    /// It ends the process.
+    /// It ends the process that runs the contest.
     Kills,
-    /// It ends a process that ran nothing but trials.
+    /// It ends a separate trial process, and the contest survives.
     Crashes,
     NoDevice,
 }
@@ -141,7 +141,7 @@ const fn sound(name: &'static str, speed: f64) -> Planted {
     (name, speed, Flaw::None)
 }
 
-/// The flawed ones would all be the fastest.
+/// Sound and flawed candidates. Each flawed one would win if its flaw went unnoticed.
 const FIELD: [Planted; 7] = [
     sound("default", 1.0),
     ("wrong", 9.0, Flaw::Wrong),
@@ -206,7 +206,7 @@ fn samples_stay_short_on_any_device() {
 
 #[test]
 fn full_effort_tells_candidates_apart_behind_a_long_wait_for_each_result() {
-    // At first a sample takes 36 + 4 ms or 36 + 2.7 ms, which is no gain of a tenth.
+    // In short samples the two take 36 + 4 ms and 36 + 2.7 ms, less than the 10 % gain needed.
     let mut rig = FakeRig::new(&[sound("default", 0.001), sound("other", 0.0015)]);
     rig.latency = 0.036;
     assert_eq!(rig.winner(Effort::Full), "other");
@@ -265,7 +265,7 @@ fn a_crash_in_another_process_is_counted_and_the_contest_goes_on() {
 
 #[test]
 fn a_champion_that_fails_later_gives_way_to_the_one_that_it_beat() {
-    // It wins in twelve samples, and fails in its duel with the next.
+    // "lost" wins its first duel in twelve samples, and fails during the next.
     let planted = [sound("default", 1.0), ("lost", 9.0, Flaw::FailsAfter(13)), sound("slow", 0.1)];
     let record = FakeRig::new(&planted).run(Effort::Full).unwrap();
     assert_eq!(record.verdicts["lost"].to_string(), "failed: planted");

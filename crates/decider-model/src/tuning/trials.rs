@@ -22,7 +22,7 @@ pub struct Trials {
 }
 
 impl Trials {
-    /// No device is opened before the first trial.
+    /// Trials for `shape`. No device is opened before the first of them.
     pub fn new(shape: Shape) -> Self {
         Self { shape, open: None }
     }
@@ -49,7 +49,7 @@ impl Trials {
     /// falls back on.
     pub async fn check_all_forms(&mut self, variant: Variant) -> Result<Duration, Fault> {
         let mut formats = BTreeSet::from([self.shape.quant, Format::F32]);
-        // A calibrated model keeps some of its matrices at eight bits.
+        // A q4 model made with GPTQ calibration keeps some of its matrices at 8 bits.
         formats.extend((self.shape.quant == Format::Q4).then_some(Format::Q8));
         let gpu = self.device(variant).await?.1;
         let started = Instant::now();
@@ -138,7 +138,7 @@ impl Stopwatch {
         let started = Instant::now();
         products.run(on, batch).await?;
         let sample = Sample { flops: batch.flops(), time: started.elapsed() };
-        // Submissions are then as long as a model's would be.
+        // The device remembers this rate, and so sizes later submissions as it would for a model.
         drop(on.clone().with_rate(sample.rate()));
         Ok(sample)
     }

@@ -7,7 +7,8 @@ use serde::Serialize;
 
 use super::Case;
 
-/// A question's error is the largest difference in any of its probabilities.
+/// How far two sets of answers differ. A question's error is the largest difference in any of its
+/// probabilities.
 #[derive(Debug, Clone, PartialEq, Serialize, Default)]
 #[non_exhaustive]
 pub struct Agreement {
@@ -15,14 +16,15 @@ pub struct Agreement {
     pub questions: usize,
     /// The mean of their errors.
     pub mean_error: f64,
-    /// The largest of them.
+    /// The largest of their errors.
     pub largest_error: f64,
-    /// Each question whose most probable option is another, described for people.
+    /// A readable description of each question whose most probable option changed.
     pub changed: Vec<String>,
 }
 
 impl Agreement {
-    /// Of the cases' `probabilities`. An answer that is missing or misshapen has changed, with an error of 1.
+    /// Compares the `probabilities` of corresponding cases. An answer that is missing or has the
+    /// wrong length counts as changed, with an error of 1.
     pub fn between(expected: &[Case], found: &[Case]) -> Self {
         let mut agreement = Self::default();
         for (case, found) in expected.iter().zip(found) {

@@ -17,7 +17,7 @@ pub const GOLDENS: &str = "golden_vectors.jsonl";
 const MIN_TOP_PERCENT: usize = 98;
 const MAX_MEAN_ERROR: f64 = 0.02;
 const MIN_QUESTIONS: usize = 1000;
-/// A sample is of the shortest lines, as far as they fit these.
+/// A sample takes the shortest lines, up to this many lines and `SAMPLE_TOKENS` tokens.
 const SAMPLE_LINES: usize = 8;
 const SAMPLE_TOKENS: usize = 1000;
 
@@ -64,9 +64,9 @@ struct Tokenized {
     cases: Vec<Case>,
     /// The cases that have images, apart from the others.
     pictured: Vec<Case>,
-    /// Lines beyond the engine's window.
+    /// How many lines were skipped as longer than the engine's window.
     too_long: usize,
-    /// Lines with images that were not wanted.
+    /// How many lines were skipped because they have images.
     unseen: usize,
 }
 
@@ -95,7 +95,8 @@ impl Engine {
         };
         cases.truncate(cases.iter().take_while(fits).count().clamp(1, SAMPLE_LINES));
         let agreement = Agreement::between(&cases, &self.replay(&cases, &mut proceed).await?);
-        // Three times the bound, and for 4 bits four times what is reported of them.
+        // A sample is noisy, so it is allowed three times the specification's bound. That has none
+        // for 4 bits, which get four times the error that others report.
         let allowed = if self.manifest().quantization.format == Format::Q4 { 0.15 } else { 0.06 };
         let Agreement { questions, mean_error, .. } = agreement;
         if mean_error > allowed {
@@ -125,7 +126,8 @@ impl Engine {
             Err(reason) => return Ok(Some(Check::new("goldens", false, reason))),
         };
         let mut found = self.replay(&cases, proceed).await?;
-        // One at a time, since a job holds the pixels of all its requests: 2 MB for each image.
+        // Cases with images run one at a time, since a job holds the pixels of all its requests: 2
+        // MB for each image.
         for case in pictured {
             found.extend(self.replay(std::slice::from_ref(&case), proceed).await?);
             cases.push(case);

@@ -19,8 +19,9 @@ pub use crate::folder::{Case, Probabilities};
 use crate::folder::{Manifest, Source};
 use crate::{ActivationBits, Engine, Error, Format};
 
-/// How far a device may be from the converter. Quantized products are rounded differently on each:
-/// to f16 tiles, or to 16-bit activations. Version 2's readout rounds to bfloat16 in any format.
+/// How far a device's probabilities may be from the converter's, for f32 and for quantized weights.
+/// Each device rounds quantized products differently: to f16 tiles, or to 16-bit activations.
+/// Version 2 always gets the wider bound, since its readout rounds to bfloat16.
 const FLOAT_TOLERANCE: f64 = 0.002;
 const PACKED_TOLERANCE: f64 = 0.02;
 
@@ -28,9 +29,9 @@ const PACKED_TOLERANCE: f64 = 0.02;
 #[derive(Debug, Clone, PartialEq, Serialize)]
 #[non_exhaustive]
 pub struct Check {
-    /// `files`, `device`, `replay`, `published` or `goldens`.
+    /// The check's name: `files`, `device`, `replay`, `published` or `goldens`.
     pub name: &'static str,
-    /// `None` if there was nothing to check against.
+    /// Whether it passed, or `None` if there was nothing to check against.
     pub passed: Option<bool>,
     /// What was found, for people.
     pub detail: String,
@@ -88,7 +89,7 @@ pub struct Report {
 }
 
 impl Report {
-    /// For a model that could not be loaded, if its files or the device are the reason.
+    /// The report on a model that could not be loaded, if its files or the device are the reason.
     pub fn of_failure(error: &Error) -> Option<Self> {
         Some(Self { passed: false, checks: vec![Check::of_failure(error)?], accuracy: None })
     }
@@ -99,7 +100,7 @@ pub fn probabilities(answer: &Answer) -> Vec<f64> {
     answer.probabilities()
 }
 
-/// The converter's answers from the stored weights, as the cases' own.
+/// `cases` with the answers of the stored weights in place of the unquantized model's.
 fn as_stored(cases: &[Case]) -> Vec<Case> {
     let stored = |case: &Case| Case {
         probabilities: case.quantized.as_ref().unwrap_or(&case.probabilities).clone(),
@@ -122,14 +123,16 @@ impl Manifest {
         let found: Option<Vec<Case>> = release.cases.iter().map(|c| recorded(c).cloned()).collect();
         let found = found?;
         let exact = release.check(&found, Format::F32);
-        // Otherwise weights that quantizing had ruined would pass, since a device only repeats them.
+        // The quantized answers are checked too. The replay only shows that a device repeats them,
+        // so it would pass weights that quantizing had ruined.
         let mut stored = release.check(&as_stored(&found), self.quantization.format);
         stored.detail.insert_str(0, "once quantized, ");
         Some(if exact.passed == Some(true) && stored.passed != Some(true) { stored } else { exact })
     }
 }
 
-/// An engine whose 8-bit activations have 16 bits until this is dropped, also by a cancellation.
+/// Switches an engine from 8-bit to 16-bit activations, and back when dropped, which also covers a
+/// cancellation.
 struct Precise<'a>(&'a mut Engine);
 
 impl<'a> Precise<'a> {
@@ -156,8 +159,8 @@ impl Engine {
     ) -> Result<Report, Error> {
         let manifest = self.manifest().clone();
         let format = manifest.quantization.format;
-        // From a source that has to fetch it, a tower is checked when it is first wanted. The
-        // other files were checked when they were loaded.
+        // The tower's files are checked here only if the source has them at hand; otherwise when
+        // they are first fetched. The other files were checked when they were loaded.
         let tower = &manifest.vision_records;
         let has_tower = tower.first().is_some_and(|entry| source.hold(&entry.file).is_some());
         let count = manifest.files().count() - if has_tower { 0 } else { tower.len() };
@@ -178,8 +181,8 @@ impl Engine {
         let tolerance = if is_exact { FLOAT_TOLERANCE } else { PACKED_TOLERANCE };
         let replay = match &as_stored(&manifest.evidence)[..] {
             [] => Check::new("replay", None, "no answers were recorded when it was converted"),
-            // The converter's activations have 16 bits. What 8 cost belongs to the accuracy, and
-            // the self-check has tried their kernel.
+            // The converter recorded with 16-bit activations, so the replay uses those too. The
+            // error of 8 bits is reported as accuracy, and the self-check has tested their kernel.
             stored if format == Format::Q4 && self.has_eight_bit_activations() => {
                 let precise = Precise::new(self).0.replay(&manifest.evidence, &mut proceed).await?;
                 let source = "the converter's record, with activations of 16 bits as there";
@@ -235,7 +238,7 @@ impl Engine {
         let invalid = |error| Error::InvalidModel(format!("a request of its evidence: {error}"));
         let parse = |case: &Case| Request::from_json(case.request.as_bytes()).map_err(invalid);
         let requests = cases.iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-        // The evidence is of the model itself, whatever fit its folder has.
+        // The evidence was recorded without a fit, so the folder's fit is left out.
         let responses =
             self.start_with(&requests, Default::default()).finish_while(proceed).await?;
         let answered = cases.iter().zip(responses).map(|(case, response)| match response {
@@ -245,7 +248,7 @@ impl Engine {
                 probabilities: response.answers.values().map(probabilities).collect(),
                 quantized: None,
             }),
-            // No answer is a wrong answer, which is what the caller is looking for.
+            // A missing answer counts as a wrong one, so that it is reported and not raised.
             Err(Error::NonFinite { .. } | Error::Request(_)) => {
                 Ok(Case { probabilities: Vec::new(), quantized: None, ..case.clone() })
             }

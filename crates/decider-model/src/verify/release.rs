@@ -1,5 +1,5 @@
-//! Figures that others have published for models whose weights this project cannot run itself, and
-//! the reference's for the starter.
+//! Known answers that `verify` compares with: those that others have published for released models,
+//! and the reference implementation's for the starter.
 
 use std::sync::LazyLock;
 
@@ -17,11 +17,12 @@ static RELEASES: LazyLock<Vec<Release>> = LazyLock::new(|| {
 #[derive(Debug, Deserialize)]
 #[non_exhaustive]
 pub struct Release {
-    /// Its repository's name, under any owner.
+    /// The name of the release's repository, under any owner.
     name: Option<String>,
-    /// The beginning of its adapter's SHA-256, which finds it in a folder of any name.
+    /// The beginning of its adapter's SHA-256, which identifies it in a folder of any name.
     adapter_sha256: String,
-    /// The same for its head, which finds it where a GGUF file has the adapter merged in.
+    /// The beginning of its head's SHA-256, which identifies it when a GGUF file has the adapter
+    /// merged in.
     #[serde(default)]
     head_sha256: Option<String>,
     /// Where the figures are from.
@@ -54,7 +55,8 @@ impl Release {
 
     /// Compares the answers that weights in `format` gave to [`cases`](Self::cases).
     pub(super) fn check(&self, found: &[Case], format: Format) -> Check {
-        // Some figures have three digits. The others are what is reported of those formats, doubled.
+        // f32: upstream prints some figures to three digits. q8 and q4: twice the largest error
+        // that others report.
         let tolerance = match format {
             Format::F32 => 0.003,
             Format::Q8 => 0.04,

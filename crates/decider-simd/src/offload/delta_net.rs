@@ -12,7 +12,7 @@ pub(super) struct DeltaNetCall {
     shape: DeltaNetShape,
     /// The slices of [`DeltaNet`] in the order of its fields.
     inputs: [Span; 8],
-    /// As bits, in a number that leaves the struct no padding.
+    /// The epsilon's f32 bits, held in a `usize` so that the struct has no padding.
     eps: usize,
     pool: Span,
     out: Span,

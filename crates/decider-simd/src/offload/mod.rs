@@ -26,7 +26,7 @@ pub trait CpuModule: Send + Sync {
     fn threads(&self) -> usize;
     /// Whether it was built with relaxed SIMD, and so multiplies bytes.
     fn is_relaxed(&self) -> bool;
-    /// The address of so many new bytes of its memory, aligned for any number.
+    /// Allocates `bytes` of its memory, aligned for any number, and returns their address.
     fn allocate(&self, bytes: usize) -> usize;
     /// Gives back what [`allocate`](Self::allocate) returned.
     fn free(&self, address: usize, bytes: usize);
@@ -34,13 +34,13 @@ pub trait CpuModule: Send + Sync {
     fn write(&self, address: usize, bytes: &[u8]);
     /// Copies bytes out of its memory.
     fn read(&self, address: usize, bytes: &mut [u8]);
-    /// Has it run [`serve`] with these arguments.
+    /// Makes the module run [`serve`] with these arguments.
     fn run(&self, kernel: u32, call: usize);
 }
 
 static MODULE: OnceLock<&dyn CpuModule> = OnceLock::new();
 
-/// From now on, `module` takes the kernels that it has. Only the first call counts.
+/// Sends the kernels to `module` from now on. Only the first call has any effect.
 pub fn install(module: &'static dyn CpuModule) {
     MODULE.get_or_init(|| module);
 }
@@ -51,7 +51,8 @@ pub fn installed() -> Option<&'static dyn CpuModule> {
     if cfg!(target_arch = "wasm32") { MODULE.get().copied() } else { None }
 }
 
-/// The CPU module, if it has threads. Nothing else repays the copying for a kernel without weights.
+/// The CPU module, if it has several threads. For a kernel without weights, only threads repay the
+/// cost of copying its inputs.
 #[inline]
 pub fn with_threads() -> Option<&'static dyn CpuModule> {
     installed().filter(|module| module.threads() > 1)
@@ -84,7 +85,7 @@ impl Buffer {
         bytes
     }
 
-    /// As large as `values`, and holding nothing yet.
+    /// An uninitialized buffer as large as `values`.
     fn like<T>(module: &'static dyn CpuModule, values: &[T]) -> Self {
         Self::with_room(module, size_of_val(values))
     }
@@ -93,12 +94,12 @@ impl Buffer {
         Self { module, span: Span { address: module.allocate(bytes), bytes } }
     }
 
-    /// Overwrites its values from the one at `first` on.
+    /// Copies `values` into the buffer, starting at its element `first`.
     fn write<T: NoUninit>(&self, first: usize, values: &[T]) {
         self.module.write(self.address_of(first, values), bytemuck::cast_slice(values));
     }
 
-    /// Fills `values` with its own from the one at `first` on.
+    /// Copies into `values` from the buffer, starting at its element `first`.
     fn read<T: Pod>(&self, first: usize, values: &mut [T]) {
         self.module.read(self.address_of(first, values), bytemuck::cast_slice_mut(values));
     }

@@ -9,7 +9,7 @@ use crate::math::Activation;
 use crate::packed::{ActivationBits, Bits, Weights};
 use crate::product::{self, Epilogue, Output};
 
-/// A call names its epilogue by the place in this list.
+/// A call identifies its epilogue by its index in this list.
 const EPILOGUES: [Epilogue; 5] = [
     Epilogue::Store,
     Epilogue::Glu(Activation::Identity),
@@ -26,7 +26,7 @@ pub(super) struct ProductCall {
     y: Span,
     shape: [usize; 2],
     rows: [usize; 2],
-    /// 4, 8 or 32.
+    /// The bits of a weight: 4, 8 or 32.
     weight_bits: usize,
     activation_bits: usize,
     epilogue: usize,

@@ -42,7 +42,7 @@ pub(super) trait Dot: Copy + Send + Sync {
     /// A plane of activations is `[STEPS / RUN, TOKENS, RUN]` words.
     const RUN: usize = Self::STEPS;
 
-    /// Runs `work` compiled for the instruction set, as far as it is inlined here.
+    /// Runs `work` with the instruction set enabled, for the code that is inlined into it.
     fn run<T>(self, work: impl FnOnce() -> T) -> T;
     /// Asks for the cache line of `value`, without waiting for it.
     fn prefetch<T>(self, _value: &T) {}
@@ -61,7 +61,7 @@ pub(super) trait Dot: Copy + Send + Sync {
     }
     /// Adds the products of a block's `weights` and one plane `x` to `sums`.
     fn accumulate(self, sums: &mut Tile<Self::Words>, weights: &[Step<Self::Words>], x: &[u32]);
-    /// `sums`, in a way that keeps the compiler from regrouping the additions that led to them.
+    /// Returns `sums` unchanged, but keeps the compiler from regrouping the additions behind them.
     #[inline(always)]
     fn pin(self, sums: Step<Self::Words>) -> Step<Self::Words> {
         sums
@@ -106,7 +106,7 @@ pub(super) fn by_broadcast<D: Dot>(
     }
 }
 
-/// Accumulates one block `rounds` times, and returns the operations that this stands for.
+/// Accumulates one block `rounds` times to measure the peak rate, and returns the operations done.
 pub(super) fn multiply_idly<D: Dot>(dot: D, rounds: usize) -> f64 {
     let (weights, x) = ([[dot.splat(1); VECTORS]; BLOCK / 2], [1; TOKENS * BLOCK / 2]);
     dot.run(

@@ -86,8 +86,8 @@ pub enum Bits {
 /// The width that activations are rounded to, with a scale for each block.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
 pub enum ActivationBits {
-    /// Nearly twice as fast. Only 4-bit weights, whose own error is larger, are multiplied so, and
-    /// only by an instruction set that multiplies bytes. Everything else takes 16 bits.
+    /// Nearly twice as fast as 16 bits. It applies only to 4-bit weights, whose own error is
+    /// larger, and only on an instruction set that multiplies bytes. Everything else takes 16 bits.
     Eight = 8,
     /// As good as f32, for a quantized weight.
     #[default]
@@ -117,7 +117,8 @@ impl<'a> Weights<'a> {
     /// # Panics
     /// If `bytes` is too short for the values of that shape.
     pub fn new(bytes: &'a [u8], bits: Bits, [rows, columns]: [usize; 2]) -> Self {
-        // A count that saturates is far beyond any slice, where one that wraps around might not be.
+        // The count saturates, so that a shape that overflows cannot wrap around to a length that
+        // fits.
         let (values, scales) = bytes.split_at(rows.saturating_mul(columns) / 8 * bits as usize);
         Self {
             values: values.as_chunks().0,

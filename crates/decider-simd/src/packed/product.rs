@@ -8,14 +8,14 @@ use super::dot::{Dot, Step, TOKENS, Tile, VECTORS};
 use super::{Multiplier, Weights};
 use crate::{BLOCK, parallel, round_to_bits};
 
-/// Activations that one task rounds, at least. Fewer are not worth waking a thread for.
+/// The fewest activations that one task rounds. Fewer are not worth waking a thread for.
 const VALUES_PER_TASK: usize = 1 << 12;
 
 pub(super) struct Product<'a, D> {
     dot: D,
     weights: Weights<'a>,
     tokens: usize,
-    /// `[tiles, blocks, BLOCK_WORDS]`.
+    /// The rounded activations, `[tiles, blocks, BLOCK_WORDS]`.
     activations: Vec<u32>,
 }
 
@@ -30,7 +30,8 @@ impl<'a, D: Dot> Product<'a, D> {
     const STEPS_PER_WORD: usize = D::FIELD_BITS / D::BITS;
     const PLANES: usize = D::ACTIVATION_BITS.div_ceil(D::FIELD_BITS);
     const PLANE_WORDS: usize = D::STEPS * TOKENS;
-    /// A tile's block is its planes, then each token's scale, then the word that its sums start at.
+    /// Where the scales begin in one block of a tile. The block holds its planes, then each token's
+    /// scale, then each token's initial sum.
     const SCALES: usize = Self::PLANES * Self::PLANE_WORDS;
     const STARTS: usize = Self::SCALES + TOKENS;
     const BLOCK_WORDS: usize = Self::STARTS + TOKENS;
@@ -103,7 +104,7 @@ impl<'a, D: Dot> Product<'a, D> {
         }
         out[Self::SCALES + token] = (peak / Self::LIMIT).to_bits();
         if D::OFFSET != 0 {
-            // Only 8-bit activations meet an offset, so this fits the lower of two short sums.
+            // Only 8-bit activations are used with an offset, so the initial sum fits in 16 bits.
             let sum = levels.iter().fold(0_i16, |sum, &level| sum.wrapping_add(level));
             let start = (-D::OFFSET * i32::from(sum)) as u32;
             out[Self::STARTS + token] = if D::HAS_SHORT_SUMS { start & 0xffff } else { start };
@@ -123,7 +124,7 @@ impl<'a, D: Dot> Product<'a, D> {
                 |lane: usize| (first + vector * D::LANES + lane).min(last) * weights.blocks;
             let blocks = panel.values.chunks_exact_mut(D::STEPS).zip(&mut panel.scales);
             for (block, (values, scales)) in blocks.enumerate() {
-                // Checking each of these indices would make packing half as long again.
+                // Bounds checks on these indices would make packing take half as long again.
                 scales[vector] = dot.scales(|lane| {
                     // SAFETY: the index is below `end`.
                     u16::from_le_bytes(unsafe {
@@ -205,8 +206,9 @@ impl<D: Dot> Multiplier for Product<'_, D> {
                 for first in rows.clone().step_by(Self::PANEL_ROWS) {
                     self.pack(first, rows.end - 1, &mut panel);
                     let tiles = self.activations.chunks_exact(blocks * Self::BLOCK_WORDS);
-                    // Packing reads many rows at once, a pattern that the processor does not foresee.
-                    // So the next panel is fetched from memory bit by bit, while this one is in use.
+                    // Packing reads many rows at once, which the hardware prefetcher does not
+                    // predict. So the next panel is prefetched a little at a time, while this one
+                    // is in use.
                     let (values, scales) =
                         self.weights.panel(first + Self::PANEL_ROWS, Self::PANEL_ROWS);
                     let share = (values.len() / 4).div_ceil(tiles.len().max(1));

@@ -56,8 +56,9 @@ impl<const BITS: usize, const ACTIVATION_BITS: usize> Dot for Simd128<BITS, ACTI
 
     #[inline(always)]
     fn scales(self, bits: impl Fn(usize) -> u16) -> v128 {
-        // There is no instruction for f16. A normal one needs its exponent's bias raised by 112, a
-        // subnormal one counts steps of 2⁻²⁴, and an infinity or NaN keeps a full exponent.
+        // Wasm SIMD cannot convert f16, so it is done by bits. A normal number has its exponent's
+        // bias raised by 112, a subnormal one counts steps of 2⁻²⁴, and an infinity or NaN keeps a
+        // full exponent.
         let halves = u32x4(bits(0).into(), bits(1).into(), bits(2).into(), bits(3).into());
         let magnitude = v128_and(halves, u32x4_splat(0x7fff));
         let normal = i32x4_add(i32x4_shl(magnitude, 13), i32x4_splat(112 << 23));
@@ -80,7 +81,7 @@ impl<const BITS: usize, const ACTIVATION_BITS: usize> Dot for Simd128<BITS, ACTI
     #[inline(always)]
     fn accumulate(self, sums: &mut Tile<v128>, weights: &[Step<v128>], x: &[u32]) {
         by_broadcast(self, sums, weights, x, |sums, weights, x| {
-            // The result is the same on every processor, since a weight is below 128.
+            // This relaxed instruction is exact on every processor, since a weight is below 128.
             #[cfg(target_feature = "relaxed-simd")]
             if Self::HAS_BYTES {
                 return i16x8_add(sums, i16x8_relaxed_dot_i8x16_i7x16(x, weights));
@@ -102,7 +103,8 @@ impl<const BITS: usize, const ACTIVATION_BITS: usize> Dot for Simd128<BITS, ACTI
     #[inline(always)]
     fn finish(self, total: v128, sums: v128, scales: v128, factor: f32) -> v128 {
         let (sums, scales) = (f32x4_convert_i32x4(sums), f32x4_mul(scales, f32x4_splat(factor)));
-        // 16-bit activations keep two roundings, and so the same bits in every browser.
+        // Only 8-bit activations use the relaxed multiply-add, which may fuse. 16-bit ones round
+        // twice, and so give the same bits in every browser.
         #[cfg(target_feature = "relaxed-simd")]
         if Self::HAS_BYTES {
             return f32x4_relaxed_madd(sums, scales, total);

@@ -22,7 +22,7 @@ fn scale(weight: usize) -> f32 {
     [0.5, -1.0, 2.0][weight / BLOCK % 3]
 }
 
-/// `[tokens, rows]`.
+/// The product of `x` and the weights `levels` on `isa`, as `[tokens, rows]`.
 fn multiply(
     isa: InstructionSet,
     (bits, activations): (Bits, ActivationBits),
@@ -111,7 +111,8 @@ fn the_simd_kernels_of_one_architecture_give_the_same_bits() {
     let levels: Vec<i32> = (0..5 * 64).map(|i| i * 37 % 16 - 8).collect();
     let x: Vec<f32> = (0..3 * 64).map(|i| 1.0 / (i as f32 - 80.7)).collect();
     let mut isas = InstructionSet::available();
-    // The portable kernel does not fuse its last multiplication and addition. Alone, it meets itself.
+    // The portable kernel is left out, because it does not fuse its last multiply-add. If it is the
+    // only one, it is compared with itself.
     isas.truncate((isas.len() - 1).max(1));
     for kernel in KERNELS {
         let expected = multiply(isas[isas.len() - 1], kernel, &levels, &x, 64);

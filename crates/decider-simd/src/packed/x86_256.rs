@@ -29,12 +29,13 @@ macro_rules! avx {
     };
 }
 
-/// Hides where two vectors came from.
+/// An optimization barrier: returns both vectors, but hides from the compiler how they were
+/// computed.
 #[cfg(not(miri))]
 #[inline]
 #[target_feature(enable = "avx2")]
 fn opaque([mut a, mut b]: [__m256i; 2]) -> [__m256i; 2] {
-    // SAFETY: it is a comment.
+    // SAFETY: the assembly is only a comment, and executes nothing.
     unsafe {
         std::arch::asm!(
             "/* {} {} */",
@@ -132,7 +133,8 @@ impl<const BITS: usize, const ACTIVATION_BITS: usize, const VNNI: bool> Dot
         );
     }
 
-    /// Left alone, the compiler sums one output after another, with a block's weights on the stack.
+    /// Without this barrier, the compiler finishes one output after another and spills a block's
+    /// weights to the stack.
     #[cfg(not(miri))]
     #[inline(always)]
     fn pin(self, sums: Step<__m256i>) -> Step<__m256i> {

@@ -80,7 +80,7 @@ impl<const BITS: usize, const ACTIVATION_BITS: usize> Dot for Avx512<BITS, ACTIV
         for (lane, half) in halves.as_flattened_mut().iter_mut().enumerate() {
             *half = bits(lane);
         }
-        // In two halves, which Miri can run, unlike the instruction that converts sixteen.
+        // The conversion is done in two halves, because Miri lacks the instruction for all sixteen.
         cast(avx512!([_mm256_cvtph_ps(cast(halves[0])), _mm256_cvtph_ps(cast(halves[1]))]))
     }
 

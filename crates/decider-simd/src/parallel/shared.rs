@@ -12,8 +12,8 @@ use std::cell::UnsafeCell;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32};
 
-/// How often a thread looks before it sleeps: about a quarter of a millisecond. That bridges the caller's
-/// work between two kernels, after which waking a helper would take as long as a task does.
+/// How many times a thread polls before it sleeps: about a quarter of a millisecond. That bridges
+/// the caller's work between two kernels; waking a helper would take as long as a task does.
 const SPINS: u32 = 1 << 19;
 
 #[link(wasm_import_module = "env")]
@@ -83,12 +83,12 @@ struct Job<'a> {
 
 /// The current job. It is valid for as long as [`UNFINISHED`] is above zero.
 static JOB: AtomicPtr<Job> = AtomicPtr::new(std::ptr::null_mut());
-/// Its tasks that no thread has taken, or [`DISMISSED`].
+/// How many of the job's tasks no thread has taken, or [`DISMISSED`].
 static UNCLAIMED: Watched = Watched::new();
 const DISMISSED: u32 = u32::MAX;
-/// Its tasks that have not ended.
+/// How many of the job's tasks have not ended.
 static UNFINISHED: Watched = Watched::new();
-/// Whether there is a job. The tasks of a task then stay on their thread.
+/// Whether a job is running. A nested `for_each` then runs its tasks on its own thread.
 static IS_BUSY: AtomicBool = AtomicBool::new(false);
 
 /// A task until the thread that claims it takes it out.

@@ -68,7 +68,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         let key$k = entries[tx + 16u * $ku];
         var score$k = vec4(0.0);
         //@end
-        // Four at a turn, which keeps 32,768 keys of the widest head within lavapipe's count.
+        // Unrolling by four keeps 32,768 keys of the widest head within lavapipe's limit on loop
+        // turns.
         for (var four = 0u; four < FOURS; four += 4u) {
             //@for n 4
             let at$n = query_start + four + $nu;

@@ -43,7 +43,7 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
     let start = token * params.width
         + select(query_width + head * dim, head * params.query_stride, is_query);
 
-    // Of the head, and of its values.
+    // The RMS norm's factors: x for the query or key head, and y for its values.
     var scales = vec2(1.0);
     //@if NORMED
     let values = start + select(kv_width, 0u, is_query);

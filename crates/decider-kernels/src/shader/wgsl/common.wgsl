@@ -11,7 +11,7 @@ const SPANS = 0u;
 const TILES = 1u;
 const TOKENS = 2u;
 
-// The low two bits of a place; the rest is a row or a slot.
+// A place has one of these kinds in its low two bits, and a row or a slot in the rest.
 const NOWHERE = 0u;
 const IN_PASS = 1u;
 const IN_SCRATCH = 2u;
@@ -62,7 +62,7 @@ fn activate(x: vec4<f32>, kind: u32) -> vec4<f32> {
             return floored * sigmoid(1.5957691 * (near + 0.044715 * near * near * near));
         }
         case 3u: {
-            // The normal tail by Abramowitz and Stegun's 26.2.17.
+            // The tail of the normal distribution, by Abramowitz and Stegun's formula 26.2.17.
             let t = 1.0 / (1.0 + 0.2316419 * abs(near));
             let series = t * (0.31938153 + t * (-0.35656378 + t * (1.7814779 + t * (-1.821256 + t * 1.3302745))));
             let tail = 0.3989423 * exp(-0.5 * near * near) * series;

@@ -43,7 +43,8 @@ fn conv_input(place: u32, channel: u32) -> vec4<f32> {
     return vec4(0.0);
 }
 
-// A GPU's log is coarse near 1, and a slow decay compounds that error over thousands of tokens.
+// softplus, with a series for small arguments of the log: a GPU's log is coarse near 1, and a slow
+// decay compounds that error over thousands of tokens.
 fn softplus(value: f32) -> f32 {
     let e = exp(-min(abs(value), 80.0));
     let series = e * (1.0 - e * (0.5 - e * (1.0 / 3.0 - e * 0.25)));

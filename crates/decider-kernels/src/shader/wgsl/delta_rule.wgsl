@@ -17,7 +17,7 @@ struct Params { heads: u32, value_dim: u32, slot_fours: u32 }
 
 const KEY_FOURS = 8u * $SHARESu;
 
-// Two halves, used by odd and even tokens in turn.
+// Partial sums, double-buffered: odd and even tokens use a half each, which saves a barrier.
 var<workgroup> partial: array<vec2<f32>, 2u * THREADS>;
 
 @compute @workgroup_size($THREADS)
@@ -48,7 +48,8 @@ fn main(@builtin(workgroup_id) group: vec3<u32>, @builtin(local_invocation_index
         for (var token = span.x; token < span.y; token++) {
             let start = (token * params.heads + head) * step_fours;
             let gates = steps[start + step_fours - 1u];
-            // In two steps: some drivers get an array and a vector indexed at once wrong.
+            // This takes two statements, because some drivers miscompile indexing an array and its
+            // vector in one expression.
             let values = steps[start + 2u * KEY_FOURS + column / 4u];
             let value = values[column % 4u];
             // (Sᵀk, Sᵀq)

@@ -23,7 +23,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     var previous = 0u;
     var total = 0.0;
     for (var rank = 0u; rank < params.top_k; rank++) {
-        // The best of those that come after the previous choice; the first of equals goes first.
+        // Find the largest logit that ranks below the previous choice. Ties go to the lower index.
         let ceiling = logits[row + previous];
         var best = params.experts;
         for (var expert = 0u; expert < params.experts; expert++) {
@@ -56,7 +56,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>) {
     let list = id.x * (1u + params.tokens);
     var count = 0u;
     for (var slot = 0u; slot < params.tokens * params.top_k; slot++) {
-        // Logits that are NaN can choose one expert twice.
+        // The count is bounded, because NaN logits can make a token choose one expert twice.
         if choices[slot].expert == id.x && count < params.tokens {
             count++;
             lists[list + count] = slot;

@@ -1,7 +1,7 @@
 //! Projections that clamp their inputs and outputs, as those in the towers of E2B and E4B do.
 //!
-//! Several projections of one input may be stacked in one matrix, and each has its own bounds. Those
-//! that clamp their input alike share one product.
+//! Several projections of one input may be stacked in one matrix, and each has its own bounds.
+//! Projections with equal input bounds share one product.
 
 use burn::tensor::Tensor;
 use decider_kernels::{Matrix, Operand, Ops, Pointwise, parameter};
@@ -28,7 +28,7 @@ impl Clipped {
         columns: usize,
         weights: &mut dyn Weights,
     ) -> Result<Self, Error> {
-        // Each is the least and the most input, and then the least and the most output.
+        // Each part's bounds are `[input_min, input_max, output_min, output_max]`.
         let ranges = parts.iter().map(|part| weights.floats(&format!("{part}.bounds"), &[4]));
         let ranges = ranges.collect::<Result<Vec<_>, _>>()?;
         let upload = |values: Vec<f32>| {

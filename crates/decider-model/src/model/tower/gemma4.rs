@@ -74,7 +74,7 @@ impl Tower {
         })
     }
 
-    /// `[tokens, output]` for a picture of whole tokens.
+    /// The embeddings `[tokens, output]` of a picture whose sides are whole numbers of tokens.
     pub async fn encode(&self, on: &Accelerator, bitmap: &Bitmap) -> Result<Vec<f32>, DeviceError> {
         let patches = on.compute(|| Some(self.encode_patches(on, bitmap))).await?;
         // Pooling is a tiny share of the work, so the host does it and no kernel is needed.
@@ -83,14 +83,14 @@ impl Tower {
         on.compute(|| Some(self.projection.forward(on, matrix(pooled, tokens, &self.device)))).await
     }
 
-    /// `[patches, hidden]`. Every patch attends to all of the others.
+    /// The encoder's output, `[patches, hidden]`. Every patch attends to all of the others.
     fn encode_patches(&self, ops: &dyn Ops, bitmap: &Bitmap) -> Tensor<2> {
         let [patches, positions] = self.patcher.cut(bitmap, &self.device);
         let pass = Pass::unordered(patches.dims()[0]);
         let places = self.patcher.places(bitmap).map(|[x, y]| [0, x as u32, y as u32]);
         let rotary = Rotary::axial(self.own.head_dim, self.own.rope_theta);
         let layout = Layout::at(&pass, &rotary, places);
-        // A GPU keeps one buffer of each size of pool.
+        // The size is rounded up, because a GPU keeps a buffer for each distinct size of pool.
         let rows = pass.tokens.len().next_multiple_of(Pools::ROW_STEP);
         let mut pool = ops.pool(None, [rows, 2 * self.own.attention(&self.config).kv_width()]);
         let mut x = add(ops, ops.linear(patches, &self.input_proj), positions);
@@ -131,8 +131,8 @@ impl Layer {
         let (hidden, shape, head) = (config.hidden_size, own.attention(config), own.head_columns());
         let inner = config.intermediate_size.next_multiple_of(BLOCK);
 
-        // The kernel takes a head's mean square over its padding too. With an epsilon that is
-        // smaller by the same share, its result is too large by exactly 1 / √filled.
+        // The kernel's RMS norm averages over a head's padding too. With the epsilon scaled by
+        // `filled`, its result is too large by exactly 1 / √filled, which the weights then cancel.
         let filled = own.head_dim as f32 / shape.head_dim as f32;
         let mut head_norm = |module: &str| -> Result<RmsNorm, Error> {
             let stored = weights.floats(&name(&format!("{module}.weight")), &[own.head_dim])?;
@@ -189,7 +189,7 @@ impl Layer {
     ) -> (Tensor<2>, Tensor<2>) {
         let projected = self.qkv_proj.forward(ops, ops.rms_norm(x.clone(), &self.input_layernorm));
         let (mut mixed, pool) = ops.attention(projected, pool, &self.core, layout, Rows::All);
-        // The norm of the values has no weights that could make up for their padding.
+        // The values' norm has no weights that could cancel the padding, so the output is scaled.
         if self.filled < 1.0 {
             let steps = Pointwise { scale: self.filled.sqrt(), ..Pointwise::default() };
             mixed = ops.pointwise(mixed, &steps);

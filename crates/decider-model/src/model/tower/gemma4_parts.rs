@@ -13,9 +13,9 @@ use crate::{Error, Gemma4VisionConfig, VisionConfig};
 pub(super) struct Patcher {
     config: VisionConfig,
     side: usize,
-    /// On the host: a row of `hidden_size` values for each position on each of the two axes.
+    /// The position embeddings, on the host: `hidden_size` values for each position on each axis.
     table: Vec<f32>,
-    /// The rows of `table` from one position to the next, and from the first axis to the second.
+    /// The distance, in rows of `table`, between consecutive positions and between the two axes.
     strides: [usize; 2],
 }
 
@@ -37,7 +37,7 @@ impl Patcher {
         Ok(Self { config: *config, side: own.patch_side(config), table, strides })
     }
 
-    /// The values of one patch: rows, columns, channels.
+    /// The number of values in one patch, ordered by row, column and channel.
     pub fn width(&self) -> usize {
         3 * self.side.pow(2)
     }

@@ -9,7 +9,7 @@ use crate::linear::Linear;
 use crate::model::Weights;
 use crate::{Error, Gemma4VisionConfig, VisionConfig};
 
-/// PyTorch's default, which the architecture leaves as it is.
+/// PyTorch's default epsilon, which this architecture keeps.
 const LAYER_NORM_EPS: f32 = 1e-5;
 
 #[derive(Debug)]
@@ -45,7 +45,7 @@ impl Embedder {
         })
     }
 
-    /// `[tokens, output]` for a picture of whole tokens.
+    /// The embeddings `[tokens, output]` of a picture whose sides are whole numbers of tokens.
     pub fn encode(&self, ops: &dyn Ops, bitmap: &Bitmap) -> Tensor<2> {
         let [patches, positions] = self.patcher.cut(bitmap, &self.device);
         let x = ops.layer_norm(patches, &self.patch_ln1);

@@ -35,7 +35,7 @@ impl Tower {
         })
     }
 
-    /// `[tokens, output]` for a picture of whole tokens.
+    /// The embeddings `[tokens, output]` of a picture whose sides are whole numbers of tokens.
     pub async fn encode(&self, on: &Accelerator, bitmap: &Bitmap) -> Result<Vec<f32>, DeviceError> {
         match self {
             Self::Qwen3_5(tower) => on.compute(|| Some(tower.encode(on, bitmap))).await,

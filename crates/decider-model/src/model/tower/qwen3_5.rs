@@ -10,7 +10,7 @@ use crate::linear::Linear;
 use crate::model::{Pools, Weights, matrix};
 use crate::{Error, VisionConfig};
 
-/// The architecture fixes both.
+/// The architecture fixes this epsilon and the rotary base, so no configuration has them.
 const LAYER_NORM_EPS: f32 = 1e-6;
 const ROPE_THETA: f64 = 10_000.0;
 
@@ -19,7 +19,7 @@ pub(crate) struct Tower {
     config: VisionConfig,
     device: Device,
     patch_embed: Linear,
-    /// `[side · side, hidden]`, on the host, where it is stretched over each picture.
+    /// The learnt positions, `[side · side, hidden]`. The host interpolates them for each picture.
     pos_embed: Vec<f32>,
     blocks: Vec<Block>,
     merger: Mlp,
@@ -76,7 +76,7 @@ impl Tower {
         })
     }
 
-    /// `[tokens, output]` for a picture of whole tokens.
+    /// The embeddings `[tokens, output]` of a picture whose sides are whole numbers of tokens.
     pub fn encode(&self, ops: &dyn Ops, bitmap: &Bitmap) -> Tensor<2> {
         let VisionConfig { patch_size: side, image_mean, image_std, .. } = self.config;
         let grid = [bitmap.height / side, bitmap.width / side];
@@ -88,7 +88,7 @@ impl Tower {
                         bitmap.pixel(row * side + index / side, column * side + index % side);
                     (f32::from(pixel[channel]) / 255.0 - image_mean[channel]) / image_std[channel]
                 };
-                // A still picture is a video of equal frames.
+                // The tower takes video, so a still picture is repeated for each frame of a patch.
                 for _ in 0..self.config.temporal_patch_size {
                     patches.extend((0..side * side).map(value));
                 }
@@ -107,7 +107,7 @@ impl Tower {
         let layout = Layout::at(&pass, &Rotary::axial(shape.head_dim, ROPE_THETA), places);
         let core = AttentionCore { qk_norm: None, shape };
 
-        // A GPU keeps one buffer of each size of pool.
+        // The size is rounded up, because a GPU keeps a buffer for each distinct size of pool.
         let mut pool =
             ops.pool(None, [count.next_multiple_of(Pools::ROW_STEP), 2 * shape.kv_width()]);
         let mut x = self.patch_embed.added_to(ops, patches, positions);
@@ -128,7 +128,7 @@ impl Tower {
         self.merger.linear_fc2.forward(ops, inner, Activation::Identity)
     }
 
-    /// The row and column of each patch. Those of one token are consecutive.
+    /// The row and column of each patch, ordered so that one token's patches are consecutive.
     fn places(&self, [rows, columns]: [usize; 2]) -> impl Iterator<Item = [usize; 2]> {
         let merge = self.config.spatial_merge_size;
         (0..rows * columns).map(move |index| {
@@ -138,7 +138,7 @@ impl Tower {
         })
     }
 
-    /// `pos_embed` by bilinear interpolation, its corners on the picture's.
+    /// `pos_embed` resized to `grid` by bilinear interpolation, with the corners aligned.
     fn positions(&self, grid: [usize; 2]) -> Vec<f32> {
         let (side, width) = (self.config.num_position_embeddings.isqrt(), self.config.hidden_size);
         let neighbours = |index: usize, count: usize| {
