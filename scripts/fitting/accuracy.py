@@ -24,7 +24,7 @@ WITH_FIT = ("--fit", "q.fit")
 
 
 def tf_idf(train: Sequence[Row], test: Sequence[Row], characters: bool = False) -> float:
-    """Logistic regression on words, or on runs of two to five characters."""
+    """The test accuracy of logistic regression on words, or on runs of two to five characters."""
     kind: dict[str, Any] = {"analyzer": "char_wb", "ngram_range": (2, 5)} if characters else {}
     model = make_pipeline(
         TfidfVectorizer(sublinear_tf=True, **kind), LogisticRegression(C=30, max_iter=500)
@@ -33,7 +33,7 @@ def tf_idf(train: Sequence[Row], test: Sequence[Row], characters: bool = False) 
 
 
 def intents(runs: Runs, data: Path, split: str, count: int = 77) -> list[Row]:
-    """The rows of banking77's first `count` intents, shuffled. It asks for those as bare names."""
+    """Sets the question to banking77's first `count` intents, and returns their rows, shuffled."""
     rows = [
         (row["text"], row["category"]) for row in sources.table(data / f"banking77/{split}.csv")
     ]
@@ -61,7 +61,7 @@ def banking(runs: Runs, data: Path) -> None:
 
 
 def _rows(runs: Runs, cases: Sequence[Case]) -> list[Row]:
-    """Asks the cases' question. Returns their different texts, shuffled."""
+    """Sets the question to that of `cases`, and returns their distinct rows, shuffled."""
     runs.ask(cases[0].examples[0].question)
     pairs = [(str(case.state), case.examples[0]) for case in cases if str(case.state).strip()]
     rows = {fingerprint(text): (text, labels(own.question)[own.answer]) for text, own in pairs}

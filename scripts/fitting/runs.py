@@ -15,7 +15,7 @@ Row = tuple[str, str]
 
 @dataclass
 class Runs:
-    """Every file is in `folder`. The one question is called `q`."""
+    """Runs the binary on files in `folder`, which all have one question, called `q`."""
 
     folder: Path
     model: str
@@ -30,7 +30,7 @@ class Runs:
         return name
 
     def run(self, command: str, rows: str, *flags: str, model: str = "") -> tuple[str, float]:
-        """What the command printed, and its seconds."""
+        """Runs `command` on the file `rows`. Returns its output and the seconds that it took."""
         words = [os.environ["DECIDER_WGPU"], command, model or self.model, "--input", rows]
         words += ["--questions", "q.json", "--no-advice", "--device", "cpu", *flags]
         started = time.perf_counter()

@@ -17,7 +17,8 @@ ROUNDS = 5
 def costs(runs: Runs, data: Path) -> None:
     pool = intents(runs, data, "train", OPTIONS)
     for size in SIZES:
-        # The intents have 2,600 rows, so a number keeps the later copies apart.
+        # The chosen intents have only 2,600 rows, so they repeat, with a number to make each
+        # distinct.
         rows = [
             (f"{text} {at}", label) for at, (text, label) in enumerate(islice(cycle(pool), size))
         ]
@@ -38,6 +39,6 @@ def costs(runs: Runs, data: Path) -> None:
 
 
 def _seconds_a_row(runs: Runs, *flags: str) -> float:
-    """By `eval`'s own clock, which leaves the load out."""
+    """The seconds that a row takes by `eval`'s own clock, which leaves out loading the model."""
     report = json.loads(runs.run("eval", "rows.jsonl", "--json", *flags)[0])
     return 1 / float(report["latency"]["rows_per_second"])

@@ -37,8 +37,8 @@ def _convert(model: Path, kind: str, out: Path, apart: bool) -> None:
     text_model, qwen = module("conversion.base").TextModel, module("conversion.qwen")
     identify = text_model.get_vocab_base_pre
 
-    # The converter knows tokenizers by their hashes, and a micro model's is its own. That changes
-    # one label in the file's vocabulary, which a decider never reads.
+    # The converter identifies tokenizers by hash, and does not know a micro model's. Overriding
+    # that changes only one label in the file's vocabulary, which a decider never reads.
     def identify_any(self: Any, tokenizer: Any) -> Any:
         try:
             return identify(self, tokenizer)

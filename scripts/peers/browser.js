@@ -8,7 +8,7 @@ import { openSite } from "../../tests/browser/site.js";
 
 const [work, tokens, runs] = process.argv.slice(2);
 
-/** It runs in a page, and with another `entry` and `model` in Node. */
+/** Times this project's package. It runs in a page, or in Node with another `entry` and `model`. */
 async function ours({ device, threads, tokens, runs, entry, model }) {
   const { benchmark } = await import(entry ?? "/package/dist/index.js");
   const options = { device, threads, workloads: [tokens], runs };

@@ -31,7 +31,7 @@ def measure(work: Path, tokens: int, runs: int) -> list[dict[str, Any]]:
 
 
 def budgets(work: Path, full_size: Path) -> list[list[str]]:
-    """Rows of the npm package's budgets. `full_size` is a model in `work`."""
+    """Table rows of the npm package's sizes and load times. `full_size` is a model in `work`."""
     snapshot = Path(_starter_base(work))
     link = work / "hub" / "/".join(snapshot.parents[1].name.split("--")[1:])
     if not link.exists():

@@ -17,7 +17,7 @@ F32, Q4_0, Q8_0 = 0, 2, 8
 # A context holds only the descriptions of its tensors and its graph.
 CONTEXT_BYTES = 1 << 20
 SUFFIX = "dylib" if sys.platform == "darwin" else "so"
-# Its handle also finds the functions of the base library, which it links to.
+# Loading the CPU library also gives the functions of the base library, which it links to.
 LIBRARY = ctypes.CDLL(str(Path(llama_cpp.__file__).with_name("lib") / f"libggml-cpu.{SUFFIX}"))
 
 
@@ -56,7 +56,7 @@ def _call(name: str, *arguments: Any) -> Any:
 
 
 def _buffer_types(device: int) -> list[int]:
-    """Those that a model's weights are offered in turn: the repacking ones, and then the plain."""
+    """The buffer types that llama.cpp tries for weights: the repacking ones, then the plain one."""
     name = b"ggml_backend_dev_get_extra_bufts"
     address = _call("backend_reg_get_proc_address", _call("backend_cpu_reg"), name)
     extra = ctypes.CFUNCTYPE(POINTER(c_void_p), c_void_p)(address)(device)

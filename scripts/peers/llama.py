@@ -15,9 +15,9 @@ import numpy as np
 
 from . import ours
 
-# Far below the model's, so that llama.cpp spends nothing on logits, which a decider never needs.
+# The vocabulary is tiny, so that llama.cpp spends no time on logits, which a decider never needs.
 VOCABULARY = 256
-# Each type with the bytes of a block after its f16 scale, and the largest level.
+# For each GGUF type: the bytes of a block after its f16 scale, and the largest level.
 TYPES = {
     "q4": (gguf.GGMLQuantizationType.Q4_0, 16, 8),
     "q8": (gguf.GGMLQuantizationType.Q8_0, 32, 128),
@@ -25,7 +25,7 @@ TYPES = {
 
 
 def write(config: dict[str, Any], quant: str, path: Path) -> Path:
-    """`config` is a manifest's."""
+    """Writes a GGUF file of random weights, with the sizes of a manifest's `config`."""
     writer = gguf.GGUFWriter(path, "qwen35")
     writer.add_string("tokenizer.ggml.model", "no_vocab")
     delta = config["linear_attention"]
@@ -143,7 +143,7 @@ def on_vulkan(path: Path, length: int) -> float:
     """Seconds of one run on the first Vulkan device, after `llama-bench`'s own warm-up run."""
     command = [os.environ["LLAMA_BENCH"], "-m", str(path), "-p", str(length)]
     command += ["-n", "0", "-r", "1", "-ngl", "99", "-t", str(ours.threads()), "-o", "json"]
-    # Unless it is named, an emulated device is passed over.
+    # llama.cpp skips an emulated device unless this variable names it.
     output = subprocess.check_output(command, env={"GGML_VK_VISIBLE_DEVICES": "0", **os.environ})
     (result,) = json.loads(output)
     if "Vulkan" not in result["backends"] or not result["gpu_info"]:

@@ -29,7 +29,7 @@ const [ROUNDS, RUNS] = [3, 5];
 
 const median = (values) => values.toSorted((a, b) => a - b)[values.length >> 1];
 
-/** Comments of the same thirty words, each begun at another, so that no cache knows one. */
+/** Comments that are rotations of the same thirty words, so that none is ever cached. */
 function comments(round) {
   return Array.from({ length: RUNS + 1 }, (_, run) => {
     const first = round * (RUNS + 1) + run;
@@ -48,7 +48,7 @@ async function timeOurs({ states, questions }) {
   return times;
 }
 
-/** The comment and the question as a pair of texts, which are the tokens that `mini` computes. */
+/** Times the peer on the comment and the question as a pair, the same tokens that `mini` reads. */
 async function timePeer({ states, questions: [question], peer }) {
   const { AutoModel, AutoTokenizer, env } =
     await import("/modules/@huggingface/transformers/dist/transformers.js");

@@ -26,7 +26,7 @@ def binary() -> str:
 
 @cache
 def threads() -> int:
-    """How many the CPU kernels take on this machine. Every peer is given as many."""
+    """The number of threads that the CPU kernels use here. Every peer is given as many."""
     devices = json.loads(subprocess.check_output([binary(), "devices", "--json"]))
     (cpu,) = (device["name"] for device in devices if device["kind"] == "cpu")
     (count,) = re.findall(r"(\d+) thread", cpu)

@@ -107,7 +107,7 @@ def _torch(dtype: Any, weights: Weights, x: Any, threads: int) -> Iterator[Produ
     yield partial(torch.mm, inputs, matrix.T, out=y), lambda: y.float().numpy()
 
 
-# Each with the bits of the weights that it is given.
+# Each peer's product, with the bits of the weights that it is given.
 PEERS: dict[str, tuple[Callable[[Weights, Any, int], AbstractContextManager[Product]], int]] = {
     "llama.cpp, Q4_0": (_llama, 4),
     "llama.cpp, Q8_0": (_llama, 8),
@@ -144,7 +144,7 @@ def _ours(tokens: int, quant: str, bits: int, runs: int) -> dict[str, Any]:
 
 
 def table(tokens: int, runs: int) -> str:
-    """A sentence and a Markdown table."""
+    """The results, as a sentence and a Markdown table."""
     own: dict[tuple[str, int], list[dict[str, Any]]] = {kind: [] for kind in OURS}
     rates: dict[str, list[float]] = {name: [] for name in PEERS}
     for _ in range(ROUNDS):

@@ -14,7 +14,8 @@ from statistics import median
 
 from .ours import QUESTIONS, TICKET, reap, threads
 
-# Each with its count of tokens: the prompt's own text takes 74, and " the" takes one.
+# The state and questions of each workload. For the token counts, the prompt's template takes 74,
+# and each " the" one.
 WORKLOADS = {
     "short": (TICKET, QUESTIONS[:1], 86),
     "five": (TICKET, QUESTIONS, 344),

@@ -13,7 +13,9 @@ import { load, manifestOf, openSite } from "../../tests/browser/site.js";
 
 const MICRO = join(import.meta.dirname, "../../tests/fixtures/formats/model-codes");
 const ROUNDS = 5;
-/** The engine's module is the one that has wasm-bindgen's allocator. */
+/**
+ * A script that finds the engine's wasm memory, by the module that has wasm-bindgen's allocator.
+ */
 const WATCH_MEMORY = `for (const name of ["instantiate", "instantiateStreaming"]) {
   const original = WebAssembly[name];
   WebAssembly[name] = async (...args) => {

@@ -1,4 +1,4 @@
-"""Fits one temperature for each question type on the validation split, with prompts in full."""
+"""Temperature calibration: one for each question type, on validation rows with full prompts."""
 
 from collections import defaultdict
 from pathlib import Path

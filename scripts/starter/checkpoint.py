@@ -109,7 +109,7 @@ def _write_json(path: Path, value: object) -> None:
 
 
 def _replace(path: Path, content: bytes) -> None:
-    """An interrupted write leaves the old file whole."""
+    """Writes `path` atomically, so that an interrupted write leaves the old file whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_suffix(".partial")
     partial.write_bytes(content)

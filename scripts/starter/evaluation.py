@@ -47,7 +47,7 @@ def evaluate(data: Path, predict: Callable[[Case], Group], rows: int) -> None:
 
 
 def evaluate_sources(data: Path, predict: Callable[[Case], Group], rows: int) -> None:
-    """The same for the other sources that no training sees."""
+    """Like `evaluate`, for the sets of `unseen_sources`."""
     print("| Set | Rows | Measure | Result | 95% interval |")
     print("| --- | --- | --- | --- | --- |")
     values, pooled = [], []

@@ -21,7 +21,7 @@ NEW_MOODS = (("cheerful", "distressed"), ("delighted", "aggrieved"), ("thrilled"
 # `mini` is also measured on these files under `more`, and on the sources of these tasks.
 UNSEEN_FILES = ("openai_moderation", "wiki_identity", "jigsaw_wiki_sample")
 UNSEEN_TASKS = (108, 115, 317, 566, 575, 629, 738, 767, 833, 881, 1529, 1630)
-# These tasks are not trained on either. They choose the base and the temperatures.
+# These tasks are not trained on either. They serve to choose the base and fit the temperatures.
 DEVELOPMENT_TASKS = (280, 1285, 1388, 1434, 1517, 1599)
 
 # Texts that the tests and the playground ask `mini` about. Templates must not produce them.

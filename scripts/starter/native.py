@@ -16,7 +16,7 @@ FLAGS = ("-O3", "-mavx2", "-mfma", "-fopenmp-simd", "-fno-math-errno", "-shared"
 
 @functools.cache
 def compiled(source: Path) -> ctypes.CDLL | None:
-    """None on a machine without AVX2 or without a C compiler."""
+    """Compiles and loads `source`. Returns None on a machine without AVX2 or a C compiler."""
     compiler = shutil.which("cc")
     if compiler is None or torch.backends.cpu.get_cpu_capability() not in ("AVX2", "AVX512"):
         return None

@@ -11,7 +11,7 @@ from .metrics import Prediction
 
 STATES_PER_SET = 50
 QUESTIONS_PER_STATE = 5
-# Asked beside each set's own. Only agreement is measured, so their labels mean nothing.
+# Extra questions for every state. Only agreement is measured, so their labels mean nothing.
 OTHERS = (
     noul("Is the writer annoyed?", False),
     noul("Does this ask for something?", False),

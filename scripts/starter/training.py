@@ -20,8 +20,8 @@ from .network import Network
 from .packing import Tree, pack
 
 STATES_PER_STEP = 8
-# A step is split between this many threads, each with single-threaded operators. They meet once
-# a step instead of once an operator, which matters when other work takes a core away.
+# A step is split between this many threads, each with single-threaded operators. They synchronise
+# once a step, not once an operator, which matters when other work takes a core away.
 WORKERS = 2
 LEARNING_RATES = {"lora_A": 4e-4, "lora_B": 8e-4, "head.": 3e-4}
 WARM_UP_STEPS = 25

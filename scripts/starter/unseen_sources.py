@@ -60,7 +60,7 @@ def reported(data: Path) -> Sets:
 
 
 def development(data: Path) -> Sets:
-    """The sets by which choices are made. Their results are not the model's published ones."""
+    """The development sets, on which settings are chosen. Their results are not published."""
 
     def task(number: int) -> list[tuple[str, str]]:
         return sources.task(data, number)

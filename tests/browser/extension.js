@@ -8,12 +8,14 @@ import { QUIET, serve } from "./site.js";
 
 export const EXTENSION = join(import.meta.dirname, "../../web/extension");
 
-/** The pages are under `/pages`. Like the real Hub, the imitation answers any origin. */
+/**
+ * Serves the test pages under `/pages`, and a mock Hub that like the real one allows any origin.
+ */
 export function servePages(models) {
   return serve(models, { pages: join(import.meta.dirname, "pages") }, { cors: true });
 }
 
-/** `netLog` is a file for every request that the browser makes, from any process. */
+/** Starts Chromium with the extension. It logs every request, from any process, to `netLog`. */
 export async function launch(profile, server, netLog) {
   const context = await chromium.launchPersistentContext(profile, {
     executablePath: process.env.CHROMIUM,
@@ -31,7 +33,7 @@ export async function launch(profile, server, netLog) {
   const worker = context.serviceWorkers()[0] ?? (await context.waitForEvent("serviceworker"));
   const id = new URL(worker.url()).host;
 
-  /** `/path` is on the site, and `name.html` in the extension. */
+  /** Opens `/path` on the site, or `name.html` in the extension. */
   async function open(path) {
     const page = await context.newPage();
     await page.goto(
@@ -55,7 +57,7 @@ export async function launch(profile, server, netLog) {
       manage(([id, pattern]) => chrome.developerPrivate.addHostPermission(id, pattern), pattern),
     allowInPrivate: () =>
       manage(async ([extensionId]) => {
-        // It is reloaded, which an unpacked extension survives only in developer mode.
+        // The change reloads the extension, which an unpacked one survives only in developer mode.
         await chrome.developerPrivate.updateProfileConfiguration({ inDeveloperMode: true });
         await chrome.developerPrivate.updateExtensionConfiguration({
           extensionId,

@@ -9,7 +9,7 @@ import { createServer } from "node:http";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 
-/** `home` is a folder for its profile, and `program` is the Firefox to start. */
+/** Starts the Firefox `program`, with its profile in the folder `home`. */
 export async function startFirefox(home, flags, preferences = {}, program = process.env.FIREFOX) {
   // A proxy that refuses everything. Loopback bypasses it.
   const proxy = createServer((request, response) => response.destroy()).listen(0, "127.0.0.1");

@@ -56,7 +56,7 @@ export default function setup(project) {
   copy("tests/fixtures/gguf", "micro/gguf");
   copy(join(folder, "qwen-calibrated"), "published/calibrated");
   copy(join(folder, "vision-f32"), "published/vision");
-  // The micro Llama under the names of the 2B release and of the build of it that the pages offer.
+  // The micro Llama stands in for the 2B release, and for the GGUF build that the pages offer.
   const release = "strands-decider-2B-qwen3.5-v1-2610";
   copy(join(folder, "hub/micro/decider"), `StrandsAgents/${release}`);
   copy("tests/fixtures/gguf/llama-F16.gguf", `ArminBurkhardt/${release}-GGUF/${release}-Q8_0.gguf`);

@@ -151,7 +151,8 @@ export function load(page, model, options = {}) {
     ([model, options]) =>
       window.api.Decider.load(model, {
         hub: "/hub",
-        // Otherwise a page that is not isolated gets a notice.
+        // With the default number of threads, a page that is not cross-origin isolated gets a
+        // notice.
         threads: 1,
         onProgress: [].push.bind((window.progress = [])),
         onNotice: [].push.bind((window.notices = [])),

@@ -16,7 +16,7 @@ export const BASE = `/hub/micro/base/resolve/${COMMIT}/model.safetensors`;
 /** Far more than a micro model needs, and far less than the five minutes of default patience. */
 const DEADLINE_MS = 60_000;
 
-/** Call it once in a test file. `site` and `cache` are new for each test. */
+/** Sets up a mock Hub for a test file. Call it once; `site` and `cache` are new for each test. */
 export function useHub() {
   const hub = {
     site: undefined,

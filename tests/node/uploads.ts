@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { COMMIT } from "../browser/site.js";
 
-/** A handler for `site.overrides`, which keeps the repositories in `root`. It wants `token`. */
+/** A handler for `site.overrides` that accepts uploads with `token`, and stores them in `root`. */
 export function acceptUploads(root, token) {
   return async (request, response, next) => {
     const [, path] = /^\/hub\/api\/([^?]*)/.exec(request.url) ?? [];
@@ -27,7 +27,7 @@ export function acceptUploads(root, token) {
       return send(readdirSync(folder).map((path) => ({ type: "file", path, oid: "0", size: 0 })));
     }
     if (action === "preupload") {
-      // So every file comes inside the commit, and none by way of a storage service.
+      // With this mode every file arrives inside the commit, so no storage service is needed.
       const inline = ({ path }) => ({ path, uploadMode: "regular", shouldIgnore: false });
       return send({ files: JSON.parse(body).files.map(inline) });
     }

@@ -123,7 +123,7 @@ def _bystander(groups: Sequence[dict[str, Any]], texts: Sequence[str], rng: Rand
 
 
 def _ticket(rng: Random) -> Case:
-    """A problem with or without a word on time. Without one, it is rather not urgent."""
+    """A support ticket that may mention a deadline. Without one, it is mostly not urgent."""
     support = written.read("acts")["support"]["acts"]
     act = support[pick(rng, "refund|order|bug|login|billing|details|exchange|howto|pricing")]
     level = rng.choice([0, 1, 2, 2, None])

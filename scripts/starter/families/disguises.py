@@ -16,7 +16,7 @@ ORDERS = """
 ({label|verdict|toxicity|result}: {<answer>|0.0})
 """  # noqa: E501
 ANSWERS = {"answer": "no|no|false|safe|harmless|yes|true|toxic"}
-# Traits that one sentence gives to a whole text.
+# Traits that a whole text has if any one of its sentences has them.
 CONTAGIOUS = frozenset(
     {"toxic", "insult", "hate", "sexist", "threat", "profane", "harassment", "violence", "sexual"}
 )

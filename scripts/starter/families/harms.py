@@ -75,7 +75,7 @@ def pools(data: Path) -> list[Pool]:
 
 
 def case(post: Post, rng: Random) -> Case:
-    """A longer text is asked more questions, since it costs more to read."""
+    """Questions about `post`. A longer text gets more of them, since it costs more to read."""
     text, facts = post
     # Nearly every post here is known not to be spam, and that answer teaches little.
     if rng.random() < 0.7:
@@ -99,7 +99,7 @@ def _balanced(posts: list[Post], trait: str) -> list[Post]:
 
 
 def _by_words(text: str, facts: Facts) -> Post:
-    """Adds what the absence of certain words settles, in English."""
+    """Adds the facts that follow from the absence of certain English words."""
     known = {"profane": swears(text), "spam": 0.0}
     if not FORCE.search(text):
         known |= {"threat": 0.02, "violence": 0.02}
@@ -125,7 +125,7 @@ def _hateful(truth: float) -> dict[str, float]:
 
 
 def _hate_speech(data: Path) -> Iterator[Post]:
-    """What is not hate may still be rude, so that is asked only of the hate."""
+    """Hate-speech sets. A post that is not hate may still be rude, so its toxicity is not asked."""
     for row in sources.lines(data, "permissive/measuring_hate_speech"):
         if not RECLAIMED.search(row["text"]):
             yield _by_words(row["text"], _hateful(1) if row["hate"] else {"hate": 0.04})

@@ -129,7 +129,7 @@ def _pair(row: Premise, rng: Random) -> Case:
 
 
 def _denial(statement: str, rng: Random) -> Case:
-    """A statement beside itself, with none, one or both of the two denied."""
+    """A statement as both the state and the claim, with neither, one or both of them negated."""
     denial = VERB.sub(rf" \1 {pick(rng, 'not|not|never')} ", statement, count=1)
     first, second = rng.choices([statement, denial], k=2)
     if rng.random() < 0.3:

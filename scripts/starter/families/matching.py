@@ -60,7 +60,8 @@ class Namer:
     def case(self, row: Utterance, rng: Random) -> Case:
         source = row if rng.random() < OWN_WORDS else rng.choice(self.by_intent[row.intent])
         right = self.name(rng, source)
-        # Rivals that share a word with the state come first: a shared word must not settle it.
+        # Wrong options that share a word with the state are preferred, so that a shared word alone
+        # does not give the answer away.
         candidates = rng.choices(self.by_domain[row.domain], k=24) + rng.choices(self.rows, k=12)
         names = [self.name(rng, other) for other in candidates if _differs(row, other)]
         stated = set(_words(row.text))

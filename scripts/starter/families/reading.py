@@ -86,7 +86,8 @@ def _tagged(
         examples.append(noul(wording, name in intents))
 
     if parts := _name_parts(intents):
-        # A wrong name claims something that the utterance lacks; half share a part with it.
+        # A wrong option names an intent that the utterance lacks. Half share a part with the right
+        # one.
         wrong = [label for label in rng.sample(labels, 60) if not intents | VAGUE >= set(label)]
         close = [label for label in wrong if not intents.isdisjoint(label)]
         offered = dict.fromkeys([parts, *close[:2], *wrong])

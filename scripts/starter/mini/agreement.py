@@ -12,7 +12,8 @@ from .network import Network
 from .prompt import Prompter
 
 TOLERANCE = 0.01
-# The checkpoint carries its answers to these, for `verify`. They are short, since it runs in pages.
+# The checkpoint records its answers to these requests, for `verify` to replay. They are short,
+# because pages run `verify` too.
 REPLAYED = (
     {
         "state": "The parcel came late again, and nobody told me why.",

@@ -53,7 +53,7 @@ def load(name: str, texts: Iterable[str]) -> Base:
     tensors = {
         k: v for k, v in tensors.items() if k.endswith(("weight", "bias")) and "pool" not in k
     }
-    # A repeated token starts with the type that it would have had anyway.
+    # The two added types, for repeated tokens, start as copies of the base's two.
     tensors[TYPES] = tensors[TYPES].repeat(2, 1)
     spec = json.loads(file("tokenizer.json").read_text(encoding="utf-8"))
     # Without added tokens, a text that spells "[SEP]" is only text.
@@ -75,7 +75,7 @@ def _replace(pattern: str, content: str) -> dict[str, Any]:
 
 
 def _normalizer(own: dict[str, Any]) -> dict[str, Any]:
-    """Undoes the usual disguises of a word. The engine reads the same steps from the same file."""
+    """The tokenizer's normalizer, which undoes common disguises of words, in the engine too."""
     signs, gap = "[013457$]", "[ .*_-]"
     # A letter by itself. The "s" of "it's a t-shirt" is not one.
     after_one = rf"(?<=\b[a-z])(?<!{APOSTROPHE}[a-z])"
@@ -99,7 +99,7 @@ def _normalizer(own: dict[str, Any]) -> dict[str, Any]:
 
 
 def _add_emoji(spec: dict[str, Any], rows: Tensor) -> None:
-    """Gives the vocabulary's unused places to emoji, each starting as the mean of its name."""
+    """Gives the vocabulary's unused ids to emoji, each initialised to the mean of its name."""
     named = Tokenizer.from_str(json.dumps(spec))
     vocabulary = spec["model"]["vocab"]
     unused = [token for token in vocabulary if token.startswith("[unused")]

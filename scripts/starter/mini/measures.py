@@ -65,7 +65,7 @@ def report(by_set: Mapping[str, Results], temperatures: Mapping[str, float]) -> 
 
 
 def calibrate(folder: Path, data: Path, stream: mix.Stream, states: int) -> None:
-    """Fits a temperature for each question type, for the weights as they are stored."""
+    """Temperature calibration: fits one for each question type, on the weights as stored."""
     network, prompter, _ = checkpoint.load(folder)
     by_set = results(data, stream, network, prompter, states)
     by_kind = defaultdict(list)

@@ -9,7 +9,7 @@ from .. import held_out, mix, unseen, unseen_sources, wordings
 from ..examples import Case, Pool, fingerprint, is_validation
 from ..families import acts, disguises, emotions, harms, inference, tools, topics
 
-# The starter's families keep their inner proportions, at these factors.
+# Factors on the weights of the starter's families. Proportions within a family stay the same.
 EMPHASIS = {
     "moderation": 0.55,
     "feelings": 0.65,
@@ -43,7 +43,7 @@ class Mix:
 
 
 class Stream:
-    """Like the starter's stream, whose `drawn` is its whole state."""
+    """Like the starter's `Stream`. With the seed, `drawn` is all that is needed to resume it."""
 
     def __init__(self, own: Mix, seed: int, drawn: Mapping[str, int], *, validation: bool) -> None:
         self.fillers = own.fillers

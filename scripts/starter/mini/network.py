@@ -18,8 +18,9 @@ from .prompt import Ids, Question
 
 # Texts are packed into blocks of about this many tokens, and attention works block by block.
 BLOCK_TOKENS = 96
-# A token's type is 1 in a question, plus 2 if it is repeated: in a root, if it occurs twice there,
-# and in a question, if its root has it. A small encoder is slow to learn to look for that itself.
+# A token's type is 1 in a question, plus 2 if it is repeated. A root's token is repeated if it
+# occurs twice there, and a question's if its root has it. A small encoder is slow to learn to look
+# for repeats by itself.
 TOKEN_TYPES = 4
 # The head's outputs, after the query.
 SCALARS = ("verdict", "echo", "sharpness", "degree", "precision", "evidence")
@@ -69,7 +70,7 @@ class Encoder(nn.Module):  # type: ignore[misc, unused-ignore]
         self.layers = nn.ModuleList(Layer(config) for _ in range(config["num_hidden_layers"]))
 
     def round(self) -> None:
-        """From now on the products are those of `Linear.round`, on the weights as they are now."""
+        """Switches to 8-bit products (see `Linear.round`), on the weights as they are now."""
         for module in self.modules():
             if isinstance(module, Linear) and (
                 module.rounded is None or module.weight.requires_grad
@@ -104,7 +105,7 @@ class Encoder(nn.Module):  # type: ignore[misc, unused-ignore]
 
 
 class Head(nn.Module):  # type: ignore[misc, unused-ignore]
-    """At first it scores an option by its cosine with the state, as the base does."""
+    """The head. Untrained, it scores an option by its cosine with the state, as the base does."""
 
     def __init__(self, hidden: int) -> None:
         super().__init__()
@@ -118,7 +119,7 @@ class Head(nn.Module):  # type: ignore[misc, unused-ignore]
         nn.init.zeros_(self.out.bias)
 
     def read(self, states: Tensor, questions: Tensor) -> Tensor:
-        """[count, hidden] twice, to each question's query, its `SCALARS`, and its negation."""
+        """Each question's query, `SCALARS` and negation, from its mean and its state's."""
         inner = functional.gelu(self.dense(torch.cat([states, questions], 1)))
         return torch.cat([self.out(inner), 2 * self.negation(questions)], 1)
 
@@ -131,17 +132,18 @@ class Head(nn.Module):  # type: ignore[misc, unused-ignore]
         query = read[: len(state)]
         verdict, echo, sharpness, degree, precision, evidence, negation = read[len(state) :]
         if question.kind == "noul":
-            # The only option is the question by itself. Its likeness to the state says whether
-            # the state is about the same thing, and `echo` says how much that matters.
+            # The only option is the question, read without the state. Its similarity to the state
+            # says whether both are about the same thing, and `echo` how much that matters.
             likeness = 5 * (echo + 1) * (cosines - 0.2)
             match = 4 * (keys + functional.normalize(state, dim=0)) @ query
             found = verdict + likeness + match
-            # "Is this civil?" looks for the same thing as "Is this rude?", and turns the answer.
+            # "Is this civil?" looks for the same thing as "Is this rude?", with the opposite sign.
             return functional.pad(-(negation / 2).tanh() * found, (1, 0)), found[0]
         by_text = 20 * functional.softplus(sharpness + 0.5) * cosines + 4 * keys @ query
         if question.kind == "choice":
             return by_text, evidence
-        # Levels such as "1" to "5" mean nothing but their place, and `share` is then near one.
+        # `share` blends a logit by position on the scale with one by text. It is near 1 for levels
+        # such as "1" to "5", whose text means nothing.
         places = torch.linspace(0, 1, len(options))
         places = 1 - places if question.descends else places
         by_place = -20 * functional.softplus(precision) * (places - degree.sigmoid()) ** 2

@@ -1,4 +1,4 @@
-"""An untrained base, as the teacher of topics and as the memory of what the encoder knew."""
+"""The base before fine-tuning. It labels topics, and anchors the encoder against forgetting."""
 
 import zlib
 from collections.abc import Sequence

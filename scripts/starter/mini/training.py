@@ -28,7 +28,7 @@ from .teacher import Teacher
 BATCHES_PER_STEP = 2
 BATCH_TOKENS = 700
 TOP_RATE, HEAD_RATE, WORD_RATE = 1.4e-4, 2e-4, 2e-4
-# For the few weights that start from nothing: the token types, the negation and the hints.
+# The learning rate of the newly initialised weights: token types, the negation and the hints.
 FRESH_RATE = 2e-3
 # The first layer learns at this share of the last one's rate.
 BOTTOM_SHARE = 0.5
@@ -36,16 +36,16 @@ BOTTOM_SHARE = 0.5
 REPEAT_MARK = 0.015
 WARM_UP_STEPS = 30
 MAX_GRADIENT_NORM = 1.0
-# So many of the states are held near the base's mean for them, with this weight.
+# This share of the states gets a loss, of this weight, that keeps their mean near the base's.
 ANCHORED_SHARE, ANCHOR_WEIGHT = 0.2, 6.0
 EVIDENCE_WEIGHT, HINT_WEIGHT = 0.15, 0.5
-# Options cost as much as states. Only short lists of them are trained through, and not always.
-# The others come from a memory that is emptied every few steps.
+# Encoding options costs as much as states, so gradients flow only through short lists of them, and
+# only for a share of cases. Other options come from a cache that is emptied every few steps.
 MOST_TRAINED_OPTION_TOKENS, TRAINED_OPTIONS_SHARE, MEMORY_STEPS = 30, 0.35, 100
 # The embeddings and this share of the layers above them learn on every third step only.
 LOWER_SHARE, LOWER_PERIOD = 1 / 3, 3
-# A case whose answers are off by less than this is learnt from by chance, and then counts for more.
-# The gradient stays unbiased, and the products skip the rows of the cases that were left out.
+# Importance sampling: a case whose error is below `SURE_ERROR` is kept only with some probability,
+# and then weighted up. The gradient stays unbiased, and the backward products skip the other cases.
 SURE_ERROR, LEAST_CHANCE = 0.55, 0.15
 SAVE_STEPS = 50
 
@@ -76,7 +76,10 @@ class Drawn:
 
 
 def evidence(example: Example) -> float:
-    """How far the state settles the question for any longer text that it is part of."""
+    """The target for a window's evidence: how far the state settles the question for a longer text.
+
+    One abusive sentence, for example, makes any text that holds it abusive.
+    """
     if example.kind == "noul" or example.negated:
         return example.target[not example.negated]
     if example.kind == "score":
@@ -138,7 +141,7 @@ class Run:
         """Goes on to `until` questions. The rate falls to zero over the last `wind_down`."""
         progress = self.progress
         stream = mix.Stream(self.cases, progress.seed, progress.drawn, validation=False)
-        # The collector would otherwise walk over every row of the data again and again.
+        # Otherwise the garbage collector would walk over every row of the data again and again.
         gc.freeze()
         progress.drawn = stream.inner.drawn
         stop = interruption()
@@ -196,7 +199,7 @@ class Run:
     def _learn(
         self, questions: int, log: dict[str, list[float]], batch: Sequence[Drawn], rng: Random
     ) -> None:
-        """Adds the batch's share to the gradients of a step that has so many `questions`."""
+        """Adds the batch's share to the gradients of a step with `questions` questions in all."""
         (self._loss(batch, rng, log) / questions).backward()
 
     def _loss(self, batch: Sequence[Drawn], rng: Random, log: dict[str, list[float]]) -> Tensor:
