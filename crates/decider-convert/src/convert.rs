@@ -34,9 +34,10 @@ pub struct Options {
     pub format: Format,
     /// The commit that the base was read at, if the checkpoint does not pin one.
     pub base_revision: Option<String>,
-    /// For `q4`: what to calibrate the rounding on. Without it, rounding is to nearest.
+    /// For `q4`, the requests that GPTQ calibration runs. Without them, rounding is to nearest.
     pub calibration: Option<CalibrationSet>,
-    /// Whether to record some of the model's answers in the manifest. It reads the base twice more.
+    /// Whether to record some of the model's answers in the manifest. That reads the base twice
+    /// more.
     pub evidence: bool,
     /// Whether to convert the vision tower too, if the base has one.
     pub vision: bool,
@@ -61,11 +62,11 @@ impl Options {
     }
 }
 
-/// A part of a conversion. They come in this order.
+/// A stage of a conversion. The stages come in this order.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Stage {
-    /// Running the calibration requests and rounding, counted in operations.
+    /// GPTQ calibration: running the sample requests and rounding, counted in operations.
     Calibration {
         /// How long it should take on this machine.
         expected: Duration,
@@ -79,11 +80,11 @@ pub enum Stage {
 /// How far a conversion is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Progress {
-    /// What it is doing.
+    /// The current stage.
     pub stage: Stage,
-    /// How much of that is done.
+    /// How much of the stage is done.
     pub done: u64,
-    /// How much there is.
+    /// The stage's whole amount, in the unit of `done`.
     pub total: u64,
 }
 
@@ -131,7 +132,8 @@ pub async fn convert(
         (None, _) => None,
     };
     let release = Release::find(options.origin.name(), adapter_sha256.as_deref());
-    // A GGUF file is rounded after merging, so its published answers are compared on a device.
+    // A GGUF file's weights were rounded after merging, so no unquantized run can be recorded. The
+    // library compares it with the published answers once it has loaded.
     let release = release.filter(|_| gguf.is_none());
     let trial = (options.evidence && repacked.is_none())
         .then(|| Trial::new(release, &prompter, &window, &description.calibration));
@@ -180,7 +182,8 @@ pub async fn convert(
         Some(trial) => trial.run(&model, &storage, report).await?,
         None => Vec::new(),
     };
-    // Such a checkpoint has eight bits, so only `q4` changes the answers that it brings.
+    // A sentence encoder brings its own answers. Its weights have 8 bits already, so those answers
+    // hold at every precision but `q4`.
     if options.format != Format::Q4 {
         evidence.extend(description.answers);
     }
@@ -195,7 +198,6 @@ pub async fn convert(
             revision: options.base_revision.clone().or(description.base.revision),
             repository: description.base.repository,
         },
-        gguf: gguf.map(|gguf| gguf.origin().clone()),
         quantization: Quantization { format: options.format, method },
         config,
         max_length: description.max_length,
@@ -231,7 +233,8 @@ fn updates(
     let mut updates = BTreeMap::new();
     let Some(mut adapter) = adapter else { return Ok(updates) };
     for Source { name, shape, .. } in recipes.iter().flat_map(|recipe| &recipe.sources) {
-        // Keys that serve as values too are listed twice.
+        // Where Gemma's keys serve as values too, `k_proj` is listed twice, and its update is taken
+        // once.
         if let (Some(module), &[rows, columns]) = (name.strip_suffix(".weight"), shape.as_slice())
             && !updates.contains_key(name)
         {

@@ -29,6 +29,12 @@ pub(crate) trait Kernels: Backend {
 
     fn pointwise(x: FloatTensor<Self>, steps: &Pointwise, on: &Context) -> FloatTensor<Self>;
 
+    fn clamp_columns(
+        x: FloatTensor<Self>,
+        bounds: FloatTensor<Self>,
+        on: &Context,
+    ) -> FloatTensor<Self>;
+
     fn experts(
         x: FloatTensor<Self>,
         logits: FloatTensor<Self>,
@@ -102,6 +108,11 @@ impl Ops for Accelerator {
     fn pointwise(&self, x: Tensor<2>, steps: &Pointwise) -> Tensor<2> {
         let op = |on| Dispatch::pointwise(x.into_dispatch(), steps, on);
         Tensor::from_dispatch(self.context().run("pointwise", op))
+    }
+
+    fn clamp(&self, x: Tensor<2>, bounds: Tensor<2>) -> Tensor<2> {
+        let op = |on| Dispatch::clamp_columns(x.into_dispatch(), bounds.into_dispatch(), on);
+        Tensor::from_dispatch(self.context().run("clamp", op))
     }
 
     fn experts(&self, x: Tensor<2>, logits: Tensor<2>, experts: &Experts) -> Tensor<2> {

@@ -26,6 +26,13 @@ pub trait Ops {
     /// `steps` on each value of `x`.
     fn pointwise(&self, x: Tensor<2>, steps: &Pointwise) -> Tensor<2>;
 
+    /// Each column of `x` clamped to its own range. `bounds` is `[2, width]`: the lower bounds,
+    /// then the upper ones. The default is the plain twin.
+    fn clamp(&self, x: Tensor<2>, bounds: Tensor<2>) -> Tensor<2> {
+        let [least, most] = [0, 1].map(|row| bounds.clone().narrow(0, row, 1).expand(x.dims()));
+        x.max_pair(least).min_pair(most)
+    }
+
     /// For each token, the sum of the experts with its largest `logits`, weighted by their softmax.
     fn experts(&self, x: Tensor<2>, logits: Tensor<2>, experts: &Experts) -> Tensor<2>;
 

@@ -45,11 +45,6 @@ impl Ops for Plain {
             Operand::None => activated,
             Operand::Plus(other) => activated + other,
             Operand::Times(other, first) => activated * other.narrow(1, first, width),
-            Operand::Within(bounds) => {
-                let [least, most] =
-                    [0, 1].map(|row| bounds.clone().narrow(0, row, 1).expand(activated.dims()));
-                activated.max_pair(least).min_pair(most)
-            }
         };
         combined * steps.scale
     }

@@ -14,8 +14,6 @@ pub enum Operand {
     Plus(Tensor<2>),
     /// Multiplies by a tensor with as many rows, starting at the given column of it.
     Times(Tensor<2>, usize),
-    /// Clamps each column to bounds `[2, width]`: a row of minimums, then a row of maximums.
-    Within(Tensor<2>),
 }
 
 /// `(activation(x + bias) ∘ operand) · scale`. The default changes nothing.

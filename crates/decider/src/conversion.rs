@@ -27,7 +27,7 @@ use crate::{Conversion, Error, Location, NoticeKind, Phase};
 
 /// Base models are published in 16 bits.
 const BYTES_PER_WEIGHT: u64 = 2;
-/// A calibration that is shorter than this starts without a word.
+/// A GPTQ calibration that should take less than this gets no notice of its time.
 const LONG: Duration = Duration::from_secs(10);
 
 const TOKENIZER: &str = "tokenizer.json";
@@ -40,7 +40,8 @@ const BASE_FILES: [&str; 3] =
 pub(crate) struct Meter {
     events: Events,
     fetched: Cell<u64>,
-    /// Those files' bytes and the whole conversion's, once the work has begun.
+    /// The bytes of the checkpoint's own files and of the whole conversion, once the work has
+    /// begun.
     totals: Cell<Option<(u64, u64)>>,
 }
 
@@ -58,18 +59,20 @@ pub(crate) struct Plan {
     pub conversion: Conversion,
     pub origin: Origin,
     checkpoint: Place,
-    /// A version 2 checkpoint is its own base. For a GGUF file, this is where it lies.
+    /// Where the base model or the GGUF file is. It is `None` for a checkpoint that holds its own
+    /// torso.
     base: Option<Place>,
     pub gguf: Option<gguf::Torso>,
     estimate: Estimate,
     tokenizer_bytes: u64,
-    /// What is fetched before the base model's weights.
+    /// The bytes of the checkpoint's own files, which are fetched before the base model's weights.
     pub checkpoint_bytes: u64,
     meter: Rc<Meter>,
 }
 
 impl Plan {
-    /// If `needs_tower` is not set, a tower that is not implemented is left out, with a notice.
+    /// Plans the conversion of the checkpoint at `location`. Unless `needs_tower` is set, a vision
+    /// tower that is not implemented is left out, with a notice.
     pub async fn new(
         net: &Rc<Net>,
         shelf: &Rc<Shelf>,
@@ -170,7 +173,8 @@ impl Plan {
         self.footprint(true).bytes + calibration.map_or(0, |_| self.estimate.calibration_bytes)
     }
 
-    /// What is read of the base model's weights. `mini`'s are among its checkpoint's own bytes.
+    /// The bytes that are read of the base model's weights. `mini`'s are among its checkpoint's own
+    /// bytes.
     pub fn base_bytes(&self) -> u64 {
         if let Some(torso) = &self.gguf {
             return torso.gguf.bytes();
@@ -232,7 +236,8 @@ impl Plan {
         Ok(manifest)
     }
 
-    /// What the sources' model cards say. One that cannot be read costs the conversion nothing.
+    /// The licences that the sources' model cards name. A card that cannot be read gives none, and
+    /// does not fail the conversion.
     #[cfg(not(target_arch = "wasm32"))]
     pub async fn licences(&self) -> crate::native::Licences {
         let of = async |place: &Place| {
@@ -320,7 +325,7 @@ fn report_evidence(manifest: &Manifest, events: &Events) {
             events.notice(NoticeKind::Info, format!("As published: {}.", check.detail));
         }
         Some(check) => report_unverified(&manifest.name, &check.detail, events),
-        None if Release::of(manifest).is_some() && manifest.gguf.is_none() => events.notice(
+        None if Release::of(manifest).is_some() && manifest.config.gguf.is_none() => events.notice(
             NoticeKind::Unverified,
             "WARNING: this release's published requests do not fit its window, so it is unchecked.",
         ),

@@ -49,9 +49,9 @@ pub struct Inspection {
     pub format: Format,
     /// Its size, with the tower's if that is required. Before a conversion, an estimate.
     pub bytes: u64,
-    /// How much of that is stored already.
+    /// How much of `bytes` is stored already.
     pub cached_bytes: u64,
-    /// What is still to be fetched, or read from a checkpoint on this machine.
+    /// The bytes that are still to be fetched, or read from a checkpoint on this machine.
     pub download_bytes: u64,
     /// Whether it loads with no download and no conversion.
     pub is_cached: bool,
@@ -76,8 +76,8 @@ impl Loader {
     }
 
     /// Converts a checkpoint with the least download, for a host that does not keep its weights:
-    /// with no calibration unless the options ask for it, and no tower unless they require one. A
-    /// model that is converted already is taken as it is.
+    /// with no GPTQ calibration unless the options ask for it, and no tower unless they require
+    /// one. A model that is converted already is taken as it is.
     #[must_use]
     pub fn frugal(self) -> Self {
         Self { is_frugal: true, ..self }
@@ -175,7 +175,7 @@ impl Loader {
             let listing = supply.convert(self).await?;
             let mut model =
                 Model::load(self, Folder::Cached(Rc::clone(supply)), &listing.manifest).await?;
-            match listing.manifest.gguf {
+            match listing.manifest.config.gguf {
                 Some(_) => crate::gguf::check_published(&mut model).await?,
                 None => model.check_conversion().await?,
             }
@@ -206,7 +206,8 @@ impl Loader {
         let missing =
             total_size(manifest.text_files()) - shelf.sizes().await.of(manifest.text_files());
         shelf.require_room(missing).await?;
-        // So that a list can name a download that is cut short.
+        // The entry is written first, so that the list of models can name a download that is cut
+        // short.
         shelf
             .update(|entry| entry.quant = entry.quant.or(Some(manifest.quantization.format)))
             .await?;
@@ -303,7 +304,7 @@ impl Loader {
         })
     }
 
-    /// What does not depend on how much of the model is stored.
+    /// The part of an inspection that does not depend on how much of the model is stored.
     async fn inspection(
         &self,
         footprint: &Footprint,

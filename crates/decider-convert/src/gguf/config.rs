@@ -8,13 +8,14 @@ use super::header::{Header, Value};
 use crate::ConvertError;
 
 /// Keys under the architecture's name that change the computation, and are not implemented.
-const VARIANTS: [&str; 7] = [
+const VARIANTS: [&str; 8] = [
     "attention.scale",
     "attention.sliding_window",
     "attn_logit_softcapping",
     "embedding_scale",
     "expert_count",
     "residual_scale",
+    "rope.scale_linear",
     "rope.scaling.factor",
 ];
 
@@ -24,8 +25,9 @@ struct Keys<'a> {
     architecture: &'a str,
 }
 
-/// The torso's sizes, under a pointer head of the least width, and the blocks that follow its layers.
-/// Those predict several tokens at once, which a decider never does.
+/// Returns the torso's configuration, with a placeholder for the head's width, and the indices of
+/// the blocks after its last layer. Those blocks are for multi-token prediction, which a decider
+/// never runs.
 pub(super) fn read(
     file: &str,
     header: &Header,
@@ -84,7 +86,8 @@ impl Keys<'_> {
     fn delta_net(&self, config: &mut ModelConfig) -> Result<(), ConvertError> {
         let keys = self.size("ssm.group_count", None)?;
         let values = self.size("ssm.time_step_rank", None)?;
-        // llama.cpp reorders such a model's value heads. No release has them.
+        // With several key heads and more value heads, llama.cpp reorders the value heads. No
+        // release has that layout, so the reordering is not undone.
         if ![1, values].contains(&keys) {
             let feature =
                 format!("a Gated DeltaNet with {keys} key heads for {values} value heads");

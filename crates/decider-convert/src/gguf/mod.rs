@@ -33,7 +33,7 @@ const OUTPUT: &str = "output.weight";
 pub struct Gguf {
     origin: GgufOrigin,
     config: ModelConfig,
-    /// By the base's names.
+    /// Each tensor of the torso, by its name in the base model.
     views: BTreeMap<String, View>,
     /// The type that most of the layers' weights have.
     kind: Type,
@@ -76,7 +76,8 @@ impl Gguf {
             head_sha256: String::new(),
         };
         let gguf = Self { origin, config, views, kind };
-        // Otherwise a small file could stand for a model of any size.
+        // Without this check, a small file with overlapping tensors could claim a model of any
+        // size.
         if gguf.bytes() > size {
             return Err(ConvertError::malformed(file, "its tensors overlap"));
         }
@@ -98,7 +99,7 @@ impl Gguf {
         self.kind.format()
     }
 
-    /// What converting costs beyond the file's own rounding, for people, if it costs anything.
+    /// A notice for the user if some tensors must be rounded a second time, with what that costs.
     pub fn second_rounding(&self) -> Option<String> {
         let (storage, recipes) = (self.storage()?, recipe::all(&self.config));
         let is_rounded = |recipe: &Recipe| !matches!(recipe.kind, Kind::Floats { .. });
@@ -169,10 +170,12 @@ impl Gguf {
     pub(crate) fn config(&self, decider: &Description) -> Result<ModelConfig, ConvertError> {
         let mut config = self.config.clone();
         (config.dialect, config.pointer_dim) = (decider.dialect, decider.pointer_dim);
+        config.gguf = Some(self.origin.clone());
         config::check(&self.origin.file, &config).map(|()| config)
     }
 
-    /// For a quantized file: its format, and 8 bits for every matrix that has a part in `Q8_0`.
+    /// How a quantized file is stored: in its own format, with 8 bits for every matrix that has a
+    /// part in `Q8_0`. It is `None` for a file of floats.
     pub(crate) fn storage(&self) -> Option<Storage> {
         let mut storage = Storage::nearest(self.format()?);
         let has_eight_bits = |recipe: &Recipe| {
@@ -195,8 +198,9 @@ impl Gguf {
         ByteRange { file: self.origin.file.clone(), offset, length }
     }
 
-    /// Those values. Vectors are rounded to `precision`, as the reference loads them. Matrices are
-    /// not, because the reference adds its adapter after that.
+    /// Reads the values that [`locate`](Self::locate) finds. Vectors are rounded to `precision`, as
+    /// the reference loads them. Matrices are not, because the reference adds its adapter after
+    /// that rounding.
     pub(crate) async fn read(
         &self,
         repository: &impl Repository,
@@ -218,8 +222,8 @@ impl Gguf {
         }
     }
 
-    /// The matrix of the `runs` of `recipe`, in a quantized `format`, made without floats where the
-    /// file's type allows.
+    /// Packs some rows of the matrix `recipe` in a quantized `format`. `runs` are the rows of its
+    /// sources that make them. `Q8_0` and `Q4_0` levels are copied without becoming floats.
     pub(crate) async fn repack(
         &self,
         repository: &impl Repository,

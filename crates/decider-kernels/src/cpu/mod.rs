@@ -72,6 +72,12 @@ impl Kernels for Flex {
         tensor(values, width)
     }
 
+    fn clamp_columns(x: FlexTensor, bounds: FlexTensor, _: &Context) -> FlexTensor {
+        let (width, mut values) = (dims(&x)[1], floats(&x).to_vec());
+        pointwise::clamp(&mut values, floats(&bounds));
+        tensor(values, width)
+    }
+
     fn experts(x: FlexTensor, logits: FlexTensor, experts: &Experts, on: &Context) -> FlexTensor {
         tensor(experts::mix(floats(&x), floats(&logits), experts, on.activations), dims(&x)[1])
     }

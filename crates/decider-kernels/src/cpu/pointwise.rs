@@ -7,31 +7,28 @@ use super::{ROWS_PER_TASK, dims, floats, math, parallel, primitive, vectorized};
 use crate::extension::ON_ANOTHER_DEVICE;
 use crate::{Operand, Pointwise};
 
-/// What an [`Operand`] does, without its tensor.
-enum Combine {
-    Plus,
-    Times(usize),
-    Within,
-}
-
-/// Clamps `row`. `bounds` has the minimum of each column, and then the maximum of each.
-#[inline(always)]
-fn clamp(row: &mut [f32], bounds: &[f32]) {
-    let (least, most) = bounds.split_at(row.len());
-    for ((value, &least), &most) in row.iter_mut().zip(least).zip(most) {
-        // Unlike `max` and `min`, comparisons keep a NaN, which must reach the check on the logits.
-        let raised = if *value < least { least } else { *value };
-        *value = if raised > most { most } else { raised };
-    }
+/// Clamps each column of `values`. `bounds` has a row of lower bounds, then a row of upper ones.
+pub(super) fn clamp(values: &mut [f32], bounds: &[f32]) {
+    let (least, most) = bounds.split_at(bounds.len() / 2);
+    parallel::for_each(values.chunks_mut(ROWS_PER_TASK * least.len()), |rows| {
+        vectorized!({
+            for row in rows.chunks_exact_mut(least.len()) {
+                for ((value, &least), &most) in row.iter_mut().zip(least).zip(most) {
+                    // Unlike `max` and `min`, comparisons keep a NaN for the check on the logits.
+                    let raised = if *value < least { least } else { *value };
+                    *value = if raised > most { most } else { raised };
+                }
+            }
+        });
+    });
 }
 
 pub(super) fn apply(values: &mut [f32], width: usize, steps: &Pointwise) {
     let flex = |x: &Tensor<2>| x.clone().try_into_primitive::<Flex>().expect(ON_ANOTHER_DEVICE);
-    let other = match &steps.operand {
-        Operand::None => None,
-        Operand::Plus(other) => Some((flex(other), Combine::Plus)),
-        Operand::Times(other, first) => Some((flex(other), Combine::Times(*first))),
-        Operand::Within(bounds) => Some((flex(bounds), Combine::Within)),
+    let (other, first) = match &steps.operand {
+        Operand::None => (None, None),
+        Operand::Plus(other) => (Some(flex(other)), None),
+        Operand::Times(other, first) => (Some(flex(other)), Some(*first)),
     };
     let (bias, activation, scale) = (steps.bias.map(primitive), steps.activation, steps.scale);
     let tasks = (0..).step_by(ROWS_PER_TASK).zip(values.chunks_mut(ROWS_PER_TASK * width));
@@ -42,12 +39,11 @@ pub(super) fn apply(values: &mut [f32], width: usize, steps: &Pointwise) {
                     math::add(row, floats(bias));
                 }
                 math::activate(row, activation);
-                if let Some((other, combine)) = &other {
-                    let (start, other) = (index * dims(other)[1], floats(other));
-                    match combine {
-                        Combine::Plus => math::add(row, &other[start..]),
-                        Combine::Times(first) => math::multiply(row, &other[start + first..]),
-                        Combine::Within => clamp(row, other),
+                if let Some(other) = &other {
+                    let other = &floats(other)[index * dims(other)[1]..];
+                    match first {
+                        Some(first) => math::multiply(row, &other[first..]),
+                        None => math::add(row, other),
                     }
                 }
                 math::scale(row, scale);

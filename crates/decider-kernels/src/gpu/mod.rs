@@ -63,7 +63,6 @@ impl Kernels for CubeBackend {
             Operand::None => (0, x.clone(), 0),
             Operand::Plus(other) => (1, primitive(other.clone()), 0),
             Operand::Times(other, first) => (2, primitive(other.clone()), *first),
-            Operand::Within(bounds) => (3, primitive(bounds.clone()), 0),
         };
         let bias = steps.bias.map_or(x.clone(), |bias| primitive(bias.val()));
         let params = params::Pointwise {
@@ -77,6 +76,24 @@ impl Kernels for CubeBackend {
         };
         let out = output(&x, [tokens, width], on);
         let launch = Launch::new(Shader::Pointwise, &x).tensor(&bias).tensor(&other).tensor(&out);
+        launch.run([tokens, 1, 1], params, on);
+        out
+    }
+
+    fn clamp_columns(x: CubeTensor, bounds: CubeTensor, on: &Context) -> CubeTensor {
+        let [tokens, width] = dims(&x);
+        let params = params::Pointwise {
+            fours: fours(width),
+            biased: 0,
+            activation: crate::Activation::Identity as u32,
+            combine: 3,
+            operand_fours: fours(width),
+            operand_first: 0,
+            scale: 1.0,
+        };
+        let out = output(&x, [tokens, width], on);
+        // `x` also fills the binding of the bias, which is not read.
+        let launch = Launch::new(Shader::Pointwise, &x).tensor(&x).tensor(&bounds).tensor(&out);
         launch.run([tokens, 1, 1], params, on);
         out
     }

@@ -22,8 +22,6 @@ fn pointwise_matches_its_twin() {
             let bounds = (0..width).map(|column| -most(column) / 2.0).chain((0..width).map(most));
             let bounds = make.tensor_of(bounds.collect(), width);
             let steps = [
-                (None, Identity, Operand::Within(bounds.clone()), 1.0),
-                (Some(&bias), Silu, Operand::Within(bounds), 0.5),
                 (None, Identity, Operand::None, 1.0),
                 (Some(&bias), Identity, Operand::Plus(same.clone()), 1.0),
                 (Some(&bias), Gelu, Operand::None, 1.0),
@@ -36,7 +34,7 @@ fn pointwise_matches_its_twin() {
                 ops.pointwise(x.clone(), &Pointwise { bias, activation, operand, scale })
             };
             // The input is an output too, to show that no operation wrote over it.
-            steps.into_iter().map(apply).chain([x.clone()]).collect()
+            steps.into_iter().map(apply).chain([ops.clamp(x.clone(), bounds), x.clone()]).collect()
         });
     }
 }

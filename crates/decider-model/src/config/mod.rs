@@ -15,6 +15,8 @@ pub use gemma::Gemma4Config;
 pub use gemma_vision::Gemma4VisionConfig;
 pub use vision::VisionConfig;
 
+use crate::folder::GgufOrigin;
+
 /// The widest layer that is accepted, so that a pass of 512 tokens fits one GPU binding. No
 /// supported model comes near it.
 pub(crate) const MAX_WIDTH: usize = 1 << 15;
@@ -90,6 +92,10 @@ pub struct ModelConfig {
     pub dialect: Dialect,
     /// The width of the pointer head's query and key, or 0 in a dialect without that head.
     pub pointer_dim: usize,
+    /// The GGUF file that these sizes and the torso's weights were read from, in place of a base
+    /// model and an adapter.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub gguf: Option<GgufOrigin>,
 }
 
 impl ModelConfig {
@@ -112,6 +118,7 @@ impl ModelConfig {
             vision: None,
             dialect: Dialect::Pointer,
             pointer_dim: 0,
+            gguf: None,
         }
     }
 

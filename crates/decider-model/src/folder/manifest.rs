@@ -56,9 +56,6 @@ pub struct Manifest {
     pub adapter_sha256: Option<String>,
     /// The base model that the adapter is applied to.
     pub base: Origin,
-    /// The file that the torso was read from, in place of the base and the adapter.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub gguf: Option<GgufOrigin>,
     /// How the weights were stored.
     pub quantization: Quantization,
     /// The model's sizes.
@@ -83,8 +80,7 @@ pub struct Manifest {
     /// The records of the vision tower, if the configuration has one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub vision_records: Vec<FileEntry>,
-    /// A version 2 checkpoint's `golden_vectors.jsonl`. Its lines with images are kept only if the
-    /// folder has a vision tower.
+    /// A version 2 checkpoint's `golden_vectors.jsonl`, less its image lines if there is no tower.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub goldens: Option<FileEntry>,
     /// Requests and the answers recorded for them at conversion, which `verify` replays. It may be

@@ -214,7 +214,7 @@ impl Engine {
     ) -> Result<Check, Error> {
         let manifest = self.manifest();
         // A GGUF file's weights were rounded after merging, whatever they are stored in now.
-        let least = if manifest.gguf.is_some() { Format::Q8 } else { Format::F32 };
+        let least = if manifest.config.gguf.is_some() { Format::Q8 } else { Format::F32 };
         let format = manifest.quantization.format.max(least);
         Ok(match (manifest.published_check(), Release::of(manifest)) {
             (Some(check), _) => check,

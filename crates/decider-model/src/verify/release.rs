@@ -46,7 +46,7 @@ impl Release {
     /// The release that a folder was converted from.
     pub fn of(manifest: &Manifest) -> Option<&'static Self> {
         let by_head = |release: &&Self| {
-            let both = release.head_sha256.as_ref().zip(manifest.gguf.as_ref());
+            let both = release.head_sha256.as_ref().zip(manifest.config.gguf.as_ref());
             both.is_some_and(|(own, gguf)| gguf.head_sha256.starts_with(own))
         };
         let found = || Self::find(manifest.checkpoint.name(), manifest.adapter_sha256.as_deref());

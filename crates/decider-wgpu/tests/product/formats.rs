@@ -53,6 +53,18 @@ fn a_version_2_folder_with_a_tower_opens_whole() {
     recorded::replay(&cases, Q8, |body| server.post(body));
 }
 
+/// Made from `gguf/qwen-Q4_0.gguf`, under the head of `qwen-micro`.
+#[test]
+fn a_folder_from_a_gguf_file_opens_whole() {
+    let sandbox = Sandbox::new();
+    let text = sandbox.read("formats/model-gguf/manifest.json");
+    let file = decider::Manifest::parse(text.as_bytes()).unwrap().config.gguf.unwrap();
+    assert_eq!([file.file, file.tensor_type], ["qwen-Q4_0.gguf", "Q4_0"]);
+    let server = sandbox.serve(&["formats/model-gguf", "--device", "cpu", "--activations", "16"]);
+    let cases = recorded::cases_in("gguf/any", "qwen-Q4_0.jsonl");
+    recorded::replay(&cases, crate::gguf::SAME_WEIGHTS, |body| server.post(body));
+}
+
 /// A copy of `sentences-micro`, and its conversion to `q8`. Both hold the PyTorch twin's answers.
 #[test]
 fn a_sentence_encoders_checkpoint_and_folder_open_whole() {

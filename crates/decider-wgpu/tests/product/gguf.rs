@@ -14,7 +14,7 @@ use crate::verify::verify;
 
 const EIGHT: &str = "gguf/qwen-Q8_0.gguf";
 /// Against the reference on the file's own weights, only the activations' 16 bits differ.
-const SAME_WEIGHTS: Tolerance = Tolerance { max: 0.002, mean: 0.0005 };
+pub const SAME_WEIGHTS: Tolerance = Tolerance { max: 0.002, mean: 0.0005 };
 /// The published build's repository, and its file.
 const BUILDS: &str = "someone/builds";
 const BUILD: &str = "strands-decider-2B-qwen3.5-v1-2610-Q8_0.gguf";
@@ -163,6 +163,7 @@ fn a_file_that_changes_is_read_again_and_has_another_id() {
     assert!(!sandbox.ask(&model).succeeded().stderr.contains("Converting"));
     fs::copy(sandbox.path("gguf/qwen-Q4_0.gguf"), sandbox.path("m.gguf")).unwrap();
     assert!(first.is_string() && first != id_of(&model) && first != id_of(QWEN));
+    assert_eq!(first, id_of(&format!("{EIGHT}#{QWEN}")), "its name is no part of its id");
     let listed = sandbox.run(&["models", "list", "--json"]).json();
     assert!(listed.as_array().unwrap().iter().any(|it| it["name"] == "m" && it["quant"] == "q4"));
 }

@@ -12,12 +12,13 @@ use crate::cache::DOWNLOADED;
 use crate::{CachedModel, Error, Host};
 
 impl Host {
-    /// What the checkpoint and the base model of `model` take in the Hub cache.
+    /// The bytes that the checkpoint and the base model of `model` take in the Hub cache.
     pub fn download_bytes(&self, model: &CachedModel) -> u64 {
         self.downloads(model).iter().map(|folder| usage(folder)).sum()
     }
 
-    /// Deletes them. Python's tools share that cache, and will fetch them again.
+    /// Deletes the checkpoint and the base model of `model` from the Hub cache. Python's tools
+    /// share that cache, and will have to fetch them again.
     pub fn remove_downloads(&self, model: &CachedModel) -> Result<(), Error> {
         self.downloads(model).iter().try_for_each(|folder| match fs::remove_dir_all(folder) {
             Err(error) if error.kind() != ErrorKind::NotFound => {
@@ -33,16 +34,17 @@ impl Host {
         };
         // A version 2 checkpoint holds its own torso, so its base was never downloaded for it.
         let base = Some(&manifest.base).filter(|_| manifest.config.dialect == Dialect::Pointer);
-        let base = manifest.gguf.as_ref().map_or(base, |gguf| gguf.repository.as_ref());
-        // A model that came converted names sources that were never downloaded either.
+        let base = manifest.config.gguf.as_ref().map_or(base, |gguf| gguf.repository.as_ref());
+        // A model that was downloaded already converted names sources that were never downloaded
+        // here.
         let is_from_url = model.source.as_ref().is_none_or(|source| source.contains("://"));
         let was_converted =
-            !model.key.ends_with(DOWNLOADED) && (manifest.gguf.is_some() || !is_from_url);
+            !model.key.ends_with(DOWNLOADED) && (manifest.config.gguf.is_some() || !is_from_url);
         let origins = base.into_iter().chain([&manifest.checkpoint]).filter(|_| was_converted);
         let on_hub =
             origins.filter(|origin| origin.revision.is_some() && is_id(&origin.repository));
         let mut folders: Vec<_> = on_hub.map(|it| folder_of(cache, &it.repository)).collect();
-        // A GGUF file may lie beside its head.
+        // A GGUF file and its head may come from one repository.
         folders.dedup();
         folders
     }

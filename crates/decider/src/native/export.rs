@@ -37,9 +37,11 @@ impl Loader {
         let manifest = plan.run(folder).await?;
         let card = super::card::write(&manifest, &plan.licences().await);
         folder.write(MODEL_CARD, card.as_bytes()).await?;
-        let is_build_of_release = manifest.gguf.is_some() && Release::of(&manifest).is_some();
+        let is_build_of_release =
+            manifest.config.gguf.is_some() && Release::of(&manifest).is_some();
         if plan.conversion.evidence && (manifest.goldens.is_some() || is_build_of_release) {
-            // A GPU that fails must not cost the conversion, so the CPU may always take over.
+            // The answers are checked with `auto` even if a GPU was asked for, so that a GPU's
+            // failure does not discard the conversion.
             let device = if self.options.device == DeviceChoice::Cpu {
                 DeviceChoice::Cpu
             } else {

@@ -53,12 +53,14 @@ impl Clipped {
     }
 
     pub fn forward(&self, ops: &dyn Ops, x: Tensor<2>) -> Tensor<2> {
-        let combine = |x, operand| ops.pointwise(x, &Pointwise { operand, ..Pointwise::default() });
         let products = self.bounds.iter().map(|[inputs, outputs]| {
-            let clamped = combine(x.clone(), Operand::Within(inputs.clone()));
-            combine(ops.linear(clamped, &self.weight), Operand::Within(outputs.clone()))
+            let clamped = ops.clamp(x.clone(), inputs.clone());
+            ops.clamp(ops.linear(clamped, &self.weight), outputs.clone())
         });
-        let sum = products.reduce(|sum, product| combine(sum, Operand::Plus(product)));
+        let sum = products.reduce(|sum, product| {
+            let steps = Pointwise { operand: Operand::Plus(product), ..Pointwise::default() };
+            ops.pointwise(sum, &steps)
+        });
         sum.unwrap_or_else(|| ops.linear(x, &self.weight))
     }
 }
