@@ -93,6 +93,42 @@ fn a_licence_is_never_guessed_and_only_our_own_card_is_replaced() {
     sandbox.run(&["convert", LLAMA, "--out", "out", "--force"]).failed(2, &["README.md"]);
 }
 
+#[test]
+fn the_card_of_a_fitted_folder_has_the_fits_id_and_keeps_its_edits() {
+    // The id with the fit, which the tests of `fit` also hold the server to.
+    const ID: &str = "| Model id | `32d2a69a632195fb` |";
+    let sandbox = Sandbox::new();
+    let card_after_fitting = |from: &str| {
+        let flags = ["--fit", "formats/team.fit", "--out", "out", "--force"];
+        sandbox.run(&[&["convert", from], &flags[..]].concat()).succeeded();
+        sandbox.read("out/README.md")
+    };
+    // That folder is older than the cards.
+    let card = card_after_fitting("formats/model-sentences");
+    let counts = [ID, "| Model id |", "| Download |", "| Fit |"].map(|it| card.matches(it).count());
+    assert_eq!(counts, [1; 4], "{card}");
+
+    let edited = card + "\nTrained on our tickets.\n";
+    sandbox.write("out/README.md", edited.replace(ID, "| Model id | `0000000000000000` |"));
+    assert_eq!(card_after_fitting("out"), edited);
+}
+
+#[test]
+fn a_checkpoint_that_is_converted_with_a_fit_has_the_fits_id_on_its_card() {
+    let sandbox = Sandbox::new();
+    let rows: String = (0..12).map(|row| format!("charge {row},yes\nparcel {row},no\n")).collect();
+    sandbox.write("rows.csv", format!("text,money\n{rows}"));
+    sandbox.write("questions.yaml", "money: {type: noul, instructions: 'Is it about money?'}");
+    let files = ["--questions", "questions.yaml", "--input", "rows.csv", "--out", "money.fit"];
+    let flags = ["--state-column", "text", "--device", "cpu"];
+    sandbox.run(&[&["fit", LLAMA], &files[..], &flags].concat()).succeeded();
+    sandbox.run(&["convert", LLAMA, "--fit", "money.fit", "--out", "out"]).succeeded();
+    let id_of =
+        |model| sandbox.serve(&[model, "--device", "cpu"]).get("/health").1["model_id"].take();
+    let (card, ids) = (sandbox.read("out/README.md"), ["out", LLAMA].map(id_of));
+    assert_eq!(ids.map(|id| card.contains(id.as_str().unwrap())), [true, false], "{card}");
+}
+
 /// The commits are those that other projects pin.
 #[test]
 fn every_version_2_release_is_asked_for_at_its_pin() {

@@ -2,19 +2,25 @@
 
 use decider_convert::hub::{ENDPOINT, is_commit, is_id};
 use decider_core::Dialect;
-use decider_model::folder::{Manifest, Origin, total_size};
+use decider_model::folder::{FIT, Manifest, Origin, total_size};
 
 use crate::error::size;
 
 /// The card's name in its folder.
 pub const MODEL_CARD: &str = "README.md";
-/// The line by which a card is known to be one of these.
+/// The line of front matter that marks a card as written by `convert`.
 const LIBRARY: &str = "library_name: decider-wgpu";
+/// The labels of the rows that [`file_rows`] writes.
+const DOWNLOAD: &str = "Download";
+const TOWER: &str = "With the first image";
+const FITTED: &str = "Fit";
+const MODEL_ID: &str = "Model id";
 
 /// The licences that the sources' own cards name.
+#[derive(Default)]
 pub(crate) struct Licences {
     pub checkpoint: Option<String>,
-    /// That of the base model or of the GGUF file.
+    /// The licence of the base model or of the GGUF file.
     pub torso: Option<String>,
 }
 
@@ -52,13 +58,9 @@ pub(crate) fn write(manifest: &Manifest, licences: &Licences) -> String {
         "---\n\n# {name} at {format}\n\n\
          A decider model, converted for decider-wgpu, which runs it natively and in a browser. Give \
          this repository's name to `decider-wgpu ask`, or to `Decider.load` in the npm package.\n\n\
-         | | |\n| --- | --- |\n| Weights | `{format}`, {method} |\n| Download | {} |\n",
-        size(total_size(manifest.text_files())),
+         | | |\n| --- | --- |\n| Weights | `{format}`, {method} |\n{}",
+        file_rows(manifest),
     );
-    if let tower @ 1.. = total_size(&manifest.vision_records) {
-        card += &format!("| With the first image | {} more |\n", size(tower));
-    }
-    card += &format!("| Model id | `{}` |\n", manifest.id());
 
     let row = |part: &str, source: String, licence: &Option<String>| {
         let licence = licence.as_deref().map_or("Not found; check before you publish".into(), code);
@@ -66,7 +68,7 @@ pub(crate) fn write(manifest: &Manifest, licences: &Licences) -> String {
     };
     card += "\n## Source and licence\n\n| Part | Source | Licence, by its own card |\n| --- | --- | --- |\n";
     card += &row("Checkpoint", link(checkpoint), &licences.checkpoint);
-    card += &match &manifest.gguf {
+    card += &match &manifest.config.gguf {
         Some(gguf) => {
             let place = gguf.repository.as_ref().map(|origin| format!(" in {}", link(origin)));
             row("Merged torso", code(&gguf.file) + &place.unwrap_or_default(), &licences.torso)
@@ -80,6 +82,29 @@ pub(crate) fn write(manifest: &Manifest, licences: &Licences) -> String {
         None => row("Base model", link(&manifest.base), &licences.torso),
     };
     card + "\n## Measured error\n\n" + &measures(manifest)
+}
+
+/// `card` with its sizes and its model id brought up to date for `manifest`. Any edits to the rest of
+/// it are kept.
+pub(crate) fn update(card: &str, manifest: &Manifest) -> String {
+    let line = |line: &str| match line.split('|').nth(1).map(str::trim) {
+        Some(MODEL_ID) => file_rows(manifest),
+        Some(DOWNLOAD | TOWER | FITTED) => String::new(),
+        _ => line.to_owned(),
+    };
+    card.split_inclusive('\n').map(line).collect()
+}
+
+/// The rows of the card's first table that depend on which files the folder has.
+fn file_rows(manifest: &Manifest) -> String {
+    let mut rows = format!("| {DOWNLOAD} | {} |\n", size(total_size(manifest.text_files())));
+    if let tower @ 1.. = total_size(&manifest.vision_records) {
+        rows += &format!("| {TOWER} | {} more |\n", size(tower));
+    }
+    if manifest.fit().is_some() {
+        rows += &format!("| {FITTED} | `{FIT}` corrects the answers to its own questions |\n");
+    }
+    rows + &format!("| {MODEL_ID} | `{}` |\n", manifest.id())
 }
 
 fn measures(manifest: &Manifest) -> String {
