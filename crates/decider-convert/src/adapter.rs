@@ -127,7 +127,7 @@ impl Adapter {
         }))
     }
 
-    /// Fails if any tensor was not taken.
+    /// Fails if the adapter has a tensor that no weight of the model took.
     pub fn finish(self) -> Result<(), ConvertError> {
         self.tensors.finish()
     }

@@ -1,7 +1,7 @@
 //! Standardizing the embedding table's columns before rounding.
 //!
-//! Its rows share a large mean and a few wide columns. Left in, those set every block's scale, and
-//! little of the 4 bits is spent on what tells one token from another.
+//! The table's rows share a large mean and a few wide columns. Left in, those set every block's
+//! scale, and little of the 4 bits is spent on what tells one token from another.
 
 use burn_pack::Tensor;
 use decider_kernels::Format;
@@ -16,7 +16,7 @@ pub(crate) struct Affine {
 }
 
 impl Affine {
-    /// The statistics of `rows`, each `width` long.
+    /// The mean and standard deviation of each column of `rows`, which are `width` long.
     pub fn of(rows: &[f32], width: usize) -> Self {
         let count = (rows.len() / width) as f32;
         let column = |index: usize| rows[index..].iter().step_by(width);
@@ -25,7 +25,8 @@ impl Affine {
             (column(index).map(|value| (value - mean).powi(2)).sum::<f32>() / count).sqrt()
         };
         let deviations: Vec<f32> = mean.iter().enumerate().map(deviation).collect();
-        // A column that is flat in the sample may not be in other rows.
+        // A column that is constant in the sampled rows may vary in others, so its scale has a
+        // floor.
         let floor = (deviations.iter().sum::<f32>() / width as f32 / 4.0).max(1e-6);
         Self { scale: deviations.iter().map(|deviation| deviation.max(floor)).collect(), mean }
     }

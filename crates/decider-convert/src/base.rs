@@ -15,12 +15,13 @@ const INDEX: &str = "model.safetensors.index.json";
 const SINGLE_FILE: &str = "model.safetensors";
 /// Where the decoder's tensors are in a multimodal model, and in a text-only one.
 const PREFIXES: [&str; 2] = ["model.language_model.", "model."];
-/// Qwen3.5's tower is beside the decoder.
+/// The prefix of Qwen3.5's vision tower, which lies under `model.` beside the decoder.
 const TOWER: &str = "visual.";
 /// A matrix of 8-bit levels has a tensor with this suffix: an f16 scale for each block of a row.
 const SCALE: &str = "_scale";
 
-/// The type that the reference loads the base in. Its answers come from weights rounded to it.
+/// The dtype that the Python reference loads the base model in. Its answers come from weights
+/// rounded to that dtype, so ours are rounded to it too.
 #[derive(Debug, Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Precision {
@@ -43,15 +44,17 @@ impl Precision {
 pub(crate) struct Base<'a, R> {
     pub repository: &'a R,
     pub precision: Precision,
-    /// With one, the tensors are that file's, and were checked when it was opened.
+    /// The GGUF file that holds the tensors, if they are not in safetensors. Its tensors were
+    /// checked when it was opened.
     pub gguf: Option<&'a Gguf>,
     prefix: &'static str,
-    /// By name without the prefix.
+    /// The safetensors entries, by their names without `prefix`.
     tensors: BTreeMap<String, Stored>,
 }
 
 impl<'a, R: Repository> Base<'a, R> {
-    /// A tower is left out unless `with_tower`.
+    /// Reads the headers of the weight files. Qwen3.5's vision tower is left out unless
+    /// `with_tower`.
     pub async fn open(
         repository: &'a R,
         precision: Precision,
@@ -75,7 +78,8 @@ impl<'a, R: Repository> Base<'a, R> {
         Self { repository, precision, gguf: Some(gguf), prefix: "", tensors: BTreeMap::new() }
     }
 
-    /// Checks that the decoder's tensors are exactly `expected`, and any of the `dead` ones.
+    /// Checks that the decoder has exactly the `expected` tensors. The `dead` ones, which nothing
+    /// reads, may be present too.
     pub fn check(
         &self,
         expected: &BTreeMap<&str, &[usize]>,
@@ -97,7 +101,8 @@ impl<'a, R: Repository> Base<'a, R> {
             .map_or(Ok(()), |name| Err(ConvertError::UnmatchedTensor(self.full_name(name))))
     }
 
-    /// `count` values of a checked tensor, from number `first` on.
+    /// Reads `count` values of the tensor `name`, from index `first` on. Its shape must have been
+    /// [checked](Self::check).
     pub async fn read(
         &self,
         name: &str,

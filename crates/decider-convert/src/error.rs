@@ -33,11 +33,11 @@ pub enum ConvertError {
     HashMismatch {
         /// The file's name.
         file: String,
-        /// Its hash.
+        /// The hash that the file has.
         found: String,
-        /// The file that lists a different one.
+        /// The file that lists another hash for it.
         listed_in: String,
-        /// That hash.
+        /// The hash that is listed.
         expected: String,
     },
     /// A tensor that the model needs is not there.
@@ -67,7 +67,7 @@ pub enum ConvertError {
         /// The option and its value.
         feature: String,
     },
-    /// The calibration requests cannot be used.
+    /// The requests for GPTQ calibration cannot be used.
     #[error("the calibration set cannot be used: {0}")]
     Calibration(String),
     /// Every weight is finite, but the model's activations are not.

@@ -16,20 +16,20 @@ pub struct Estimate {
     pub weights: u64,
     /// Bytes of the converted records.
     pub bytes: u64,
-    /// The embedding table's share of those bytes.
+    /// The embedding table's share of `bytes`.
     pub embedding_bytes: u64,
-    /// The share of the per-layer table, which stays on disk.
+    /// The share of `bytes` in Gemma's per-layer table, which stays on disk.
     pub row_bytes: u64,
-    /// The vision tower's share.
+    /// The vision tower's share of `bytes`.
     pub vision_bytes: u64,
     /// The name of the torso's family, as messages give it.
     #[serde(skip)]
     pub family: &'static str,
-    /// Whether `q4` can be calibrated for this model.
+    /// Whether GPTQ calibration of `q4` is implemented for this model.
     pub calibrates: bool,
-    /// The most that calibration adds to the bytes.
+    /// The most that GPTQ calibration adds to `bytes`, by keeping some tensors in 8 bits.
     pub calibration_bytes: u64,
-    /// What a GPU is tuned for.
+    /// The sizes of the matrix product that a GPU's kernels are tuned on.
     #[serde(skip)]
     pub shape: Shape,
 }
@@ -46,7 +46,7 @@ pub async fn estimate(
 }
 
 impl Estimate {
-    /// The bytes that are in memory while it answers about text.
+    /// The bytes that are in memory while the model answers about text.
     pub fn resident_bytes(&self) -> u64 {
         self.bytes - self.row_bytes - self.vision_bytes
     }

@@ -1,4 +1,6 @@
-//! What the model answers before and after quantizing, a layer at a time, for the manifest.
+//! Recording the *evidence*: the model's answers to fixed requests before and after quantization.
+//! They go into the manifest, and `verify` replays them. The model is run a layer at a time, to
+//! save memory.
 
 use decider_core::{Calibration, Prompt, Prompter, Request, Window};
 use decider_kernels::Format;
@@ -9,7 +11,7 @@ use crate::merged::Merged;
 use crate::storage::Storage;
 use crate::{ConvertError, Progress, Repository, Stage, prompts, recipe};
 
-/// Requests that are ready to be run.
+/// The requests whose answers will be recorded, tokenized.
 pub(crate) struct Trial<'a> {
     cases: Vec<(&'static str, Request, Prompt)>,
     calibration: &'a Calibration,
@@ -25,7 +27,8 @@ impl<'a> Trial<'a> {
     ) -> Self {
         let published = release.into_iter().flat_map(|release| &release.cases);
         let texts = prompts::evidence().chain(published.map(|case| case.request.as_str()));
-        // A window can be too small for a question's options. That model is no worse for it.
+        // A request that does not fit this model's window is left out, which is no fault of the
+        // model.
         let prepare = |text: &'static str| {
             let request = Request::from_json(text.as_bytes()).ok()?;
             let prompt = prompter.prompt(&request, window).ok()?;

@@ -1,7 +1,7 @@
 //! Reading the tensors of a Gemma 4's tower.
 //!
-//! They lie outside the decoder's prefix, and unlike any weight, a bound of a projection that is
-//! not clamped is infinite.
+//! They are read apart from the decoder's for two reasons. They lie outside its prefix, and the
+//! clamping bounds of a projection may be infinite, which no weight may.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,7 +17,8 @@ const INDEX: &str = "model.safetensors.index.json";
 const ROOT: &str = "model.";
 const MODULES: [&str; 3] = ["vision_tower.", "vision_embedder.", "embed_vision."];
 
-/// The tensors by their names from one of [`MODULES`] on. It is empty for any other model.
+/// The tower's tensors, by their names after `model.`. It is empty for a model without a Gemma
+/// tower.
 #[derive(Default)]
 pub(crate) struct GemmaTower(BTreeMap<String, Stored>);
 
@@ -75,7 +76,8 @@ impl GemmaTower {
         let Stored { dtype, shape, .. } = &self.0[name];
         let mut values = tensor_file::widen(&file, name, *dtype, &bytes)?;
         values.iter_mut().for_each(|value| *value = precision.round(*value));
-        // The bounds are the only tensors of rank 0. WGSL has no infinities.
+        // The clamping bounds are the only tensors of rank 0. WGSL has no infinity, so an infinite
+        // bound becomes the largest f32.
         if shape.is_empty() {
             values.iter_mut().for_each(|value| *value = value.clamp(f32::MIN, f32::MAX));
         }

@@ -53,7 +53,7 @@ fn on_host(config: &ModelConfig) -> Vec<(String, String, Vec<usize>)> {
     sentence_head_modules(hidden).into_iter().flat_map(parts).collect()
 }
 
-/// With `q` and `k` stacked.
+/// The tensors of a pointer head, with its `q` and `k` projections stacked in one matrix.
 fn pointer(head: &mut Tensors, config: &ModelConfig) -> Result<Vec<Tensor>, ConvertError> {
     let (hidden, dim) = (config.hidden_size, config.pointer_dim);
     let mut tensors = Vec::new();

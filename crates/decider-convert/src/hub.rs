@@ -3,7 +3,7 @@
 /// The Hub's own address.
 pub const ENDPOINT: &str = "https://huggingface.co";
 
-/// A release at the commit that was examined.
+/// A known release, pinned to one commit.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Pinned {

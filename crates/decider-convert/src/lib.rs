@@ -1,8 +1,8 @@
 //! Converts Strands Decider checkpoints to quantized burn records.
 //!
 //! The base model is read a few rows at a time and each record is written as it fills, so memory
-//! does not grow with the model; calibration alone keeps what it has rounded. The same inputs give
-//! the same records, and for calibration the same on one kind of processor.
+//! does not grow with the model; only GPTQ calibration keeps the rounded weights in memory. The
+//! same inputs give the same records, except that GPTQ's may differ between kinds of processor.
 
 mod adapter;
 mod affine;

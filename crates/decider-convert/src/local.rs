@@ -79,7 +79,7 @@ pub struct StagedFolder {
 impl StagedFolder {
     /// Waits for any other writer of `destination`, and starts with an empty folder.
     pub fn create(destination: &Path) -> Result<Self, ConvertError> {
-        // Resolved, so that `.` and links have a name and a parent of their own.
+        // The path is resolved, so that `.` and links have a name and a parent of their own.
         let destination = fs::canonicalize(destination)
             .or_else(|_| std::path::absolute(destination))
             .map_err(at(destination))?;
@@ -139,7 +139,7 @@ impl StagedFolder {
         moved.map_err(at(&self.destination))
     }
 
-    /// Where its files are until then.
+    /// The hidden folder that holds the files until [`commit`](Self::commit).
     pub fn partial(&self) -> PathBuf {
         sibling(&self.destination, "partial")
     }
@@ -164,7 +164,7 @@ impl Drop for StagedFolder {
 fn lock(path: &Path) -> io::Result<File> {
     let file = File::create(path)?;
     file.lock()?;
-    // The holder that was waited for has removed the file, and a newcomer may have made another.
+    // The previous holder has deleted this lock file, and another writer may have made a new one.
     #[cfg(unix)]
     if file.metadata()?.nlink() == 0 {
         drop(file);

@@ -72,7 +72,7 @@ impl<R: Repository> Merged<'_, R> {
         runs.into_iter().map(locate).collect()
     }
 
-    /// The tensors of `recipes`, as `storage` has them.
+    /// The tensors of `recipes`, quantized as `storage` says.
     pub async fn weights(
         &self,
         recipes: impl IntoIterator<Item = &Recipe>,
@@ -105,8 +105,8 @@ impl<R: Repository> Merged<'_, R> {
     }
 
     /// Takes the `embedded` tokens of `prompts` up to the first layer, and returns what the layers
-    /// need beside them. The tensors on the way are as `storage` has them, and the rows of any
-    /// per-layer table as `rows` has.
+    /// need beside them. The entry's tensors are quantized as `storage` says, and Gemma's per-layer
+    /// table as `rows` says.
     pub async fn enter(
         &self,
         prompts: &Prompts,
@@ -149,7 +149,7 @@ impl<R: Repository> Merged<'_, R> {
         Ok(values)
     }
 
-    /// Some rows of a matrix, before calibration's scaling.
+    /// Some rows of a merged matrix in f32, without the scaling that GPTQ calibration applies.
     pub async fn matrix(
         &self,
         recipe: &Recipe,
@@ -194,12 +194,14 @@ impl<R: Repository> Merged<'_, R> {
     }
 }
 
-/// The number of the first value in some of the used `rows` of `source`, and how many they have.
+/// The index of the first value of `rows` in `source`, and the number of values in them. Rows count
+/// from the first that `source` uses.
 fn span(source: &Source, rows: &Range<usize>) -> (u64, usize) {
     ((source.used.start + rows.start) as u64 * source.columns as u64, rows.len() * source.columns)
 }
 
-/// These `rows` and `columns` of `values`, which are `width` wide. `None` is zeros.
+/// Selects `rows` and `columns` from the matrix `values`, which is `width` wide. `None` selects
+/// zeros.
 fn pick(
     values: &[f32],
     width: usize,
@@ -240,7 +242,7 @@ fn runs(recipe: &Recipe, rows: Range<usize>) -> Vec<(&Source, Range<usize>)> {
     }
 }
 
-/// Those of the `count` rows from `first` on that are among `rows`, numbered from `first`.
+/// The part of `rows` within `first..first + count`, numbered from `first`.
 fn overlap(rows: &Range<usize>, first: usize, count: usize) -> Range<usize> {
     let within = |row: usize| row.saturating_sub(first).min(count);
     within(rows.start)..within(rows.end)

@@ -2,13 +2,13 @@
 
 use decider_core::Request;
 
-/// The requests that a calibration runs.
+/// The sample requests that GPTQ calibration runs.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub enum CalibrationSet {
-    /// About a hundred, of all question types and in 20 languages.
+    /// About a hundred requests, of all question types and in 20 languages.
     BuiltIn,
-    /// The user's own.
+    /// The user's own requests.
     Own(Vec<Request>),
 }
 
@@ -17,7 +17,7 @@ pub(crate) fn built_in_calibration() -> Vec<Request> {
     include_str!("../prompts/calibration.jsonl").lines().map(parse).collect()
 }
 
-/// The requests whose answers go into the manifest. Calibration never sees them.
+/// The requests whose answers go into the manifest. GPTQ calibration never sees them.
 pub(crate) fn evidence() -> impl Iterator<Item = &'static str> {
     include_str!("../prompts/evidence.jsonl").lines()
 }

@@ -11,10 +11,11 @@ use crate::recipe::{Kind, Recipe};
 
 /// A bound on what a record spends per tensor on its name, description and alignment.
 const OVERHEAD: usize = 1024;
-/// Values of one part. They are held as f32 while it is made.
+/// The most values in one part of a matrix, since a part is held in f32 while it is made.
 const MAX_PART_VALUES: usize = 1 << 25;
 
-/// The rows of each part of a matrix: an even number, so that gate and up rows stay paired.
+/// Splits a matrix by rows into parts that each fit a record. A part has an even number of rows, so
+/// that gate and up rows stay paired.
 pub(crate) fn part_ranges(
     format: Format,
     [rows, columns]: [usize; 2],
@@ -68,7 +69,7 @@ impl Piece<'_> {
     }
 }
 
-/// `pieces` in order, as many to a record as fit.
+/// Groups `pieces` into records, in order and as many to a record as fit.
 pub(crate) fn group<'a>(pieces: impl Iterator<Item = Piece<'a>>) -> Vec<Vec<Piece<'a>>> {
     let (mut groups, mut room): (Vec<Vec<Piece>>, usize) = (Vec::new(), 0);
     for piece in pieces {

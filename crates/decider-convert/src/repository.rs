@@ -29,14 +29,14 @@ pub trait Repository {
     }
 }
 
-/// Some bytes of a file.
+/// A range of bytes in a file.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct ByteRange {
     /// The file's name.
     pub file: String,
-    /// Where they begin.
+    /// The offset of the first byte.
     pub offset: u64,
-    /// How many there are.
+    /// The number of bytes.
     pub length: u64,
 }
 

@@ -4,7 +4,8 @@ use decider_kernels::{BLOCK, Format, NotFinite};
 use decider_simd::{ROUNDER, parallel, vectorized};
 use half::f16;
 
-/// Levels that a block's largest weight may be put at. Beyond −8 and 7 it is clipped.
+/// The candidate levels for a block's largest weight. Each implies a scale. Beyond −8 and 7 that
+/// weight is clipped.
 const PEAK_LEVELS: [f32; 14] =
     [-8.0, -7.0, -7.25, -7.5, -7.75, -8.25, -8.5, -8.8, -9.2, -9.7, 6.7, 7.0, 7.3, 7.7];
 

@@ -1,4 +1,5 @@
-//! How each tensor is stored: all alike when rounding to nearest, and one by one after calibration.
+//! How each tensor is stored: all alike when rounding to nearest, and one by one after GPTQ
+//! calibration.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
@@ -15,11 +16,12 @@ pub(crate) struct Storage {
     pub widened: BTreeSet<String>,
     /// How many of the embedding's first rows get 8 bits.
     pub widened_rows: usize,
-    /// Matrices that calibration has rounded, whole.
+    /// The packed bytes of each matrix that GPTQ has rounded, by name.
     pub rounded: BTreeMap<String, Vec<u8>>,
-    /// By tensor. The factors of neighbouring tensors cancel, so the model is the same.
+    /// The scaling of each tensor, by name. The factors of neighbouring tensors cancel, so the
+    /// model computes the same function.
     pub scalings: BTreeMap<String, Scaling>,
-    /// With one, the embedding is stored standardized.
+    /// The columns' statistics, if the embedding is stored standardized.
     pub table: Option<Affine>,
 }
 
@@ -31,7 +33,7 @@ pub(crate) struct Scaling {
 }
 
 impl Scaling {
-    /// `values` are whole rows of `width`, from `first_row` on.
+    /// Multiplies `values` by the factors. They are whole rows of `width`, from `first_row` on.
     pub fn apply(&self, first_row: usize, width: usize, values: &mut [f32]) {
         for (index, row) in values.chunks_exact_mut(width).enumerate() {
             row.iter_mut().zip(&self.columns).for_each(|(value, factor)| *value *= factor);
@@ -69,13 +71,13 @@ impl Storage {
         parts(table, 0..rest.start, Format::Q8).chain(parts(table, rest, self.format))
     }
 
-    /// What `recipe` is standardized by, if it is.
+    /// The statistics that standardize `recipe`, if it is an embedding that is stored so.
     pub fn affine(&self, recipe: &Recipe) -> Option<&Affine> {
         self.table.as_ref().filter(|_| recipe.name == EMBEDDING)
     }
 
     /// Whether the scales of 4-bit weights that are not in `rounded` are searched for, as they are
-    /// in a calibrated model.
+    /// after GPTQ calibration.
     pub fn searches_scales(&self) -> bool {
         self.table.is_some()
     }
@@ -85,7 +87,8 @@ impl Storage {
         if token < self.wide_rows(table) { Format::Q8 } else { self.format }
     }
 
-    /// A per-layer table has none, since its rows are many times as long as the embedding's.
+    /// How many of the first rows of `table` get 8 bits. Gemma's per-layer table gets none, since
+    /// its rows are many times as long as the embedding's.
     fn wide_rows(&self, table: &Recipe) -> usize {
         if table.name == EMBEDDING { self.widened_rows } else { 0 }
     }

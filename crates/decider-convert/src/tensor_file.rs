@@ -9,7 +9,7 @@ use safetensors::{Dtype, SafeTensors};
 use crate::repository::parse_json;
 use crate::{ConvertError, Repository};
 
-/// The format's own limit.
+/// The largest header that the safetensors format allows.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 /// A whole tensor in memory.

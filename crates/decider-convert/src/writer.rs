@@ -18,7 +18,7 @@ pub(crate) struct Writer<'a, R, S, F> {
 }
 
 impl<R: Repository, S: Sink, F: FnMut(Progress)> Writer<'_, R, S, F> {
-    /// An embedding table, as the files `stem-000.bpk` and so on.
+    /// Writes an embedding table as the files `stem-000.bpk` and so on.
     pub async fn table(
         &mut self,
         stem: &str,
@@ -39,7 +39,8 @@ impl<R: Repository, S: Sink, F: FnMut(Progress)> Writer<'_, R, S, F> {
         Ok(EmbeddingEntry { format: self.storage.format, standardized, parts })
     }
 
-    /// `recipes`, and then the tensors that are `ready`.
+    /// Writes the tensors of `recipes`, followed by those that are `ready`, as the files
+    /// `stem-000.bpk` and so on.
     pub async fn tensors(
         &mut self,
         stem: &str,
@@ -50,7 +51,8 @@ impl<R: Repository, S: Sink, F: FnMut(Progress)> Writer<'_, R, S, F> {
         self.records(stem, records::group(pieces.chain(ready.into_iter().map(Piece::Ready)))).await
     }
 
-    /// A record for each of `groups`. The base hears of all their reads before the first is made.
+    /// Writes a record for each of `groups`. All their reads are announced to the repository first,
+    /// so that it can fetch ahead.
     async fn records(
         &mut self,
         stem: &str,

@@ -96,7 +96,7 @@ impl Bench {
         Ok(Ts::from_rust(&BenchPlan { model, quant, device: device.into(), workloads })?)
     }
 
-    /// With `runs` of 0, the benchmark decides how many.
+    /// Times one workload. If `runs` is 0, the benchmark chooses the number of runs.
     pub async fn measure(
         &mut self,
         workload: String,

@@ -1,4 +1,5 @@
-//! The way to the CPU module, which JavaScript owns. See `decider_kernels::host::offload`.
+//! The bridge to the CPU module: a second wasm module with threads or relaxed SIMD, which
+//! JavaScript owns. See `decider_kernels::host::offload`.
 
 use std::cell::OnceCell;
 
@@ -22,7 +23,7 @@ export interface CpuModule {
 
 #[wasm_bindgen]
 extern "C" {
-    /// What the worker makes of an instance of `decider-wasm-cpu`.
+    /// The worker's wrapper around an instance of `decider-wasm-cpu`.
     #[wasm_bindgen(typescript_type = "CpuModule")]
     pub type CpuModule;
     #[wasm_bindgen(method, getter)]
@@ -59,7 +60,7 @@ pub(crate) fn memory_bytes() -> u64 {
     MODULE.with(|own| own.get().map_or(0, |module| module.bytes() as u64))
 }
 
-/// Stands for [`MODULE`], which as a JavaScript value cannot be in an ordinary static.
+/// A handle to [`MODULE`] for the kernels. A JavaScript value cannot be in an ordinary static.
 struct Installed;
 
 fn with<T>(work: impl FnOnce(&CpuModule) -> T) -> T {

@@ -41,7 +41,7 @@ impl From<RequestError> for Failure {
     }
 }
 
-/// Only what the caller passed can fail to convert.
+/// A conversion across the boundary can fail only on a value that the caller passed.
 impl From<tsify::Error> for Failure {
     fn from(error: tsify::Error) -> Self {
         Error::InvalidOption(error.to_string()).into()

@@ -5,7 +5,7 @@
 //! generated. Requests and responses stay JSON text: a request's spelling is part of its prompt, and
 //! a JavaScript object would reorder option names that look like numbers.
 
-// Elsewhere it is empty, so that commands on the whole workspace pass.
+// On other targets the crate is empty, so that commands on the whole workspace pass.
 #![cfg(target_arch = "wasm32")]
 
 mod bench;

@@ -99,7 +99,8 @@ async fn loader(platform: &Platform, settings: Settings) -> Result<Loader, Failu
     options.engine.strict_window = settings.strict_window;
     options.engine.activations =
         if settings.activations == 8 { ActivationBits::Eight } else { ActivationBits::Sixteen };
-    // Evidence would read the base model again, and here it is not kept.
+    // Recording answers for `verify` would read the base model twice more, and the package does not
+    // keep its weights.
     options.evidence = false;
     options.cache = match settings.cache {
         Cache::Use => CacheMode::Use,

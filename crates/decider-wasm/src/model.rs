@@ -61,7 +61,7 @@ impl Model {
         self.0.current_policy()?.warning_for(&self.0.description().id)
     }
 
-    /// The forward passes so far.
+    /// The number of forward passes so far.
     pub fn passes(&self) -> f64 {
         self.0.status().passes as f64
     }
@@ -109,7 +109,7 @@ impl Model {
     }
 }
 
-/// Dropping `work` is what tells the queue to stop it.
+/// Runs `work` until `stop` is fulfilled. Dropping `work` tells the queue to cancel it.
 pub(crate) async fn until<T>(
     stop: Promise,
     work: impl Future<Output = Result<T, Error>>,

@@ -17,9 +17,9 @@ export type DeviceKind = "gpu" | "cpu";
 #[derive(Deserialize, Tsify)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
-    /// As the caller wrote it.
+    /// The model's name, as the caller wrote it.
     pub name: String,
-    /// What it means if it is not `mini`, `starter` or a Hub id.
+    /// The URL that `name` stands for, unless that is `mini`, `starter` or a Hub id.
     #[tsify(optional)]
     pub url: Option<String>,
     pub hub: String,
@@ -36,7 +36,7 @@ pub struct Settings {
     /// The bits that the CPU rounds the inputs of a `q4` product to.
     #[tsify(type = "8 | 16")]
     pub activations: u8,
-    /// In seconds.
+    /// How many seconds a download waits for a host that has stopped answering.
     #[tsify(optional)]
     pub patience: Option<f64>,
 }
@@ -101,7 +101,7 @@ pub struct Notice {
 }
 
 impl Report {
-    /// `None` for an event that a page is not told of.
+    /// The message for `event`, or `None` for an event that a page is not told of.
     pub fn of(event: Event) -> Option<Self> {
         match event {
             Event::Progress { phase, done, total } => {

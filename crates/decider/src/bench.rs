@@ -18,18 +18,18 @@ const SHORT_SECONDS: f64 = 3.0;
 /// A workload is left out of the report if one run would take more seconds than this.
 const RUN_SECONDS: f64 = 8.0;
 
-/// All that a report says.
+/// Everything that a device report says.
 struct Findings {
     /// The GPU, or why there is none.
     gpu: Result<DeviceInfo, String>,
     browser: String,
     /// The variants that the GPU can run.
     variants: Vec<Variant>,
-    /// One for each precision.
+    /// The tuning results, one for each precision.
     records: Vec<Record>,
     /// A sentence on what the workloads ran on.
     subject: String,
-    /// Each with its figures, or why it has none.
+    /// Each workload's name, with its figures or the reason why it has none.
     workloads: Vec<(String, Result<Measurement, String>)>,
 }
 
@@ -112,7 +112,8 @@ impl Loader {
     }
 }
 
-/// The most of the 2B model that a device of `rate` runs in good time, and what to call it.
+/// The largest cut of the 2B model that a device of `rate` FLOP/s runs within [`SHORT_SECONDS`],
+/// and the report's name for it.
 fn scaled(rate: f64) -> (ModelConfig, &'static str) {
     let (mut config, seconds) = (ModelConfig::qwen3_5_2b(), SHORT_FLOPS / rate);
     if seconds <= SHORT_SECONDS {
@@ -131,7 +132,7 @@ fn scaled(rate: f64) -> (ModelConfig, &'static str) {
     (config, name)
 }
 
-/// About how many times the short workload's tokens `workload` computes.
+/// The cost of `workload`, as a rough multiple of the short workload's.
 fn weight(workload: Workload) -> f64 {
     match workload {
         Workload::Five | Workload::Cached => 4.0,
@@ -173,7 +174,7 @@ impl Findings {
             }
             let has_failed = outcome.as_ref().is_err_and(|why| why.starts_with("failed"));
             self.workloads.push((workload.to_string(), outcome));
-            // A device that has failed cannot be trusted with another.
+            // A device that has failed cannot be trusted with another workload.
             if has_failed {
                 break;
             }

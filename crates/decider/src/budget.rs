@@ -15,20 +15,20 @@ use crate::{Error, Host};
 pub struct Memory {
     /// The machine's memory, or its container's share.
     pub machine: Option<u64>,
-    /// A browser's rough figure for that.
+    /// A browser's rough figure for the machine's memory.
     pub machine_roughly: Option<u64>,
     /// The share of wasm's address space that weights may take.
     pub wasm_heap: Option<u64>,
-    /// What is assumed of a GPU whose driver does not tell.
+    /// The memory that is assumed of a GPU whose driver does not report it.
     pub unknown_gpu: Option<u64>,
 }
 
-/// What is known of a model before its weights are fetched.
+/// A model's size in memory, as far as it is known before its weights are fetched.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) struct Footprint {
     pub name: String,
     pub format: Format,
-    /// All that is loaded.
+    /// The size of all files that are loaded.
     pub bytes: u64,
     /// The embedding table's share of `bytes`. It stays on the host, whatever the device.
     pub embedding_bytes: u64,
@@ -59,7 +59,7 @@ impl Footprint {
         }
     }
 
-    /// Why it does not fit on `device`. A model that is not in storage is all in memory.
+    /// Why the model does not fit on `device`. A model that is not in storage is all in memory.
     fn excess(&self, memory: &Memory, device: &DeviceInfo, is_stored: bool) -> Option<String> {
         let weights = self.bytes.saturating_sub(self.row_bytes);
         let on_gpu = match device.kind {
@@ -86,7 +86,7 @@ impl Footprint {
         })
     }
 
-    /// Fails unless it fits on one of `devices`.
+    /// Fails unless the model fits on one of `devices`.
     pub fn require(
         &self,
         host: &Host,
@@ -124,7 +124,7 @@ pub(crate) async fn devices(host: &Host, choice: DeviceChoice) -> Result<Vec<Dev
         DeviceChoice::Auto => vec![DeviceInfo::automatic().await, DeviceInfo::cpu()],
         DeviceChoice::Gpu => match DeviceInfo::gpus().await.into_iter().next() {
             Some(gpu) => vec![gpu],
-            // Opening one fails with the reason why there is none.
+            // No GPU is listed, so opening one fails, and its error gives the reason.
             None => vec![Accelerator::open(choice).await?.info().clone()],
         },
         DeviceChoice::Cpu => vec![DeviceInfo::cpu()],
@@ -139,7 +139,7 @@ mod tests {
 
     const GB: u64 = 1_000_000_000;
 
-    /// 8 GB, of which 1 is the embedding and 3 are read by row.
+    /// Why a model of 8 GB does not fit. The embedding is 1 GB of it, and 3 GB are read by row.
     fn excess(memory: Memory, card: Option<Option<u64>>, is_stored: bool) -> Option<String> {
         let mut device = DeviceInfo::cpu();
         if let Some(memory_bytes) = card {

@@ -45,7 +45,7 @@ impl Bundled {
                 (url, Some(*size), Some(sha256.clone()))
             }
         };
-        // Its hash is known, so whatever an earlier try left can be checked.
+        // An asset's hash is known, so whatever an earlier try left can be checked.
         let (name, on_bytes) = (Shelf::input_name(url), |added, _| meter.add(added));
         let kept = shelf.read_raw(&name).await.unwrap_or_default();
         meter.add(kept.len());

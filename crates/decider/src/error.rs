@@ -28,7 +28,7 @@ pub enum Error {
     /// The cache could not be read or written.
     #[error("{0}")]
     Storage(String),
-    /// The model can answer nothing more, for this reason. Load it again.
+    /// The queue has stopped for good, with this cause. Load the model again.
     #[error(transparent)]
     Stopped(Box<Error>),
 }

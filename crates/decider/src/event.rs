@@ -12,14 +12,14 @@ pub enum Event {
         phase: Phase,
         /// How much of it is done.
         done: u64,
-        /// How much there is.
+        /// The phase's whole amount, in the unit of `done`.
         total: u64,
     },
     /// Something happened that did not fail the call.
     Notice {
-        /// What kind of thing.
+        /// What the notice is about.
         kind: NoticeKind,
-        /// A sentence for people.
+        /// A sentence to show to the user.
         message: String,
     },
 }
@@ -32,7 +32,7 @@ pub enum Phase {
     Wait,
     /// The file of this name is downloaded into the Hub cache. Counted in bytes.
     Fetch(String),
-    /// Sample requests guide the rounding to four bits. Counted in operations.
+    /// GPTQ calibration: sample requests guide the rounding to four bits. Counted in operations.
     Calibrate,
     /// The checkpoint is read and converted. Counted in its bytes.
     Convert,
@@ -69,7 +69,7 @@ pub enum NoticeKind {
     Requantized,
 }
 
-/// Where events go. By default, nowhere.
+/// The caller's listener for events, if there is one.
 #[derive(Clone, Default)]
 pub(crate) struct Events(pub Option<Arc<dyn Fn(Event) + Send + Sync>>);
 

@@ -33,7 +33,8 @@ impl Folder {
         self.supply().is_none_or(|supply| supply.is_on_disk())
     }
 
-    /// For reading `total` bytes. `loaded` is the manifest, if the load is over.
+    /// A source for the engine, whose progress counts to `total` bytes. `loaded` is the manifest,
+    /// if the model has loaded already. `fits` is the memory check.
     pub fn reading<'a>(
         &'a self,
         total: u64,
@@ -47,7 +48,8 @@ impl Folder {
         }
     }
 
-    /// The cache reports its own progress, which is finer than the engine's.
+    /// Passes on the engine's progress for a local folder. The cache reports its own, which is
+    /// finer.
     pub fn report(&self, event: decider_model::LoadEvent, loader: &Loader) {
         if let (None, decider_model::LoadEvent::Read { loaded, total }) = (self.supply(), event) {
             loader.events.progress(crate::Phase::Load, loaded, total);
@@ -59,12 +61,14 @@ impl Folder {
 pub(crate) enum Reading<'a> {
     #[cfg(not(target_arch = "wasm32"))]
     Local(&'a LocalFolder),
-    /// With the memory check, which is repeated after each file in case storage has filled.
+    /// The cache's files, and the memory check, which is repeated after each file in case storage
+    /// has filled.
     Cached(Files<'a>, &'a dyn Fn() -> Result<(), Error>),
 }
 
 impl Reading<'_> {
-    /// Ends the load if the model no longer fits. The loader then asks again, for the typed error.
+    /// Ends the load if the model no longer fits. The engine sees only a cancellation, so the
+    /// loader repeats the check to get the real error.
     fn checked<T>(read: T, fits: &dyn Fn() -> Result<(), Error>) -> Result<T, EngineError> {
         fits().map(|()| read).map_err(|_| EngineError::Cancelled)
     }

@@ -39,8 +39,8 @@ pub enum Location {
 
 impl Location {
     /// Reads `mini`, `starter`, a folder, a Hub id (`org/name[@revision]`), the URL of a converted
-    /// folder, or [a GGUF file](GgufLocation). A folder on disk comes before a Hub id of the same spelling, and one that holds a
-    /// model comes before `mini`.
+    /// folder, or [a GGUF file](GgufLocation). A folder on disk comes before a Hub id of the same
+    /// spelling, and a folder named `mini` comes before the bundled model if it holds a model.
     #[cfg(not(target_arch = "wasm32"))]
     pub fn parse(name: &str) -> Result<Self, Error> {
         let path = std::path::Path::new(name);

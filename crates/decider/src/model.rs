@@ -1,4 +1,4 @@
-//! A loaded model, and what it may still want of its folder: its tower, and files to verify.
+//! A loaded model. It keeps its folder, to load the vision tower later and to verify the files.
 
 use std::cell::Cell;
 use std::slice;
@@ -106,7 +106,8 @@ impl Model {
             Ok(accelerator) => load_on(accelerator).await,
             Err(error) => Err(error),
         };
-        // If the cautious variant has failed too, then the fault was not the kernel's.
+        // A kernel that failed the self-check is banned only if the load then worked with the
+        // cautious variant. Otherwise the fault was not the kernel's.
         if let (Some((kernel, error)), Some(record), true) =
             (rejected_kernel.take(), &mut tuning, loaded.is_ok())
         {
@@ -249,7 +250,8 @@ impl Model {
                 }
             };
             events.notice(NoticeKind::Info, message);
-        // With evidence, the converter has compared the answers. An emulated GPU would take minutes.
+        // A conversion that recorded evidence has compared the published answers already. On an
+        // emulated GPU the comparison would take minutes.
         } else if Release::of(&manifest).is_some()
             && !self.loader.options.evidence
             && !self.engine.device().software

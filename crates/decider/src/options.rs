@@ -15,7 +15,7 @@ pub struct Options {
     /// The precision that a checkpoint is converted to, by default `q8`. A converted folder must
     /// have it already.
     pub format: Option<Format>,
-    /// How weights are rounded. By default `q4` is calibrated, where the model allows.
+    /// How weights are rounded. By default `q4` gets GPTQ calibration, where the model allows.
     pub method: Option<Method>,
     /// What becomes of the vision tower.
     pub vision: Vision,
@@ -28,9 +28,9 @@ pub struct Options {
     pub warm_up: bool,
     /// How much is measured to choose the GPU's kernel, and for `auto` the device.
     pub tuning: Tuning,
-    /// The window, a pinned kernel, the size of a pass and the states that are kept.
-    /// Its `vision` and `memory_bytes`
-    /// are ignored: they follow from the fields above and from the host.
+    /// The engine's options: the window, a pinned kernel, the size of a pass and the states that
+    /// are kept. Its `vision` and `memory_bytes` are ignored: they follow from the fields above and
+    /// from the host.
     pub engine: decider_model::Options,
 }
 
@@ -66,9 +66,9 @@ pub enum Vision {
 /// Whether a stored model is used.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum CacheMode {
-    /// It is, if it is current.
+    /// A stored model is used if it is current.
     Use,
-    /// What has changed is fetched again.
+    /// The model's source is asked again, and what has changed is fetched.
     Refresh,
     /// The cache of converted models is neither read nor written.
     Off,
@@ -80,9 +80,10 @@ pub enum CacheMode {
 pub struct Conversion {
     /// The precision of the weights.
     pub format: Format,
-    /// Requests that guide the rounding of `q4`. Without them, rounding is to nearest.
+    /// The sample requests for GPTQ calibration of `q4`. Without them, rounding is to nearest.
     pub calibration: Option<CalibrationSet>,
-    /// Whether a model that cannot be calibrated is refused, rather than rounded to nearest.
+    /// Whether a model that GPTQ calibration does not support is refused, rather than rounded to
+    /// nearest.
     pub must_calibrate: bool,
     /// Whether some of the model's answers are recorded, and a known release's are checked.
     pub evidence: bool,
@@ -91,7 +92,8 @@ pub struct Conversion {
 }
 
 impl Conversion {
-    /// With evidence and the tower. The format is `q8` by default, and `q4` is calibrated.
+    /// A conversion that records answers for `verify` and includes the vision tower. The format is
+    /// `q8` by default, and `q4` gets GPTQ calibration by default.
     pub fn new(format: Option<Format>, method: Option<Method>) -> Result<Self, Error> {
         let format = format.unwrap_or(Format::Q8);
         let must_calibrate = method == Some(Method::Calibrated);

@@ -1,4 +1,5 @@
-//! The files of a checkpoint or of a base model, wherever they are.
+//! A *place* holds the files of a checkpoint or of a base model: in the product itself, on the Hub,
+//! in the Hub cache or in a folder.
 
 use std::rc::Rc;
 
@@ -14,7 +15,7 @@ use crate::location::revision_of;
 use crate::native::Snapshot;
 use crate::net::Net;
 
-/// One of these tells that a repository is a checkpoint, and of which version.
+/// Configuration files, of which every checkpoint has at least one.
 pub(crate) const CHECKPOINT_PROBES: [&str; 3] =
     ["strands_decider_config.json", "hobson_config.json", "config.json"];
 
@@ -26,11 +27,12 @@ pub(crate) struct Surroundings {
     pub meter: Rc<Meter>,
 }
 
-/// What tells whether a file has changed.
+/// A file's size and version, which tell whether it has changed.
 #[derive(PartialEq)]
 pub(crate) struct FileState {
     pub size: Option<u64>,
-    /// A commit, or else the size with a tag or a time. `None` if a server gives none of those.
+    /// A commit, or else the size with an ETag or a modification time. `None` if a server gives
+    /// none of those.
     pub version: Option<String>,
 }
 
@@ -43,7 +45,8 @@ pub(crate) enum Place {
     Folder(decider_convert::LocalRepository),
 }
 
-/// The repository `id` at its commit: the Hub's word, or else the last one that the Hub cache heard.
+/// The repository `id` at the commit that the Hub names, or without the Hub at the last commit that
+/// the Hub cache recorded.
 pub(crate) async fn resolve(
     net: &Rc<Net>,
     id: &str,
@@ -84,7 +87,8 @@ impl Place {
         }
     }
 
-    /// `None` if there is no such file. The Hub cache downloads it to find out.
+    /// The state of `file`, or `None` if there is no such file. In the Hub cache this downloads the
+    /// file.
     pub async fn state(&self, file: &str) -> Result<Option<FileState>, ConvertError> {
         #[cfg(not(target_arch = "wasm32"))]
         let on_disk = |folder: &decider_convert::LocalRepository| {
@@ -108,7 +112,7 @@ impl Place {
         }))
     }
 
-    /// Present if it is on the Hub.
+    /// The remote repository, if the files are fetched over HTTP.
     pub fn remote(&self) -> Option<&Remote> {
         match self {
             Self::Streamed(streamed) => Some(&streamed.remote),

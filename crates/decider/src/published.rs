@@ -10,7 +10,7 @@ use crate::hub::Remote;
 use crate::net::Net;
 use crate::place::{CHECKPOINT_PROBES, resolve};
 
-/// One of these tells that a repository is a model of either kind.
+/// Files of which a checkpoint or a converted folder has at least one.
 pub(crate) const MODEL_PROBES: [&str; 4] =
     [CHECKPOINT_PROBES[0], CHECKPOINT_PROBES[1], CHECKPOINT_PROBES[2], MANIFEST];
 
@@ -19,8 +19,8 @@ pub(crate) fn is_release(id: &str) -> bool {
     is_commit(default_revision(id))
 }
 
-/// The repository at its commit, if it has a manifest and is no checkpoint. Other programs have
-/// manifests too.
+/// The repository `id` at its commit, if it holds a converted folder: it has a manifest and no
+/// checkpoint's configuration. Other programs write a `manifest.json` too.
 pub(crate) async fn find(
     net: &Rc<Net>,
     id: &str,

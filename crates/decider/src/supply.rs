@@ -1,4 +1,5 @@
-//! A model's way through the cache: which stored model is current, and how a new one is got.
+//! The *supply* of a model: whether the one in the cache is current, and how a new one is
+//! downloaded or converted.
 
 use std::cell::Cell;
 use std::rc::Rc;
@@ -23,13 +24,13 @@ pub(crate) struct Supply {
     pub net: Rc<Net>,
     pub shelf: Rc<Shelf>,
     pub options: Options,
-    /// In model folders, it names a commit.
+    /// Where the model is. In [`Layout::ModelFolders`], a branch has been resolved to a commit.
     pub location: Location,
-    /// The state of a checkpoint that can change under its folder's name.
+    /// A fingerprint of a checkpoint that can change under its name, such as a local folder.
     stamp: Option<String>,
     /// The manifest's URL, if the model is converted already.
     url: Option<String>,
-    /// Present if that is on the Hub.
+    /// The Hub repository that `url` is in, if it is in one.
     published: Option<Remote>,
 }
 
@@ -73,7 +74,8 @@ impl Supply {
         let mut shelf =
             shelf_for(url.is_none().then(|| converting.conversion()).transpose()?).await?;
 
-        // The Hub is asked which kind of model a name is only if storage does not tell.
+        // Whether a Hub id is a checkpoint or a converted folder is asked of the Hub only if the
+        // cache does not tell.
         let (mut published, trusts_storage) = (None, options.cache == CacheMode::Use);
         if let Location::Hub { id, revision } = &location
             && !published::is_release(id)
@@ -111,20 +113,22 @@ impl Supply {
         self.shelf.is_writable() || self.url().is_some_and(|url| url.starts_with("file:"))
     }
 
-    /// `total` bytes of the model's files. `loaded` is its manifest, if the load is over.
+    /// A source of the model's files, whose progress counts to `total` bytes. `loaded` is its
+    /// manifest, if the model has loaded already.
     pub fn files<'a>(&'a self, total: u64, loaded: Option<&'a Manifest>) -> Files<'a> {
         let (net, shelf, token) = (&*self.net, &*self.shelf, self.token());
         let (url, offline) = (self.url(), self.require_online().err());
         Files { net, shelf, url, token, offline, loaded, total, done: Cell::new(0) }
     }
 
-    /// The model as it last loaded, unless the caller wants it afresh or its checkpoint has changed,
-    /// or it lacks a tower or a calibration that is required.
+    /// The model as it last loaded, unless the caller wants it afresh or its checkpoint has
+    /// changed, or it lacks a tower or a GPTQ calibration that is required.
     pub fn stored(&self) -> Option<Listing> {
         let (entry, options) = (self.shelf.entry.borrow(), &self.options);
         let (manifest, text) = entry.manifest()?;
         let lacks_tower = options.vision == Vision::Required && manifest.config.vision.is_none();
-        // A model that cannot be calibrated is stored under the same name, for those who allow that.
+        // A model that GPTQ does not support is stored under the calibrated name but rounded to
+        // nearest. It suits only callers who did not insist on calibration.
         let lacks_calibration = options.method == Some(Method::Calibrated)
             && manifest.quantization.method != Method::Calibrated;
         let is_current = options.cache == CacheMode::Use && entry.stamp == self.stamp;
@@ -179,7 +183,7 @@ impl Supply {
         check()?;
 
         // Without commits, nothing says that the earlier records came from the same weights. And
-        // calibration on another processor chooses other scales, which must not be mixed.
+        // GPTQ calibration on another processor chooses other scales, which must not be mixed.
         let checkpoint = match (&self.stamp, &self.location) {
             (Some(stamp), _) => Some(sha256(stamp.as_bytes())),
             (None, Location::Starter) => Some(crate::STARTER.to_owned()),

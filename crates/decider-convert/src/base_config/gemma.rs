@@ -17,7 +17,8 @@ struct Text {
     rope_parameters: Ropes,
     global_head_dim: Option<usize>,
     num_global_key_value_heads: Option<usize>,
-    /// By layer. Newer versions of transformers save it in place of the two above.
+    /// Head sizes by layer index. Newer versions of transformers save this in place of
+    /// `global_head_dim` and `num_global_key_value_heads`.
     per_layer_config: Option<BTreeMap<String, Heads>>,
     attention_k_eq_v: Option<bool>,
     num_kv_shared_layers: Option<usize>,
@@ -40,7 +41,7 @@ struct Rope {
     partial_rotary_factor: Option<f64>,
 }
 
-/// How a layer differs from a sliding one.
+/// The head sizes in which a layer differs from a sliding-attention layer.
 #[derive(Deserialize, Default, Clone, Copy, PartialEq)]
 #[serde(deny_unknown_fields)]
 struct Heads {
@@ -94,7 +95,7 @@ pub(super) fn complete(config: &mut ModelConfig, json: &Value) -> Result<(), Con
     Ok(())
 }
 
-/// The heads that all full layers have.
+/// The head sizes of the full-attention layers, which must all have the same.
 fn full_heads(text: &Text, layers: &[LayerType]) -> Result<Heads, ConvertError> {
     let Some(listed) = &text.per_layer_config else {
         return Ok(Heads {

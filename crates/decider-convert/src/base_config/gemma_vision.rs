@@ -10,7 +10,7 @@ use crate::repository::parse_json;
 use crate::{ConvertError, Repository};
 
 const PROCESSOR: &str = "processor_config.json";
-/// Version 2's specification fixes these three.
+/// Version 2's specification fixes the patch size, the pooling and the token budget of an image.
 const PATCH_SIZE: usize = 16;
 const POOLING_KERNEL_SIZE: usize = 3;
 const MAX_SOFT_TOKENS: usize = 280;
@@ -43,7 +43,7 @@ struct Embedder {
     mm_posemb_size: usize,
 }
 
-/// The tower of a checkpoint that says that it takes images.
+/// Reads the vision tower's sizes, for a checkpoint whose `inputs` list images.
 pub(super) async fn read(
     base: &impl Repository,
     root: &Value,
@@ -80,7 +80,8 @@ pub(super) async fn read(
         tower.intermediate_size = sizes.intermediate_size;
         tower.num_heads = sizes.num_attention_heads;
         tower.num_position_embeddings = sizes.position_embedding_size;
-        // The encoder itself moves its pixels to between −1 and 1.
+        // The processor leaves pixels between 0 and 1, and the encoder maps them to between −1 and
+        // 1.
         (tower.image_mean, tower.image_std) = ([0.5; 3], [0.5; 3]);
         own.head_dim = sizes.head_dim;
         own.num_key_value_heads = sizes.num_key_value_heads;

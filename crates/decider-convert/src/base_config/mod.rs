@@ -51,7 +51,8 @@ struct Text {
     layer_types: Option<Vec<LayerType>>,
 }
 
-/// The sizes of the model that `checkpoint` makes of `base`; with `vision`, also of any tower.
+/// The configuration of `base` under the head of `checkpoint`. With `vision`, it includes the
+/// base's vision tower, if there is one.
 pub(crate) async fn read(
     base: &impl Repository,
     checkpoint: &Description,
@@ -150,7 +151,8 @@ fn refuse_variants(root: &Value, text: &Value) -> Result<(), ConvertError> {
     refuse_others(FILE, &options)
 }
 
-/// `options` would change the computation: the name of each, its value, and the one that is implemented.
+/// Refuses settings that would change the computation. Each of `options` is a name, the value in
+/// the file, and the only value that is implemented. An absent setting passes.
 fn refuse_others(file: &str, options: &[(&str, &Value, Value)]) -> Result<(), ConvertError> {
     match options.iter().find(|(_, found, implemented)| !found.is_null() && *found != implemented) {
         Some((key, found, _)) => Err(ConvertError::unsupported(file, format!("{key} = {found}"))),

@@ -13,7 +13,8 @@ const PREPROCESSOR: &str = "preprocessor_config.json";
 /// Pillow's number for its bicubic filter.
 pub(super) const BICUBIC: u8 = 3;
 
-/// `None` for a base without a tower, or without the settings to prepare pictures for it.
+/// Reads the vision tower's sizes. Returns `None` if the base has no tower, or no
+/// `preprocessor_config.json` to prepare images with.
 pub(super) async fn read(
     base: &impl Repository,
     root: &Value,

@@ -1,4 +1,4 @@
-//! Rounding the four large matrices of one layer.
+//! GPTQ rounding of the four large matrices of one layer.
 
 use decider_kernels::Format;
 use decider_model::folder::part_name;
@@ -10,16 +10,17 @@ use crate::recipe::{Kind, Recipe};
 use crate::storage::{Scaling, Storage};
 use crate::{ConvertError, records};
 
-/// How much more a row counts if the readout needs it: nothing later can average its error out.
+/// The extra weight of a token whose hidden state the head reads, since no later layer can average
+/// its error out.
 const READ_WEIGHT: f32 = 4.0;
 
-/// A layer's matrices, in the order of [`Trace::inputs`].
+/// The indices of a layer's large matrices, in the order of [`Trace::inputs`].
 const IN: usize = 0;
 const OUT: usize = 1;
 const GATE_UP: usize = 2;
 const DOWN: usize = 3;
 
-/// The moments of each matrix's inputs.
+/// The second moments (GPTQ's Hessian) of the inputs of each large matrix.
 pub(super) struct Statistics {
     moments: [Moments; 4],
     norms_branches: bool,
@@ -36,13 +37,15 @@ impl Statistics {
     pub fn add(&mut self, Trace { inputs, residuals, reads }: Trace, hidden: usize) {
         let mut weights = vec![1.0; residuals[0].len() / hidden];
         reads.iter().for_each(|&row| weights[row] = READ_WEIGHT);
-        // What is added to the residual stream matters in proportion to it, since a norm comes next.
-        // Otherwise the first token, whose stream is enormous, would be all that counts.
+        // An error that is added to the residual stream matters relative to the stream's size,
+        // since a norm comes next. Without this weighting the first token, whose stream is
+        // enormous, would dominate.
         let [mut mixer, mut mlp]: [Vec<f32>; 2] = residuals.map(|stream| {
             let rows = stream.chunks_exact(hidden).zip(&weights);
             rows.map(|(row, weight)| weight / energy(row)).collect()
         });
-        // A branch that ends in a norm loses its size, so there its relative error is what counts.
+        // Gemma norms each branch's output, which discards its size, so only its relative error
+        // counts.
         if self.norms_branches {
             for (weights, inputs) in [(&mut mixer, &inputs[OUT]), (&mut mlp, &inputs[DOWN])] {
                 let rows = inputs.chunks_exact(inputs.len() / weights.len());
@@ -56,7 +59,7 @@ impl Statistics {
     }
 }
 
-/// The sum of squares, and never 0.
+/// The sum of squares of `row`, kept above 0 so that it can be a divisor.
 pub(super) fn energy(row: &[f32]) -> f32 {
     row.iter().fold(1e-12, |sum, value| sum + value * value)
 }
@@ -65,13 +68,15 @@ pub(super) fn all_matrices(recipes: &[Recipe]) -> impl Iterator<Item = &Recipe> 
     recipes.iter().filter(|recipe| !matches!(recipe.kind, Kind::Floats { .. }))
 }
 
-/// The mixer's two and the MLP's two, which come first.
+/// A layer's four large matrices: the input and output projections of its mixer (attention or
+/// DeltaNet) and of its MLP. They come first among its recipes.
 pub(super) fn matrices(recipes: &[Recipe]) -> [&Recipe; 4] {
     let mut found = all_matrices(recipes);
     [(); 4].map(|()| found.next().expect("a layer has four matrices"))
 }
 
-/// The two of Gemma's per-layer branch. They are small, and no inputs are recorded for them.
+/// The two matrices of Gemma's per-layer input branch. They are small, so their inputs are not
+/// recorded for GPTQ.
 pub(super) fn small_matrices(recipes: &[Recipe]) -> impl Iterator<Item = &Recipe> {
     all_matrices(recipes).skip(4)
 }
@@ -89,8 +94,9 @@ pub(super) fn float_part(
     records::tensor(part_name(&recipe.name, 0), Format::F32, recipe.matrix_shape().into(), values)
 }
 
-/// Rounds the `values` of the layer's matrices into `storage`. Returns what each reads back as, with
-/// its factors taken out again, so that it can stand in for the original alone.
+/// Rounds the `values` of the layer's large matrices into `storage`. Returns each one dequantized
+/// and with its column scaling undone, so that it can replace its original in an otherwise
+/// unrounded layer.
 pub(super) fn round(
     recipes: &[Recipe],
     values: [Vec<f32>; 4],
@@ -99,11 +105,13 @@ pub(super) fn round(
 ) -> Result<[Vec<f32>; 4], ConvertError> {
     let (matrices, mut scalings) = (matrices(recipes), [(); 4].map(|()| Scaling::default()));
     let mut read_back = [(); 4].map(|()| Vec::new());
-    // Backwards, since the factors of `down_proj` are undone in the rows of `up_proj`.
+    // The matrices go last to first, since the column factors of `down_proj` are undone in the rows
+    // of `up_proj`.
     for (index, (mut values, moments)) in values.into_iter().zip(moments).enumerate().rev() {
         let (recipe, factor) = (matrices[index], moments.factor());
         let (width, count) = (factor.order.len(), values.len());
-        // Nothing before the mixer's output could undo its factors: heads share their weights.
+        // The mixer's output projection is not scaled. Heads share the weights before it, so those
+        // could not undo the factors.
         let factors = if index == OUT {
             vec![1.0; width]
         } else {

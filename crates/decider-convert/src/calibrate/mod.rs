@@ -1,5 +1,6 @@
-//! Calibrated 4-bit weights. Requests go through the unrounded model a layer at a time; each matrix
-//! is rounded to keep its outputs on them, and those that still do the most damage get 8 bits.
+//! GPTQ calibration of 4-bit weights. Sample requests go through the unrounded model a layer at a
+//! time. Each matrix is rounded so as to preserve its outputs on them, and the matrices whose
+//! rounding still changes the logits most get 8 bits.
 
 mod layer;
 mod moments;
@@ -27,16 +28,17 @@ use crate::recipe::{self, Kind, Recipe};
 use crate::storage::Storage;
 use crate::{ConvertError, Progress, Repository, Stage};
 
-/// What 8-bit tensors may add. The first keeps a small model under 5.2 bits a weight, and the second
-/// keeps the 2B model under 1.15 GB.
+/// Limits on the size that 8-bit tensors add. The limit per weight keeps a small model under 5.2
+/// bits a weight, and the limit in bytes keeps the 2B model under 1.15 GB.
 const EXTRA_BITS_PER_WEIGHT: f64 = 0.6;
 const MAX_EXTRA_BYTES: usize = 48_000_000;
-/// Ends of the embedding's bands, as fractions of it. Tokenizers number common tokens first.
+/// The first 1/32 and the first 1/8 of the embedding's rows are bands that may get 8 bits, because
+/// tokenizers give common tokens the lowest ids.
 const BANDS: [usize; 2] = [32, 8];
-/// Rows of the embedding that its statistics are taken from, evenly spaced.
+/// How many evenly spaced rows of the embedding its columns' statistics are taken from.
 const AFFINE_SAMPLE: usize = 4096;
 
-/// The bytes that calibration may add to a model of so many `weights`.
+/// The bytes that 8-bit tensors may add to a model with this number of `weights`.
 pub(crate) fn budget(weights: u64) -> usize {
     ((weights as f64 * EXTRA_BITS_PER_WEIGHT / 8.0) as usize).min(MAX_EXTRA_BYTES)
 }
@@ -104,8 +106,9 @@ pub(crate) async fn calibrate(
     }
 
     let mut damages = probes.damages(&model.readout().await?);
-    // A probe follows an error along the residual stream only. Keys and values that many later
-    // layers read spread theirs further, so their matrices come first.
+    // The sensitivity probes follow an error along the residual stream only. Keys and values that
+    // later layers share spread their error further, so the matrices that make them get 8 bits
+    // first.
     let torso = config.torso();
     for reader in torso.storing_layers()..torso.layers() {
         let owner = candidate(layer::matrices(&recipe::layer(config, torso.pool_owner(reader)))[0]);
@@ -120,8 +123,8 @@ fn candidate(matrix: &Recipe) -> Sized {
     (Candidate::Matrix(matrix.name.clone()), matrix.values() as usize)
 }
 
-/// The probes in front of the first layer, with a stream for each thing before it that `rounded`
-/// stores in 4 bits and could store in 8.
+/// The sensitivity probes as they enter the first layer. They have one disturbed stream for each
+/// band of the embedding, and one for Gemma's entry projection, since those may get 8 bits too.
 async fn enter_probes(
     model: &Merged<'_, impl Repository>,
     prompts: Prompts,
@@ -141,7 +144,8 @@ async fn enter_probes(
         probes.disturb_entry(band, hidden, carried);
         start = end;
     }
-    // Only Gemma has one: the projection that makes the layers' own inputs.
+    // Only Gemma has a matrix before the first layer: the projection that makes the per-layer
+    // inputs.
     if let Some(matrix) = layer::all_matrices(&recipe::entry(config)).next() {
         let mut hidden = embedded;
         let carried = model.enter(&probes.prompts, &mut hidden, rounded, &exact).await?;
@@ -173,10 +177,11 @@ fn work(samples: &Samples, config: &ModelConfig, index: usize) -> u64 {
     layer::matrices(&recipes).iter().map(|one| work(one.matrix_shape().map(|n| n as u64))).sum()
 }
 
-/// From this machine's speed at a product of the usual shape.
+/// Estimates the time of `operations` from this machine's speed at a typical matrix product.
 fn expected_time(operations: u64) -> Duration {
     const SIDE: usize = 512;
-    /// Calibration's time over that of its products alone, measured on the 2B model.
+    /// The time of a GPTQ calibration divided by that of its matrix products, measured on the 2B
+    /// model.
     const OVERHEAD: f64 = 1.3;
     let (matrix, tasks) = (vec![0.5; SIDE * SIDE], 8 * parallel::threads());
     let started = Instant::now();

@@ -13,14 +13,14 @@ const PANEL: usize = 64;
 pub(super) struct Moments {
     width: usize,
     tokens: usize,
-    /// `[width, width]`. Only the upper triangle is kept up.
+    /// `H`, as `[width, width]`. Only the upper triangle is updated.
     sums: Vec<f32>,
     peaks: Vec<f32>,
 }
 
 /// `H = Uᵀ D U`, with columns in ascending order of their energy and a unit diagonal in `U`.
 pub(super) struct Factor {
-    /// The input's column at each place.
+    /// The input's column index at each position of that order.
     pub order: Vec<usize>,
     /// `U`, as `[width, width]`. What lies under its diagonal means nothing.
     pub upper: Vec<f32>,
@@ -58,8 +58,8 @@ impl Moments {
         let energy = |column: usize| sums[column * (width + 1)];
         let mut order: Vec<usize> = (0..width).collect();
         order.sort_by(|&a, &b| energy(a).total_cmp(&energy(b)));
-        // With few tokens to a column, most correlations are chance, and following them does harm.
-        // The floor is for columns that no token used.
+        // With few tokens per column most correlations are noise, so the diagonal is damped more.
+        // The floor keeps `H` positive definite where no token used a column.
         let damping = 0.005 + 0.1 * width as f32 / tokens.max(1) as f32;
         let floor = 0.01 * energy(order[width / 2]) + 1e-6 * energy(order[width - 1]) + 1e-20;
         let added: Vec<f32> =

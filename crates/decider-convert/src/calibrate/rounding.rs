@@ -18,8 +18,9 @@ const PANEL: usize = 32;
 const MAX_ACTIVATION: f32 = 4096.0;
 const MAX_FACTOR: f32 = 8.0;
 
-/// Factors for the columns of `weights`. A block's weights share one step, and a larger factor
-/// gives a column a finer share of it; the cost is least at `(variance / mean square)^¼`.
+/// Scaling factors for the columns of `weights`. A block's weights share one quantization step, so
+/// a column that is scaled up is rounded more finely. The cost is least at `(variance / mean
+/// square)^¼`.
 pub(super) fn column_factors(weights: &[f32], factor: &Factor) -> Vec<f32> {
     let mut squares = vec![f32::MIN_POSITIVE; factor.variances.len()];
     for row in weights.chunks_exact(squares.len()) {
@@ -36,7 +37,8 @@ pub(super) fn column_factors(weights: &[f32], factor: &Factor) -> Vec<f32> {
     logs.iter().zip(&factor.peaks).map(bounded).collect()
 }
 
-/// Packs `weights`, whose columns have been multiplied by `factors` since `factor` was made.
+/// Rounds `weights` to `q4` and packs them. Their columns have been multiplied by `factors`, and
+/// `factor` is from before that scaling.
 pub(super) fn round(
     mut weights: Vec<f32>,
     factor: &Factor,
@@ -45,14 +47,15 @@ pub(super) fn round(
     let width = factors.len();
     let importance: Vec<f32> =
         factor.variances.iter().zip(factors).map(|(d, by)| d / (by * by)).collect();
-    // Ahead of rounding, because columns are not rounded in the order of their blocks.
+    // The blocks' scales are chosen first, because columns are not rounded in the order of their
+    // blocks.
     let scales = search_all(&weights, &importance);
     let tasks = weights.chunks_mut(LANES * width).zip(scales.chunks(LANES * width / BLOCK));
     parallel::for_each(tasks, |(rows, scales)| round_rows(rows, scales, factor, factors));
     Format::Q4.encode_with(&weights, &scales)
 }
 
-/// Moves each of up to [`LANES`] rows onto its blocks' levels.
+/// Replaces each weight of up to [`LANES`] rows by a 4-bit level times its block's scale.
 fn round_rows(rows: &mut [f32], scales: &[f32], factor: &Factor, factors: &[f32]) {
     let (Factor { order, upper, .. }, width) = (factor, factors.len());
     let transposed = |values: &[f32], width: usize| {
@@ -63,7 +66,7 @@ fn round_rows(rows: &mut [f32], scales: &[f32], factor: &Factor, factors: &[f32]
         columns
     };
     let (mut columns, scales) = (transposed(rows, width), transposed(scales, width / BLOCK));
-    // By place, and before the factors, like `upper`.
+    // The rounding errors so far. Like `upper`, they are in `order` and without the column factors.
     let mut errors = vec![[0.0; LANES]; width];
     for first in (0..width).step_by(PANEL).rev() {
         let (end, mut owed) = (first + PANEL, [[0.0; LANES]; PANEL]);

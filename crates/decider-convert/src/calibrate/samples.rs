@@ -1,4 +1,4 @@
-//! From calibration requests to prompts.
+//! From the requests of a GPTQ calibration to its prompts.
 
 use decider_core::{Prompt, Prompter, Window};
 use decider_model::ModelConfig;
@@ -6,20 +6,21 @@ use decider_model::stepwise::Prompts;
 
 use crate::{CalibrationSet, ConvertError, base_config, prompts, recipe};
 
-/// The fewest requests that calibration takes.
+/// The fewest requests that GPTQ calibration takes.
 pub const MIN_CALIBRATION_REQUESTS: usize = 8;
-/// The most tokens that it takes. Time and memory grow with them.
+/// The most tokens that GPTQ calibration takes. Time and memory grow with them.
 pub const MAX_CALIBRATION_TOKENS: usize = 65_536;
 
-/// A probe token goes through the model some fifteen times, so a large model gets few: this many
-/// over its weights, which is 750 for the 2B model.
+/// The budget of the sensitivity probes, in tokens times weights. Each of their tokens goes through
+/// the model some fifteen times, so a large model gets few: 750 for the 2B.
 const PROBE_WORK: u64 = 1_400_000_000_000;
 const MAX_PROBE_TOKENS: u64 = 2500;
 const MIN_PROBES: usize = 2;
-/// At most one request in so many is a probe.
+/// At most one request in this many is held out as a sensitivity probe.
 const PROBE_SPACING: usize = 4;
 
-/// The prompts that the rounding is fitted to, and those that it is tried on.
+/// The prompts that GPTQ is fitted to, and the held-out probes that measure each tensor's
+/// sensitivity.
 pub(crate) struct Samples {
     pub(super) fitted: Prompts,
     pub(super) probes: Prompts,
@@ -70,7 +71,7 @@ impl Samples {
             prompts.push(prompt);
         }
 
-        // A per-layer table is half of its model, and is only looked up.
+        // Gemma's per-layer table is half of its weights but is only looked up, so it adds no work.
         let table = recipe::per_layer_embedding(config).map_or(0, |table| table.values());
         let weights = recipe::weights(config) - table;
         let mut room = (PROBE_WORK / weights).min(MAX_PROBE_TOKENS) as usize;

@@ -9,14 +9,15 @@ use decider_model::stepwise::{Carried, Layer, Prompts, Readout};
 use super::layer::energy;
 use crate::storage::Storage;
 
-/// Neighbouring layers are much alike in how their errors spread, and each stream takes time.
+/// How many layers share one disturbed stream. Neighbouring layers spread their errors alike, and
+/// each stream costs a forward pass.
 pub(super) const LAYERS_PER_STREAM: usize = 2;
 
 /// Something that could be stored in 8 bits.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) enum Candidate {
     Matrix(String),
-    /// The embedding's rows up to this one, from the end of the band before.
+    /// A band of the embedding: the rows from the end of the previous band up to this index.
     Rows(usize),
 }
 
@@ -27,7 +28,7 @@ pub(super) type Sized = (Candidate, usize);
 struct Disturbed {
     hidden: Vec<f32>,
     carried: Carried,
-    /// With each one's share of the error.
+    /// The rounded tensors behind this stream's error, each with its share of it.
     causes: Vec<(Sized, f32)>,
 }
 
@@ -44,7 +45,7 @@ impl Probes {
         Self { prompts, hidden, carried, width, disturbed: Vec::new() }
     }
 
-    /// Follows the error in what enters the first layer, when only `cause` is rounded.
+    /// Adds a disturbed stream: the input of the first layer when only `cause` is rounded.
     pub fn disturb_entry(&mut self, cause: Sized, hidden: Vec<f32>, carried: Carried) {
         self.disturbed.push(Disturbed { hidden, carried, causes: vec![(cause, 1.0)] });
     }
@@ -74,15 +75,16 @@ impl Probes {
         self.hidden = exact;
     }
 
-    /// Each candidate's damage: its share of the change in each question's logits, summed. By shares,
-    /// because a model now and then makes much of one small error, and that question would be all.
+    /// Each candidate's damage: its share of the change in each question's logits, summed over the
+    /// questions. Shares are summed because a model sometimes amplifies one small error, and that
+    /// question would otherwise dominate.
     pub fn damages(self, readout: &Readout) -> Vec<(Sized, f32)> {
         let exact = readout.logits(&self.prompts, &self.hidden);
         let spreads = |stream: &Disturbed| -> Vec<f32> {
             let found = readout.logits(&self.prompts, &stream.hidden);
             found.iter().zip(&exact).map(|(found, exact)| spread(found, exact)).collect()
         };
-        // By stream, then by question.
+        // The change in the logits, by stream and then by question.
         let spreads: Vec<_> = self.disturbed.iter().map(spreads).collect();
         let total = |question: usize| spreads.iter().fold(1e-30, |sum, own| sum + own[question]);
         let mut damages = Vec::new();
@@ -95,14 +97,14 @@ impl Probes {
     }
 }
 
-/// The variance of the differences.
+/// The variance of `found − exact`. A shift of all logits alike changes no probability.
 fn spread(found: &[f32], exact: &[f32]) -> f32 {
     let changes = || found.iter().zip(exact).map(|(found, exact)| found - exact);
     let mean = changes().sum::<f32>() / exact.len() as f32;
     changes().map(|change| (change - mean).powi(2)).sum::<f32>() / exact.len() as f32
 }
 
-/// Spends up to `budget` bytes on the candidates with the most damage to a weight.
+/// Spends up to `budget` bytes on the candidates with the most damage per weight, which get 8 bits.
 pub(super) fn widen(mut damages: Vec<(Sized, f32)>, mut budget: usize, storage: &mut Storage) {
     let worth = |((_, weights), damage): &(Sized, f32)| damage / *weights as f32;
     damages.sort_by(|a, b| worth(b).total_cmp(&worth(a)));
@@ -116,7 +118,8 @@ pub(super) fn widen(mut damages: Vec<(Sized, f32)>, mut budget: usize, storage: 
         .collect();
     bands.sort_unstable();
     for ((candidate, weights), _) in damages {
-        // The table's wide rows are its first, so a band brings those before it.
+        // The embedding's 8-bit rows must be its first, so a band also pays for the bands before
+        // it.
         let cost = match candidate {
             Candidate::Matrix(_) => extra(weights),
             Candidate::Rows(end) => {

@@ -20,7 +20,7 @@ use crate::{ConvertError, Repository, hub};
 pub(super) const CONFIG: &str = "decision_config.json";
 pub(super) const READOUT: &str = "readout.safetensors";
 
-/// With the one value of each that is implemented, in the order that they are to be read.
+/// The fields that must have one value, with that value, in the order in which they are checked.
 fn fixed_fields() -> [(&'static str, Value); 4] {
     [
         ("interface", json!("strands-decider")),
@@ -30,7 +30,7 @@ fn fixed_fields() -> [(&'static str, Value); 4] {
     ]
 }
 
-/// All but the fixed fields.
+/// `decision_config.json`, without the [fixed fields](fixed_fields).
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Config {

@@ -96,12 +96,12 @@ pub struct Checkpoint {
     /// The pointer head, or the readout.
     pub(crate) head: Tensors,
     pub(crate) adapter: Option<Adapter>,
-    /// Without one, the base model's is used.
+    /// The checkpoint's `tokenizer.json`. Without it, the base model's is used.
     pub(crate) tokenizer: Option<Vec<u8>>,
     pub(crate) forced_bos: Option<String>,
-    /// With the lines that have images.
+    /// A version 2 checkpoint's `golden_vectors.jsonl`, including its lines with images.
     pub(crate) goldens: Option<Vec<u8>>,
-    /// Over the head, the adapter and the calibration.
+    /// A hash of the head, the adapter and the temperature calibration.
     pub(crate) sha256: String,
     pub(crate) adapter_sha256: Option<String>,
 }
@@ -117,19 +117,20 @@ impl Checkpoint {
         }
     }
 
-    /// Whether it has no tokenizer of its own, and so takes its base model's.
+    /// Whether the checkpoint has no tokenizer of its own, and so takes its base model's.
     pub fn lacks_tokenizer(&self) -> bool {
         self.tokenizer.is_none()
     }
 
-    /// Takes the tokenizer of `base`, for a conversion whose torso is elsewhere.
+    /// Takes the tokenizer of `base`, for a conversion that reads its torso from a GGUF file.
     pub async fn take_tokenizer(&mut self, base: &impl Repository) -> Result<(), ConvertError> {
         self.tokenizer = Some(crate::repository::require(base, TOKENIZER).await?);
         Ok(())
     }
 }
 
-/// A version 1 checkpoint without its adapter, and the hash of its head.
+/// Opens a version 1 checkpoint without its adapter, which a GGUF file has merged in. Also returns
+/// the hash of its head.
 pub(crate) async fn open_merged(
     repository: &impl Repository,
 ) -> Result<(Checkpoint, String), ConvertError> {
@@ -142,15 +143,16 @@ pub(crate) async fn open_merged(
     }
 }
 
-/// Where the torso of the checkpoint in `repository` is, from its small files alone. `None` for
-/// version 2 and for a sentence encoder, which hold their own: pass
-/// the checkpoint's repository as the base too.
+/// The base model of the checkpoint in `repository`, read from its small files alone. A version 2
+/// checkpoint and a sentence encoder hold their own torso and give `None`: for those, pass the
+/// checkpoint's repository as the base too.
 pub async fn base_origin(repository: &impl Repository) -> Result<Option<Origin>, ConvertError> {
     let Description { base, dialect, .. } = Description::read(repository).await?;
     Ok((dialect == Dialect::Pointer).then_some(base))
 }
 
-/// The configuration that is there, which tells the version; or else the usual one.
+/// The name of the checkpoint's configuration file, which tells its kind. If it has none, version
+/// 1's name is returned, so that the error names the usual file.
 async fn config_file(files: &Verified<'_, impl Repository>) -> Result<&'static str, ConvertError> {
     for file in pointer::CONFIGS.into_iter().chain([codes::CONFIG, sentences::CONFIG]) {
         if files.has(file).await? {

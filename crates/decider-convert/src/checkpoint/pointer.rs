@@ -15,7 +15,7 @@ use crate::repository::parse_json;
 use crate::tensor_file::Tensors;
 use crate::{ConvertError, Repository};
 
-/// The second is the name in the v19 release.
+/// The names of the configuration file. The v19 release uses the second.
 pub(super) const CONFIGS: [&str; 2] = ["strands_decider_config.json", "hobson_config.json"];
 pub(super) const PROVENANCE: &str = "provenance.json";
 pub(super) const HEAD: &str = "head.safetensors";
@@ -34,7 +34,7 @@ const INERT_KEYS: [&str; 9] = [
     "lora_targets",
 ];
 
-/// The defaults are the reference's.
+/// `strands_decider_config.json`, with the Python reference's defaults.
 #[derive(Deserialize)]
 #[serde(default)]
 struct Config {
@@ -108,7 +108,7 @@ struct Provenance {
     hobson_config_sha256: Option<String>,
 }
 
-/// What the small files say.
+/// What a version 1 checkpoint's configuration and provenance say.
 pub(super) struct Settings {
     pub description: Description,
     use_lora: bool,
@@ -116,7 +116,8 @@ pub(super) struct Settings {
 }
 
 impl Settings {
-    /// Reads the configuration in `file`, and tells `files` the hashes of the provenance.
+    /// Reads the configuration in `file`. The hashes in `provenance.json` are added to `files`,
+    /// which checks later reads against them.
     pub async fn read(
         files: &mut Verified<'_, impl Repository>,
         file: &str,
@@ -164,7 +165,8 @@ impl Settings {
         self.open_with(head, files).await
     }
 
-    /// Without the adapter, for a torso that has it merged in. Also returns the head's hash.
+    /// Opens the checkpoint without its adapter, for a torso that has it merged in. Also returns
+    /// the head's hash.
     pub async fn open_merged(
         self,
         files: &Verified<'_, impl Repository>,

@@ -25,7 +25,7 @@ struct Config {
     base_revision: Option<String>,
     max_length: usize,
     temperature_by_kind: BTreeMap<QuestionKind, f64>,
-    /// What the PyTorch twin answers with these weights.
+    /// The answers of the PyTorch implementation with these weights, which `verify` replays.
     #[serde(default)]
     answers: Vec<Case>,
 }

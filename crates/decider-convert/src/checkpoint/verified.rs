@@ -32,7 +32,7 @@ impl<'a, R: Repository> Verified<'a, R> {
         Ok(self.repository.read(file).await?.is_some())
     }
 
-    /// Reads the output of `sha256sum`.
+    /// Adds the hashes of `list`, which is in the format that `sha256sum` prints.
     fn add_list(&mut self, list: &str) -> Result<(), ConvertError> {
         for (number, line) in (1..).zip(list.trim_start_matches('\u{feff}').lines()) {
             match line.trim().split_once(' ') {

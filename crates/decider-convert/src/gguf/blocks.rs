@@ -17,13 +17,13 @@ pub(super) enum Type {
     F16,
     BF16,
     Q8,
-    /// The quantizer gives it to the embedding of a `Q4_0` file.
+    /// `Q6_K` is read because `llama-quantize` gives it to the embedding of a `Q4_0` file.
     Q6K,
     Q4,
 }
 
 impl Type {
-    /// The type with this `ggml_type`, or else its name.
+    /// The type with this `ggml_type` number. The error is the name of a type that is not read.
     pub fn of(number: u32) -> Result<Self, String> {
         Ok(match number {
             0 => Self::F32,
@@ -51,7 +51,7 @@ impl Type {
         }
     }
 
-    /// The values of one block, and its bytes.
+    /// How many values one block has, and how many bytes.
     fn block(self) -> (usize, usize) {
         match self {
             Self::F32 => (1, 4),
@@ -68,7 +68,8 @@ impl Type {
         columns.is_multiple_of(values).then_some(columns / values * bytes)
     }
 
-    /// The format of a model that is mostly of this type. Floats can become any.
+    /// The format of a model that is mostly of this type. It is `None` for floats, which can be
+    /// converted to any format.
     pub fn format(self) -> Option<Format> {
         match self {
             Self::F32 | Self::F16 | Self::BF16 => None,
@@ -171,7 +172,8 @@ fn half_at(bytes: &[u8], at: usize) -> f32 {
 mod tests {
     use super::*;
 
-    /// The f16 −0.5. No level below is the largest of its type, so an encoder would choose another.
+    /// The f16 −0.5. The blocks in these tests have no level at the end of the range, so rounding
+    /// them again would choose another scale, and show.
     const SCALE: [u8; 2] = [0x00, 0xb8];
 
     fn packed(kind: Type, block: &[u8], format: Format) -> Option<Vec<u8>> {

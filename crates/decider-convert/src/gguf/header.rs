@@ -1,7 +1,8 @@
 //! A GGUF file's header: its keys, and where its tensors lie.
 //!
-//! The header does not give its own length, and holds a vocabulary of up to some megabytes. So it is
-//! parsed from the file's beginning, and again from a longer one for as long as that falls short.
+//! The header does not give its own length, and holds a vocabulary of up to some megabytes. So the
+//! first 64 KiB are fetched and parsed, and each time that the bytes run out, more are fetched and
+//! parsing starts again.
 
 use std::collections::BTreeMap;
 
@@ -11,13 +12,13 @@ const MAGIC: [u8; 4] = *b"GGUF";
 const FIRST_READ: u64 = 1 << 16;
 /// Qwen3.5's header, with its 248,320 tokens, has 11 MB.
 const MAX_HEADER_BYTES: u64 = 1 << 26;
-/// Of keys, and of tensors. A model of 256 layers has fewer.
+/// The most keys, and the most tensors, in a header. A model of 256 layers has fewer.
 const MAX_ENTRIES: u64 = 1 << 14;
-/// Longer texts are templates and licences, which are passed over.
+/// The longest name or string value that is kept. Longer values are chat templates and licences.
 const MAX_TEXT_BYTES: u64 = 256;
 const MAX_DIMENSIONS: u64 = 4;
 const DEFAULT_ALIGNMENT: u64 = 32;
-/// The numbers of the types of values that have no fixed size.
+/// GGUF's type numbers for strings and arrays, the two kinds of value without a fixed size.
 const TEXT: u64 = 8;
 const ARRAY: u64 = 9;
 
@@ -35,7 +36,7 @@ pub(super) struct Tensor {
     pub shape: Vec<u64>,
     /// Its `ggml_type`.
     pub kind: u32,
-    /// From the beginning of the file.
+    /// Where its data begins, counted from the beginning of the file.
     pub offset: u64,
 }
 
@@ -144,7 +145,8 @@ impl Cursor<'_> {
         if kind != TEXT {
             return self.take(count.saturating_mul(size_of_number(kind)?)).map(drop);
         }
-        // Each text has at least its length, so an absurd count is found out before the loop.
+        // Each string takes at least the 8 bytes of its length, so an absurd count fails before the
+        // loop.
         self.end_of(count.saturating_mul(8))?;
         for _ in 0..count {
             let length = self.integer(8)?;
@@ -185,7 +187,7 @@ impl Cursor<'_> {
         Ok(&self.bytes[start as usize..end as usize])
     }
 
-    /// Where the next `length` bytes end, if they are at hand.
+    /// The end of the next `length` bytes, if they have been fetched.
     fn end_of(&self, length: u64) -> Result<u64, Stop> {
         let end = self.at.saturating_add(length);
         if end <= self.bytes.len() as u64 { Ok(end) } else { Err(Stop::Needs(end)) }

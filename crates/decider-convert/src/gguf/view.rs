@@ -45,14 +45,15 @@ enum Change {
     PlusOne,
     /// `A_log` has become `−exp(A_log)`.
     MinusExp,
-    /// In a Llama's heads of so many rows, the two halves alternate, since ggml rotates neighbours.
+    /// The rows of the two halves of each head are interleaved, because ggml's RoPE rotates
+    /// neighbouring columns. The number is the rows of one head. Only a Llama has this.
     Alternated(usize),
 }
 
-/// One tensor of the base.
+/// One tensor of the base model, and where its rows lie in the GGUF file.
 #[derive(Debug, Clone, PartialEq)]
 pub(super) struct View {
-    /// The file's tensor, of which this may be a part.
+    /// The name of the file's tensor. This view is half of it if two projections are stacked there.
     pub name: String,
     pub kind: Type,
     pub shape: [usize; 2],
@@ -144,7 +145,7 @@ impl View {
         })
     }
 
-    /// The base's value for one of the file's.
+    /// Undoes llama.cpp's change to one value.
     pub fn restore(&self, value: f32) -> f32 {
         match self.change {
             Change::PlusOne => value - 1.0,
@@ -153,15 +154,15 @@ impl View {
         }
     }
 
-    /// The file's rows among which `rows` are.
+    /// The range of the file's rows that holds `rows`. Interleaved heads are read whole.
     fn stored(&self, rows: &Range<usize>) -> Range<usize> {
         let step = if let Change::Alternated(head) = self.change { head } else { 1 };
         rows.start / step * step..rows.end.next_multiple_of(step)
     }
 }
 
-/// Newer converters stack a Gated DeltaNet's projections in pairs. This is the pair that `stem` may
-/// be in, its first row there, and the rows of both.
+/// Newer converters stack a Gated DeltaNet's projections in pairs. If `stem` is one of those, this
+/// returns the pair's name, the first row of `stem` in it, and the pair's number of rows.
 fn fused(stem: &str, config: &ModelConfig) -> Option<(&'static str, usize, usize)> {
     let shape = config.delta_net();
     let (channels, heads) = (shape.conv_width(), shape.value_heads);

@@ -37,7 +37,7 @@ impl Recipes for Config {
         recipes
     }
 
-    /// An expert sees too few of the calibration's tokens to be rounded on them.
+    /// An expert sees too few of the sample tokens for GPTQ, so only dense models are calibrated.
     fn calibrates(&self) -> bool {
         self.experts.is_none()
     }
@@ -66,7 +66,8 @@ impl Recipes for Config {
         ]
     }
 
-    /// The released files hold keys and values even for the layers that read another's.
+    /// The released files hold key and value projections even for the layers that reuse an
+    /// earlier layer's.
     fn dead_tensors(&self) -> Vec<String> {
         let of_layer = |index| {
             ["k_proj", "v_proj", "k_norm"]

@@ -5,7 +5,7 @@ use decider_model::{Gemma4VisionConfig, VisionConfig};
 
 use super::{Kind, Module, Recipe};
 
-/// `output` is the width of the torso.
+/// The tensors of a Gemma 4 vision tower that feeds a torso of width `output`.
 pub(super) fn tower(sizes: &VisionConfig, own: &Gemma4VisionConfig, output: usize) -> Vec<Recipe> {
     let root = Module::root(sizes.hidden_size);
     let mut recipes = match own.unified {

@@ -1,4 +1,4 @@
-//! How each tensor of the model folder is made from the base model's.
+//! *Recipes*: how each tensor of the model folder is made from the base model's tensors.
 
 mod bert;
 mod decoder;
@@ -23,18 +23,19 @@ use crate::base::Precision;
 /// The name of the recipe that [`embedding`] gives.
 pub(crate) const EMBEDDING: &str = "embed_tokens.weight";
 
-/// A tensor of the base, by its name inside the decoder, or from its tower's module on.
+/// A tensor of the base model. Its name is relative to the decoder, or for a vision tower to
+/// `model.`.
 pub(crate) struct Source {
     pub name: String,
     pub shape: Vec<usize>,
-    /// It is read as rows of so many values.
+    /// The length of a row. A tensor of any rank is read as a matrix of such rows.
     pub columns: usize,
-    /// The rows that are read. They are all of them, but for a table of positions.
+    /// The rows that are read: all of them, except in a vision tower's table of positions.
     pub used: Range<usize>,
 }
 
 impl Source {
-    /// In 64 bits, since a per-layer table passes 2³¹.
+    /// The number of values, in 64 bits since Gemma's per-layer table has more than 2³¹.
     fn values(&self) -> u64 {
         self.rows() as u64 * self.columns as u64
     }
@@ -49,7 +50,8 @@ pub(crate) enum Kind {
     Stacked,
     /// A quantized matrix: the rows of two sources in turn.
     Interleaved,
-    /// The same from one source, which has runs of `half` gate rows and `half` up rows.
+    /// A quantized matrix with gate and up rows in turn, from one source that has runs of `half`
+    /// gate rows and `half` up rows.
     InterleavedHalves { half: usize },
     /// A quantized matrix of these rows and columns of the stacked sources. `None` is zeros.
     Picked { rows: Vec<Option<usize>>, columns: Vec<Option<usize>> },
@@ -69,7 +71,7 @@ pub(crate) struct Recipe {
     pub kind: Kind,
     /// A constant of the model, multiplied in here so that no pass has to.
     pub factor: Factor,
-    /// The fewest bits that it may get.
+    /// The coarsest format that this tensor may be stored in.
     coarsest: Format,
 }
 
@@ -104,7 +106,7 @@ impl Recipe {
         }
     }
 
-    /// What it is stored in when `wanted` is asked for.
+    /// The format of this tensor in a model that is converted to `wanted`.
     pub fn format(&self, wanted: Format) -> Format {
         match (&self.kind, self.coarsest, wanted) {
             (Kind::Floats { .. }, ..) | (_, Format::F32, _) => Format::F32,
@@ -129,7 +131,8 @@ trait Recipes {
 
     fn layer(&self, index: usize) -> Vec<Recipe>;
 
-    /// Whether calibration knows the layers: four large matrices, with an RMS norm before each branch.
+    /// Whether GPTQ calibration supports the layers. It needs four large matrices, with an RMS norm
+    /// before each branch.
     fn calibrates(&self) -> bool;
 
     fn embedding(&self, vocab_size: usize) -> Recipe {

@@ -5,7 +5,7 @@ use decider_kernels::Format;
 use super::{Factor, Kind, Recipe, Source};
 
 pub(super) struct Module {
-    /// Ends with a dot, unless it is the root.
+    /// The prefix of the module's tensor names. It ends with a dot, unless it is empty.
     path: String,
     /// The width of the torso's hidden state.
     pub hidden: usize,
@@ -59,12 +59,13 @@ impl Module {
         ["weight", "bias"].map(|part| self.child(module).floats(part, &[width]))
     }
 
-    /// A tensor as it is, in f32.
+    /// A tensor that is copied unchanged, in f32.
     pub fn floats(&self, name: &str, shape: &[usize]) -> Recipe {
         self.recipe(name, &[(name, shape)], Kind::floats(shape))
     }
 
-    /// Projections of the hidden state, given with their rows, as one.
+    /// Several projections of the hidden state as one matrix. `parts` gives each one's name and
+    /// rows.
     pub fn fused(&self, module: &str, parts: &[(&str, usize)], kind: Kind) -> Recipe {
         let hidden = self.hidden;
         let source =

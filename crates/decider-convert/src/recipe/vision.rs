@@ -5,18 +5,18 @@ use decider_model::{ModelConfig, VisionConfig};
 
 use super::{Module, Recipe, gemma4_vision};
 
-/// Empty for a model without one.
+/// The tensors of the vision tower, or none for a model without a tower.
 pub(crate) fn tower(config: &ModelConfig) -> Vec<Recipe> {
     let Some(sizes) = &config.vision else { return Vec::new() };
     let recipes = match &sizes.gemma4 {
         Some(own) => gemma4_vision::tower(sizes, own, config.hidden_size),
         None => qwen3_5(sizes, config.hidden_size),
     };
-    // Never in 4 bits, since calibration has no pictures to round on.
+    // A tower is never stored in 4 bits, since GPTQ calibration has no sample images.
     recipes.into_iter().map(|recipe| recipe.no_coarser_than(Format::Q8)).collect()
 }
 
-/// `output` is the width of the torso.
+/// The tensors of a Qwen3.5 vision tower that feeds a torso of width `output`.
 fn qwen3_5(sizes: &VisionConfig, output: usize) -> Vec<Recipe> {
     let (hidden, inner, merged) =
         (sizes.hidden_size, sizes.intermediate_size, sizes.merged_width());

@@ -16,7 +16,7 @@ use super::{message, property};
 
 pub(super) struct WebFetch(pub Option<NodePlatform>);
 
-/// Hangs up when it is dropped.
+/// A request in progress, which is aborted when this is dropped.
 struct Connection(AbortController);
 
 impl Drop for Connection {
@@ -48,8 +48,8 @@ impl Fetch for WebFetch {
                 length: None,
                 body: body.boxed_local(),
             };
-            // Across origins an encoding is hidden, and the length would be the compressed one. No
-            // server compresses weights.
+            // Across origins `Content-Encoding` is hidden, so `Content-Length` may be a compressed
+            // size. It is trusted only for weights, which servers do not compress.
             let path = request.url.split('?').next().unwrap_or_default().to_ascii_lowercase();
             let is_weights = path.ends_with(".safetensors") || path.ends_with(".gguf");
             if is_weights && reply.header("content-encoding").is_none() {
@@ -68,7 +68,8 @@ impl Fetch for WebFetch {
 async fn send(request: &HttpRequest, connection: &Connection) -> Result<Response, FetchError> {
     let mut builder = RequestBuilder::new(&request.url)
         .method(if request.is_head { Method::HEAD } else { Method::GET })
-        // Files are stored by the library or not at all, and a bad reply must not be remembered.
+        // The HTTP cache is bypassed: the library stores files itself, and a bad reply must not be
+        // kept.
         .cache(RequestCache::NoStore)
         // The Hub refuses some sites by their Referer, and has no need to know which page asks.
         .referrer_policy(ReferrerPolicy::NoReferrer)

@@ -17,7 +17,8 @@ use wasm_bindgen::prelude::*;
 use crate::failure::Failure;
 use crate::values::{Report, Starter, StarterFile};
 
-/// wasm's 4 GiB, less the tokenizer, the pools and a pass.
+/// The most wasm memory for weights: 4 GiB, less room for the tokenizer, the KV cache and the
+/// activations.
 const MAX_HEAP_BYTES: u64 = 3_400_000_000;
 /// A browser does not say how much memory its GPU has. This admits E4B at q8 and the 2B model at
 /// f32, and leaves 12B and larger to the binary.
@@ -54,7 +55,7 @@ extern "C" {
     fn node(this: &Platform) -> Option<node::NodePlatform>;
 }
 
-/// Storage is opened only `with_storage`.
+/// The library's `Host` for this worker. Storage is opened only if `with_storage` is set.
 pub(crate) async fn open(platform: &Platform, with_storage: bool) -> Result<Host, Failure> {
     let node = platform.node();
     let mut host = Host::new(
@@ -68,7 +69,8 @@ pub(crate) async fn open(platform: &Platform, with_storage: bool) -> Result<Host
     let navigator = |name| property(&property(&js_sys::global(), "navigator")?, name);
     host.has_gpu_api = navigator("gpu").is_some();
     (host.memory.wasm_heap, host.memory.unknown_gpu) = (Some(MAX_HEAP_BYTES), Some(MAX_GPU_BYTES));
-    // In GiB, rounded to a power of two. Some browsers never say more than 8.
+    // `deviceMemory` is in GiB, rounded to a power of two. Some browsers never report more than 8,
+    // so 8 is no limit.
     let installed = navigator("deviceMemory").and_then(|value| value.as_f64());
     host.memory.machine_roughly =
         installed.filter(|&it| it < 8.0).map(|it| (it * f64::from(1 << 30)) as u64);
@@ -119,7 +121,7 @@ pub(crate) fn property(object: &JsValue, name: &str) -> Option<JsValue> {
     Reflect::get(object, &name.into()).ok().filter(|value| !value.is_null_or_undefined())
 }
 
-/// What JavaScript threw, for people. Node's `fetch` keeps the reason in `cause`.
+/// The message of what JavaScript threw. Node's `fetch` keeps the reason in `cause`.
 fn message(thrown: &JsValue) -> String {
     let own = property(thrown, "message").and_then(|message| message.as_string());
     let own = own.or_else(|| thrown.as_string()).unwrap_or_else(|| "an unknown error".to_owned());
@@ -146,7 +148,7 @@ fn held_until_dropped(release: Function) -> Box<dyn Any> {
     Box::new(Lock(release))
 }
 
-/// A table's file could not be read after the load.
+/// The error for an embedding table whose file can no longer be read after the model has loaded.
 fn changed(file: &str, reason: &str) -> decider::EngineError {
     decider::EngineError::Unreadable {
         file: file.to_owned(),

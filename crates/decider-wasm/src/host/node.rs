@@ -146,7 +146,8 @@ impl Store for NodeStore {
         offset: u64,
         bytes: &'a [u8],
     ) -> Pending<'a, io::Result<()>> {
-        // A copy, because a view of the heap would not outlive its next growth.
+        // JavaScript gets a copy, because a view of wasm's memory is invalid once that memory
+        // grows.
         Box::pin(async move {
             self.0.write(folder, file, offset as f64, bytes.into()).await.map_err(io_error)
         })

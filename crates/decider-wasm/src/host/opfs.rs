@@ -20,7 +20,8 @@ use web_sys::{
 use super::{changed, held_until_dropped, io_error, message, property};
 
 const ROOT: &str = "decider-wgpu";
-/// A tab that was just closed may give up its lock a moment before its files.
+/// How often a busy file is tried. A tab that was just closed may release its lock a moment before
+/// its files.
 const BUSY_TRIES: u32 = 20;
 const BUSY_PAUSE_MS: u32 = 100;
 
@@ -64,7 +65,8 @@ impl Opfs {
         opfs.root().await.map(|_| opfs)
     }
 
-    /// Asked for each time, since the user may clear the site's storage.
+    /// The folder of all models. It is looked up each time, since the user may clear the site's
+    /// storage.
     async fn root(&self) -> io::Result<FileSystemDirectoryHandle> {
         subfolder(&self.origin, ROOT, true).await
     }
@@ -86,7 +88,8 @@ impl Opfs {
         settled(self.handle(folder, file, false).await?.get_file()).await
     }
 
-    /// What releases the lock `name`. `None` if it is taken and `waits` is not set.
+    /// Takes the Web Lock `name`, and returns the function that releases it. Returns `None` if the
+    /// lock is taken and `waits` is not set.
     async fn request_lock(&self, name: &str, waits: bool) -> io::Result<Option<Function>> {
         let options = js_sys::Object::new();
         js_sys::Reflect::set(&options, &"ifAvailable".into(), &(!waits).into())
@@ -145,7 +148,7 @@ async fn patiently<T>(attempt: impl AsyncFn() -> io::Result<T>) -> io::Result<T>
     attempt().await
 }
 
-/// What is missing counts as empty.
+/// Turns a "not found" error into an empty result.
 fn or_empty<T: Default>(outcome: io::Result<T>) -> io::Result<T> {
     outcome.or_else(
         |error| if error.kind() == ErrorKind::NotFound { Ok(T::default()) } else { Err(error) },

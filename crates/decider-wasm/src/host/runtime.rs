@@ -13,7 +13,7 @@ use web_sys::{MessageChannel, SubtleCrypto};
 
 use super::{Platform, property};
 
-/// `setTimeout` takes a longer time for none.
+/// The longest delay of `setTimeout`. With a longer one it fires at once.
 const LONGEST_TIMER: Duration = Duration::from_millis(i32::MAX as u64);
 
 pub(super) struct WebRuntime(pub Platform);
@@ -23,7 +23,8 @@ impl Runtime for WebRuntime {
         Box::pin(gloo_timers::future::sleep(time.min(LONGEST_TIMER)))
     }
 
-    /// By a message to itself, which is handled after those that have arrived. A timer could add 4 ms.
+    /// Yields by posting a message to this worker, which is handled after those that have arrived.
+    /// A timer could add 4 ms.
     fn yield_now(&self) -> Pending<'static, ()> {
         Box::pin(async {
             let Ok(channel) = MessageChannel::new() else { return };
@@ -36,7 +37,8 @@ impl Runtime for WebRuntime {
         })
     }
 
-    /// The platform's is native code, and several times faster. Only a secure context has it.
+    /// Hashes with Web Crypto, which is several times faster than wasm. Only a secure context has
+    /// that, so elsewhere Rust hashes.
     fn sha256<'a>(&'a self, bytes: &'a [u8]) -> Pending<'a, String> {
         let by_platform = async move {
             let subtle: SubtleCrypto =

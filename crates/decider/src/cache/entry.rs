@@ -11,14 +11,15 @@ use crate::{Layout, Store};
 pub(super) const ENTRY: &str = "entry.json";
 const FORMAT_VERSION: u64 = 1;
 
-/// Names the converter in what it makes. Change it when a fix changes the records or the manifest:
-/// stored models are then converted again, as soon as their sources can be reached.
+/// The converter's version, which is stored with each conversion. Change it when a fix changes the
+/// records or the manifest: stored models are then converted again, as soon as their sources can be
+/// reached.
 pub(crate) const CONVERTER: &str = "0.1.0";
 
 /// The first native caches have this file in place of an entry. Its lines are a version, the
 /// checkpoint as `SOURCE@COMMIT`, and then the checkpoint's stamp.
 const FIRST_STAMP: &str = "source.stamp";
-/// The version there of the converter that is `0.1.0` here.
+/// The version that [`FIRST_STAMP`] gives for the converter that entries call `0.1.0`.
 const FIRST_STAMP_VERSION: &str = "1.2";
 
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
@@ -28,16 +29,18 @@ pub(crate) struct Entry {
     pub source: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub quant: Option<Format>,
-    /// The manifest's text, from when the model has loaded.
+    /// The manifest's text. It is stored once the model has loaded.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     manifest: Option<String>,
-    /// The manifest holds the temperatures, which no file's hash covers.
+    /// The hash of `manifest`, whose temperatures no other file's hash covers.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     manifest_sha256: Option<String>,
-    /// The converter that made the manifest, while `conversion` is that of a later try.
+    /// The version of the converter that made `manifest`, while `conversion` describes a newer
+    /// converter's unfinished attempt.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     manifest_converter: Option<String>,
-    /// The state of the checkpoint's files, for a checkpoint that can change under its name.
+    /// A fingerprint of the checkpoint's files, such as their sizes and times, for a checkpoint
+    /// that can change under its name.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stamp: Option<String>,
     /// For a converted folder on the Hub, the revision that the manifest is from.
@@ -50,7 +53,8 @@ pub(crate) struct Entry {
 /// The latest conversion, finished or not.
 #[derive(Debug, Clone, PartialEq, Default, Serialize, Deserialize)]
 pub(crate) struct Attempt {
-    /// The converter, and then what it read, with spaces between.
+    /// The converter's version and the versions of its sources, separated by spaces. An attempt is
+    /// resumed only if these are the same.
     pub inputs: String,
     /// The files that are finished, by name.
     pub files: BTreeMap<String, Hashed>,
@@ -67,7 +71,8 @@ impl Entry {
         Self { format_version: FORMAT_VERSION, source, ..Self::default() }
     }
 
-    /// `None` if it is missing, damaged or of another format.
+    /// Reads the entry of `folder`. Returns `None` if it is missing, damaged or of another format
+    /// version.
     pub async fn read(store: &dyn Store, folder: &str) -> Option<Self> {
         match store.read(folder, ENTRY).await {
             Ok(bytes) => serde_json::from_slice::<Self>(&bytes)
@@ -93,7 +98,8 @@ impl Entry {
         Some(entry)
     }
 
-    /// The model as it last loaded, and its text. `None` if there is none, or it is damaged.
+    /// The manifest of the model that last loaded, and its text. `None` if there is none, or it is
+    /// damaged.
     pub fn manifest(&self) -> Option<(Manifest, &str)> {
         let text = self.manifest.as_deref()?;
         let is_intact = self.manifest_sha256 == Some(sha256(text.as_bytes()));

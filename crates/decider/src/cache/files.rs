@@ -1,4 +1,5 @@
-//! A model's files for the engine, each checked against its hash: from the shelf, else fetched.
+//! A model's files for the engine, each checked against its hash: from the cache, or else
+//! downloaded.
 
 use std::cell::Cell;
 use std::sync::Arc;
@@ -13,20 +14,23 @@ use crate::location::beside;
 use crate::net::{Extent, Net, NetError, Wanted};
 use crate::{NoticeKind, Phase};
 
-/// Files are at most 32 MiB, but for a tokenizer. A manifest that claims more is not believed.
+/// The largest file that is downloaded. Records have at most 32 MiB and a tokenizer somewhat more,
+/// so a manifest that claims more than this is taken to be damaged.
 const MAX_FILE_BYTES: usize = 256 << 20;
 
-/// One stretch of reading.
+/// The source of a model's files for one load, of its text weights or its vision tower, with that
+/// load's progress.
 pub(crate) struct Files<'a> {
     pub net: &'a Net,
     pub shelf: &'a Shelf,
     /// The manifest's URL, if the files can be fetched.
     pub url: Option<&'a str>,
-    /// Present if that URL is on the Hub.
+    /// The Hub token, if `url` is on the Hub.
     pub token: Option<&'a str>,
-    /// Why that URL must not be asked, if it must not.
+    /// The error to give in place of a download, when the Hub must not be contacted.
     pub offline: Option<ConvertError>,
-    /// The model, once it has loaded. The shelf's lock is then taken anew for each download.
+    /// The model's manifest, once it has loaded. The shelf's lock is then taken anew for each
+    /// download.
     pub loaded: Option<&'a Manifest>,
     /// The bytes that will be read. With 0, no progress is reported.
     pub total: u64,
@@ -88,7 +92,7 @@ impl Files<'_> {
         }
     }
 
-    /// The file where it lies: in a folder on this machine, or on the shelf.
+    /// Opens the file in place, for reading by row: in a folder on this machine, or in the cache.
     async fn open(&self, entry: &FileEntry) -> Option<Arc<dyn RangeReader>> {
         let url = self.url.map(|url| beside(url, &entry.file));
         match url.and_then(|url| self.net.host.fetch.open_local(&url)) {

@@ -36,9 +36,10 @@ pub struct CachedModel {
     pub source: Option<String>,
     /// Its precision, if that is known yet.
     pub format: Option<Format>,
-    /// `None` until the model has loaded once, and if it is damaged.
+    /// The model's manifest. It is `None` until the model has loaded once, and if the entry is
+    /// damaged.
     pub manifest: Option<Manifest>,
-    /// What it takes in storage.
+    /// The bytes that the folder takes in storage.
     pub bytes: u64,
     /// Whether it loads with no network.
     pub is_complete: bool,

@@ -9,13 +9,16 @@ use crate::{Conversion, Error, GgufLocation, Host, Layout, Location, tuning};
 /// The digits of a hash in a folder's name, in each layout.
 const HASHED_DIGITS: usize = 24;
 const NAMED_DIGITS: usize = 12;
-/// Ends the name of a model folder that was downloaded. The others end in their format.
+/// The last part of the folder's name for a model that was downloaded already converted. Other
+/// folders end in their format.
 pub(crate) const DOWNLOADED: &str = "url";
-/// Ends that of a GGUF file in the default precision, which only its header tells.
+/// The last part of the folder's name for a GGUF file at its default precision, which is not known
+/// until its header is read.
 const GGUF: &str = "gguf";
 
 /// The folder's name, and the model as lists show it. The tower is no part of either, so that a
-/// model that gains one keeps its other records. In model folders, `location` names a commit.
+/// model that gains one keeps its other records. In [`Layout::ModelFolders`], `location` must name
+/// a commit.
 pub(crate) fn folder_of(
     host: &Host,
     layout: Layout,
@@ -81,8 +84,8 @@ fn last_part(source: &str) -> &str {
     source.rsplit(['/', std::path::MAIN_SEPARATOR]).next().unwrap_or_default()
 }
 
-/// Whether the cache made `folder` for a model. A cache of model folders may have been pointed at a place that
-/// holds other things.
+/// Whether `folder` is named as the cache names a model's. The user may have pointed a native cache
+/// at a place that holds other things.
 pub(super) fn is_ours(layout: Layout, folder: &str) -> bool {
     let mut parts = folder.rsplit('-');
     let is_kind = |last: &str| {

@@ -1,4 +1,4 @@
-//! One model's folder in the cache.
+//! The *shelf*: one model's folder in the cache.
 //!
 //! Every file is written under its SHA-256. One that is shorter than it should be is a download to
 //! resume, and any other mismatch is damage, so no write has to be atomic. The manifest enters
@@ -20,7 +20,7 @@ use crate::error::size;
 use crate::event::Events;
 use crate::{Host, Layout, NoticeKind, Phase, Runtime, Store};
 
-/// Begins the names of a checkpoint's own files, which are kept until it is converted.
+/// The prefix of the names of a checkpoint's own files, which are kept until it is converted.
 const INPUT: &str = "input-";
 
 pub(crate) struct Shelf {
@@ -55,7 +55,8 @@ impl Sizes {
 }
 
 impl Shelf {
-    /// Without a `store`, it holds in memory what cannot be fetched again.
+    /// The shelf `folder` of `store`. Without a store, it holds in memory what cannot be fetched
+    /// again.
     pub fn new(
         host: &Host,
         events: &Events,
@@ -81,7 +82,7 @@ impl Shelf {
         self.is_writable.get()
     }
 
-    /// The store, if its folders are model folders.
+    /// The store, if its layout is [`Layout::ModelFolders`], where files have their own names.
     fn named(&self) -> Option<&dyn Store> {
         self.store.as_deref().filter(|store| store.layout() == Layout::ModelFolders)
     }
@@ -100,7 +101,7 @@ impl Shelf {
         self.store.as_ref().map_or("memory".to_owned(), |store| store.locate(&self.folder))
     }
 
-    /// Reads the entry again.
+    /// Reads `entry.json` again, since another process may have changed it.
     pub async fn refresh(&self) {
         let Some(store) = self.store.as_deref() else { return };
         let stored = Entry::read(store, &self.folder).await;
@@ -116,8 +117,8 @@ impl Shelf {
         lock.ok()
     }
 
-    /// Like [`lock`](Self::lock), after a load. A model that was deleted or replaced since is not
-    /// added to.
+    /// Like [`lock`](Self::lock), for a download after the model has loaded. If the stored model
+    /// was deleted or replaced since, nothing more is written.
     pub async fn revisit(&self, loaded: &Manifest) -> Option<Box<dyn Any>> {
         let lock = self.lock().await;
         if self.entry.borrow().manifest().is_none_or(|(stored, _)| stored != *loaded) {
@@ -137,7 +138,8 @@ impl Shelf {
         store.free_bytes().await.is_none_or(|free| free >= bytes)
     }
 
-    /// Fails now if a later write of `bytes` would fail the load.
+    /// Fails early if there is no room for `bytes`, in a layout where a failed write fails the
+    /// load.
     pub async fn require_room(&self, bytes: u64) -> Result<(), ConvertError> {
         let Some(store) = self.named() else { return Ok(()) };
         match store.free_bytes().await.filter(|&free| free < bytes) {
@@ -146,7 +148,7 @@ impl Shelf {
         }
     }
 
-    /// What storage has of `name`, unchecked.
+    /// The stored bytes of the file `name`, not checked against any hash.
     pub async fn read_raw(&self, name: &str) -> Option<Bytes> {
         self.store.as_ref()?.read(&self.folder, name).await.ok()
     }
@@ -182,7 +184,8 @@ impl Shelf {
         None
     }
 
-    /// The names that `file` may have, in the order that a renaming gives them.
+    /// The names that `file` may be stored under: its hash, and after [`settle`](Self::settle) its
+    /// own name.
     fn names<'a>(&self, file: &'a FileEntry) -> impl Iterator<Item = &'a str> + use<'a> {
         [file.sha256.as_str()].into_iter().chain(self.named().map(|_| file.file.as_str()))
     }
@@ -191,7 +194,8 @@ impl Shelf {
         bytes.len() == file.size && self.runtime.sha256(bytes).await == file.sha256
     }
 
-    /// The file is hashed through the handle that will read its rows.
+    /// Whether `reader` gives the listed `file`. The hash is taken through the handle that will
+    /// read its rows, so that the file cannot be replaced in between.
     pub async fn reads_intact(&self, reader: &dyn RangeReader, file: &FileEntry) -> bool {
         let Ok(bytes) = reader.read_range(0, file.size) else { return false };
         self.is_intact(&bytes, file).await
@@ -203,7 +207,8 @@ impl Shelf {
         let Some(store) = self.store.as_ref().filter(|_| self.is_writable()) else { return Ok(()) };
         let mut written = store.write(&self.folder, name, offset, bytes).await;
         if written.is_err() && !name.starts_with(INPUT) {
-            // The checkpoint's files only spare a later try their download, so they make room.
+            // The checkpoint's files are kept only to save a retry their download, so they are
+            // deleted for room.
             self.drop_inputs().await;
             written = store.write(&self.folder, name, offset, bytes).await;
         }
@@ -251,13 +256,13 @@ impl Shelf {
         Some(FileEntry { file: name.to_owned(), size, sha256 })
     }
 
-    /// The name for the checkpoint's file at `url`.
+    /// The name that the checkpoint's file at `url` is stored under.
     pub fn input_name(url: &str) -> String {
         format!("{INPUT}{}", &sha256(url.as_bytes())[..32])
     }
 
-    /// What an earlier try fetched of a checkpoint's file of `size`: its beginning, or all of it
-    /// if that is as it was when it was checked.
+    /// What an earlier try fetched of a checkpoint's file of `size` bytes: an unfinished download,
+    /// or the whole file if it still has its recorded hash.
     pub async fn read_input(&self, name: &str, size: Option<u64>) -> Vec<u8> {
         let bytes = self.read_raw(name).await.unwrap_or_default();
         let is_usable = match self.read_raw(&format!("{name}.sha256")).await {
@@ -267,7 +272,8 @@ impl Shelf {
         if is_usable { bytes.into() } else { Vec::new() }
     }
 
-    /// The hash has a file of its own, because several inputs may finish at once.
+    /// Records the hash of a checkpoint's file that is complete. The hash gets a file of its own,
+    /// because several downloads may finish at once.
     pub async fn finish_input(&self, name: &str, bytes: &[u8]) -> Result<(), ConvertError> {
         self.write(&format!("{name}.sha256"), 0, self.runtime.sha256(bytes).await.as_bytes()).await
     }
@@ -280,7 +286,7 @@ impl Shelf {
     async fn remove(&self, is_unwanted: impl Fn(&str) -> bool) {
         let Some(store) = &self.store else { return };
         for name in self.sizes().await.0.keys().filter(|name| is_unwanted(name)) {
-            // What stays costs only room.
+            // A file that cannot be removed only wastes room.
             let _ = store.remove(&self.folder, Some(name)).await;
         }
     }

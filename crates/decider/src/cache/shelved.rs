@@ -5,15 +5,15 @@ use crate::net::{Contents, Destination, NetError};
 
 pub(crate) struct Shelved<'a> {
     shelf: &'a Shelf,
-    /// Without one, nothing is stored.
+    /// The file's name in the cache. Without a name, nothing is stored.
     name: Option<&'a str>,
     pub bytes: Vec<u8>,
-    /// Told how many bytes have just come, and how many there are.
+    /// Called with the number of bytes that have just arrived, and the number so far.
     on_bytes: &'a dyn Fn(usize, usize),
 }
 
 impl<'a> Shelved<'a> {
-    /// `bytes` are what the shelf has under `name` already.
+    /// Resumes after `bytes`, which the shelf has under `name` already.
     pub fn new(
         shelf: &'a Shelf,
         name: Option<&'a str>,

@@ -9,7 +9,7 @@ use crate::gguf::Pairing;
 use crate::place::{FileState, Place, Surroundings};
 use crate::{Conversion, Error, GgufLocation, NoticeKind};
 
-/// What a plan keeps of its file.
+/// The GGUF file of a plan, with its state when the plan was made.
 pub(crate) struct Torso {
     pub gguf: Gguf,
     /// See [`Pairing::inputs`].
@@ -32,7 +32,7 @@ impl Plan {
         let Pairing { gguf, torso, state, decider, origin, inputs } =
             Pairing::open(&around, location).await?;
         if let Some(own) = gguf.format() {
-            // `q8` is also what a caller gets who chooses nothing.
+            // `q8` is let through, because it is also the default of a caller who chose nothing.
             if conversion.must_calibrate || ![own, Format::Q8].contains(&conversion.format) {
                 return Err(rounded_already(&gguf, own));
             }
@@ -70,7 +70,8 @@ impl Plan {
 }
 
 impl Torso {
-    /// The checkpoint in `decider`, and the file paired with it.
+    /// Reads the checkpoint in `decider`, and returns it with the GGUF file, which then records its
+    /// head's hash.
     pub(super) async fn open(&self, decider: &Place) -> Result<(Checkpoint, Gguf), ConvertError> {
         let (mut gguf, events) = (self.gguf.clone(), &self.around.net.events);
         let message = format!("Taking the head and the tokenizer from {}", decider.location());

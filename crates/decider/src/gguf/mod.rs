@@ -27,7 +27,8 @@ pub(crate) struct Pairing {
     pub state: FileState,
     pub decider: Place,
     pub origin: Origin,
-    /// Equal for two tries that read the same file and head. `None` if a server does not tell.
+    /// A hash of the versions of the file and the head, which tells whether a conversion can be
+    /// resumed. It is `None` if a server gives no version.
     pub inputs: Option<String>,
 }
 
@@ -89,7 +90,8 @@ async fn open_folder(around: &Surroundings, file: &GgufFile) -> Result<(Place, S
     })
 }
 
-/// Without its own tokenizer a checkpoint would get its base's, which may split text differently.
+/// Whether `place` has a checkpoint's configuration and its tokenizer. The base model's tokenizer
+/// would not do, since it may split text differently.
 async fn holds_decider(place: &Place) -> Result<bool, ConvertError> {
     for config in &CHECKPOINT_PROBES[..2] {
         if place.state(config).await?.is_some() {
@@ -116,8 +118,9 @@ fn release_named_in(location: &GgufLocation) -> Result<Location, Error> {
     Ok(Location::Hub { id: release.id.to_owned(), revision: None })
 }
 
-/// Readies `location` for naming a folder of the cache: in model folders, its branches become
-/// commits. Returns the state of what can change under its name, if anything can.
+/// Prepares `location` for naming a folder of the cache: in [`Layout::ModelFolders`], its branches
+/// are replaced by commits. Returns a fingerprint of the local or bundled files that it names, if
+/// any, since those can change under one name.
 pub(crate) async fn settle(
     net: &Rc<Net>,
     location: &mut GgufLocation,
@@ -158,7 +161,8 @@ pub(crate) async fn settle(
 }
 
 /// Compares a model that was just made from a GGUF file with its release's published answers.
-/// Nothing else shows that a third party merged the right adapter, so no device is too slow for it.
+/// Nothing else shows that a third party merged the right adapter, so this runs even on a slow
+/// device.
 pub(crate) async fn check_published(model: &mut Model) -> Result<(), Error> {
     let check = model.engine().verify_published(&mut async || true).await?;
     let name = model.engine().manifest().name.clone();

@@ -7,7 +7,7 @@ use crate::{Error, Location};
 
 const EXTENSION: &str = ".gguf";
 
-/// A merged torso in llama.cpp's format.
+/// A GGUF file, which holds a decider's torso with its adapter merged in.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct GgufLocation {
     /// Where the file is.
@@ -39,13 +39,14 @@ pub enum GgufFile {
 }
 
 impl GgufLocation {
-    /// The file on the Hub that `name` spells, if it spells one.
+    /// Parses `name` as `org/name/FILE.gguf[@revision][#decider]`.
     pub(crate) fn on_hub(name: &str) -> Option<Location> {
         let (name, decider) = split(name, '#');
         let (name, revision) = split(name, '@');
         let (id, path) = name.split_at(name.match_indices('/').nth(1)?.0);
         let path = path[1..].to_owned();
-        // A plain path has the form of a revision: it cannot leave its repository.
+        // `is_revision` also suits a path: it refuses `..`, so the path cannot leave its
+        // repository.
         (is_id(id) && is_revision(&path) && is_gguf(&path))
             .then(|| Self::at(GgufFile::Hub { id: id.to_owned(), revision, path }, decider))
     }
@@ -99,7 +100,8 @@ impl GgufLocation {
         }
     }
 
-    /// The name that is read as this location, perhaps without what follows each `@`.
+    /// This location as a user would write it. Unless `with_revisions`, each `@revision` is left
+    /// out.
     pub(crate) fn spelled(&self, with_revisions: bool) -> String {
         let mut name = match &self.file {
             GgufFile::Hub { id, revision: Some(revision), path } if with_revisions => {

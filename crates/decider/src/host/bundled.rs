@@ -9,7 +9,8 @@ use decider_model::folder::sha256;
 pub struct Starter {
     /// Each file, by its name in the checkpoint.
     pub files: Vec<(String, StarterFile)>,
-    /// Differs between releases whose checkpoints differ. By default, the hashes of the files.
+    /// A fingerprint of the checkpoint, by which the cache notices a new one. By default it is made
+    /// from the files' hashes.
     pub stamp: Option<String>,
 }
 

@@ -31,7 +31,7 @@ pub struct HttpRequest {
     pub is_head: bool,
     /// An absolute URL.
     pub url: String,
-    /// For `Authorization: Bearer`.
+    /// The token for `Authorization: Bearer`.
     pub token: Option<String>,
     /// The value of `Range`.
     pub range: Option<String>,
@@ -43,7 +43,7 @@ pub struct HttpReply {
     pub status: u16,
     /// The URL that answered, after redirects.
     pub url: String,
-    /// Names in lower case, and values.
+    /// The headers, with their names in lower case.
     pub headers: Vec<(String, String)>,
     /// The length of the body once it is decompressed, if that is certain.
     pub length: Option<u64>,

@@ -43,7 +43,8 @@ pub trait Runtime: Send + Sync {
         String::new()
     }
 
-    /// Keeps a file that storage did not take. wasm's own memory is too small for that.
+    /// Keeps in memory a file that storage did not take. A browser keeps it outside wasm's memory,
+    /// which is limited to 4 GiB.
     fn hold(&self, bytes: Bytes) -> Arc<dyn RangeReader> {
         Arc::new(bytes)
     }
@@ -65,9 +66,9 @@ pub struct Host {
     pub has_gpu_api: bool,
     /// The address of the Hugging Face Hub, or of a mirror.
     pub hub: String,
-    /// For private models. It is sent to the Hub's own origin alone.
+    /// The access token for private models. It is sent to the Hub's own origin alone.
     pub token: Option<String>,
-    /// Whether the Hub must be asked nothing.
+    /// Whether to send no request to the Hub, and use only the caches.
     pub offline: bool,
     /// The folder of the Hub cache that Python's tools share. Whole files are downloaded into it.
     /// Without one, the weights are converted from ranges as they arrive, and are not kept.
@@ -85,7 +86,7 @@ pub struct Host {
     pub starter: Starter,
     /// `mini`'s checkpoint, in the same form.
     pub mini: Starter,
-    /// How messages name the settings.
+    /// The advice that error messages give, in this platform's names for its settings.
     pub cures: Cures,
 }
 
@@ -132,7 +133,7 @@ impl Host {
         self.memory.machine = memory.map(|it| (it * 1e9) as u64).or(self.memory.machine);
         let patience = number("DECIDER_WGPU_PATIENCE", "seconds", 0.0)?;
         self.patience = patience.map_or(self.patience, Duration::from_secs_f64);
-        // Another program's variable is no reason to refuse.
+        // This variable belongs to `huggingface_hub`, so a value that we cannot read is ignored.
         let stall = number("HF_HUB_DOWNLOAD_TIMEOUT", "seconds", 1.0).ok().flatten();
         self.stall = stall.map_or(self.stall, Duration::from_secs_f64);
         Ok(())

@@ -11,7 +11,8 @@ use futures_lite::future;
 
 use super::Pending;
 
-/// Files in folders, one level deep. The cache checks all that it reads, so no write need be atomic.
+/// Files in folders, one level deep. The cache checks all that it reads, so no write need be
+/// atomic.
 pub trait Store: Send + Sync {
     /// How the cache arranges its folders here.
     fn layout(&self) -> Layout {

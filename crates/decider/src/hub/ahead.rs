@@ -20,7 +20,7 @@ const MAX_GAP: u64 = 256 << 10;
 const MAX_MERGED: u64 = 16 << 20;
 /// Browsers open this many connections to a host.
 const MAX_REQUESTS: usize = 6;
-/// The most that is held or on its way, besides the range that is wanted now.
+/// The most bytes that are held or on their way, besides the range that is wanted now.
 const MAX_HELD: u64 = 96 << 20;
 
 type Fetched = Result<Vec<u8>, ConvertError>;
@@ -31,7 +31,7 @@ pub(super) struct Ahead(RefCell<Vec<Span>>);
 
 struct Span {
     range: ByteRange,
-    /// The reads that it is still to serve.
+    /// The announced reads within `range` that have not been made yet.
     reads: Vec<Range<u64>>,
     /// A future does nothing until it is polled, so this says whether the request was sent.
     is_started: bool,

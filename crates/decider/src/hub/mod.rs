@@ -19,17 +19,18 @@ pub(crate) struct Remote {
     pub id: String,
     /// A commit, unless it is not resolved yet or a mirror does not name commits.
     pub revision: String,
-    /// With one, this is the folder `id` of some other server, and its files' URLs end with this query.
+    /// Set if this is a folder on another server than the Hub. `id` is then its URL, and this query
+    /// string, which may be empty, is added to each file's URL.
     pub query: Option<String>,
 }
 
 /// What the Hub says of a file.
 #[derive(Clone, Default)]
 pub(crate) struct Described {
-    /// `None` if there is no such file.
+    /// The file's size and hash, or `None` if there is no such file.
     pub expected: Option<Expected>,
     pub commit: Option<String>,
-    /// Changes whenever the file does, if the server tells of that.
+    /// The file's ETag or modification time, if the server gives either.
     pub version: Option<String>,
     is_html: bool,
 }
@@ -92,7 +93,8 @@ impl Remote {
         if !exists && reply.header("x-error-code").is_some_and(|code| code != "EntryNotFound") {
             return Err(self.failure(file, &NetError::Status(404, None)));
         }
-        // The storage that large files are redirected to has ETags too, which are no hashes of ours.
+        // The storage that large files are redirected to has ETags too, but those are not the
+        // file's SHA-256 or Git hash.
         let is_direct = reply.status < 300;
         let is_own = is_direct && self.query.is_none() && origin(&reply.url) == origin(&url);
         let etag = reply.header("x-linked-etag").or(reply.header("etag").filter(|_| is_own));
@@ -131,7 +133,8 @@ impl Remote {
         self.require_online()?;
         let (url, extent) = (self.url(file), Extent::Part { offset, length });
         let mut bytes = Vec::new();
-        // A damaged header can claim any length, and then the server has the last word.
+        // A damaged header can claim any length, so a failure to reserve it is ignored. The
+        // server's reply will then be too short.
         let _ = bytes.try_reserve_exact(length as usize);
         match self
             .net

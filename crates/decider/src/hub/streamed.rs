@@ -114,7 +114,7 @@ impl Repository for Streamed {
         offset: u64,
         length: usize,
     ) -> Result<Vec<u8>, ConvertError> {
-        // The replies that are on their way are heard only while the converter is not computing.
+        // In wasm, replies to the ranges fetched ahead arrive only while the converter yields.
         self.remote.net.host.runtime.yield_now().await;
         match self.ahead.read(file, offset..offset.saturating_add(length as u64)).await {
             Some(bytes) => bytes,

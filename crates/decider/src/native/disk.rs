@@ -109,7 +109,7 @@ impl Store for DiskStore {
         })
     }
 
-    /// It is the lock that `convert` takes, so the two wait for each other.
+    /// Takes the same lock as `convert` does, so that the two wait for each other.
     fn lock<'a>(
         &'a self,
         folder: &'a str,

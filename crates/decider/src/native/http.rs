@@ -21,8 +21,8 @@ use crate::{Fetch, FetchError, HttpReply, HttpRequest, Pending, proxy_for};
 
 const MAX_REDIRECTS: usize = 10;
 const CONNECT_TIME: Duration = Duration::from_secs(15);
-/// The library gives up on a silent host sooner. This ends the thread that it leaves behind, and a
-/// transfer that is still going is resumed.
+/// The longest that one request's thread lives. The library gives up on a silent host sooner, and
+/// this ends the thread that it abandons. A transfer that is cut off by it is resumed.
 const THREAD_TIME: Duration = Duration::from_secs(600);
 const CHUNK_BYTES: usize = 1 << 16;
 /// The chunks that may wait for the disk.
@@ -31,7 +31,7 @@ const CHUNKS_AHEAD: usize = 64;
 /// HTTP with the system's certificates, and the proxies that the environment names.
 #[derive(Debug, Clone, Default)]
 pub struct HttpClient {
-    /// By proxy. Each keeps its connections open.
+    /// One agent for each proxy. Each keeps its connections open.
     agents: Arc<Mutex<HashMap<Option<String>, Agent>>>,
 }
 
@@ -117,7 +117,8 @@ impl HttpClient {
             else {
                 return Ok((url, reply));
             };
-            // The Hub's own reply has the facts, and the storage that it redirects to has not.
+            // The Hub's redirect has the file's size, hash and commit. The storage that it points
+            // to does not.
             let leaves_the_hub = has("x-repo-commit") && !origin(&next).eq_ignore_ascii_case(&home);
             if asked.is_head && (has("x-linked-size") || leaves_the_hub) {
                 return Ok((url, reply));
@@ -128,7 +129,7 @@ impl HttpClient {
     }
 }
 
-/// Sends the body on until it ends or nobody wants it.
+/// Forwards `body` to `chunks` until it ends or the receiver is dropped.
 fn pump(body: Body, chunks: &Sender<Result<Bytes, FetchError>>) {
     let (mut reader, mut buffer) = (body.into_reader(), vec![0; CHUNK_BYTES]);
     loop {

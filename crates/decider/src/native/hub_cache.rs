@@ -44,7 +44,8 @@ impl Snapshot {
         Self { folder: folder_of(cache, &remote.id), remote, checked: RefCell::default() }
     }
 
-    /// `remote` at its commit. If one was heard before, the Hub has only a moment to name another.
+    /// Resolves `remote` to a commit. If the cache has a commit for that branch, the Hub gets only
+    /// a few seconds to answer before that commit is used.
     pub async fn resolve(
         cache: &Path,
         remote: Remote,
@@ -97,8 +98,9 @@ impl Snapshot {
         let (path, absent) =
             (snapshot.join(file), self.folder.join(".no_exist").join(commit).join(file));
         if !self.checked.borrow().contains(file) && !is_intact(&path, file) {
-            // Offline, a snapshot that Python's tools made is all that there is to go by. But it may
-            // be incomplete, and a tokenizer taken for absent would be replaced by the base's.
+            // Offline, a file that a snapshot lacks is taken not to exist. The tokenizer is the
+            // exception: the snapshot may be incomplete, and the base's tokenizer would silently
+            // take its place.
             let is_taken_as_whole =
                 net.host.offline && snapshot.is_dir() && file != "tokenizer.json";
             if path.is_file() {
@@ -110,9 +112,11 @@ impl Snapshot {
             }
             let described = self.remote.describe(file).await?;
             let Some(expected) = described.expected else {
-                // An earlier release may have kept a web page under the name of a file that never was.
+                // An earlier release may have stored an error page under the name of this missing
+                // file.
                 let _ = fs::remove_file(&path);
-                // Without a commit, the answer may be about the repository or come from a mirror.
+                // The absence is remembered only if the reply names a commit. Otherwise the 404 may
+                // be about the whole repository, or come from a mirror.
                 described.commit.inspect(|_| remember(&absent, ""));
                 return Ok(None);
             };
@@ -131,7 +135,8 @@ impl Snapshot {
     ) -> Result<(), ConvertError> {
         let (url, events) = (self.remote.url(file), &self.remote.net.events);
         let unwritable = |error| ConvertError::io(self.folder.display(), unwritable(error));
-        // Without a hash from the Hub, the name must not look like one.
+        // A blob is named by its hash. Without one from the Hub it gets a shorter name, which is
+        // never mistaken for a hash.
         let name = expected.hash.clone().unwrap_or_else(|| sha256(url.as_bytes())[..32].to_owned());
         let locks =
             self.folder.with_file_name(".locks").join(self.folder.file_name().unwrap_or_default());
@@ -161,7 +166,7 @@ impl Snapshot {
         linked.map_err(unwritable)
     }
 
-    /// The blob is in place only when it is whole and checked.
+    /// Downloads `file` to `blob`, which appears only when it is whole and checked.
     async fn download(
         &self,
         file: &str,
@@ -287,7 +292,7 @@ fn link(target: &str, path: &Path) -> io::Result<()> {
     std::os::windows::fs::symlink_file(target.replace('/', "\\"), path)
 }
 
-/// Notes something that saves a request later, so a failure to write it does not matter.
+/// Writes a note that saves a request later, so a failure to write it does not matter.
 fn remember(path: &Path, text: &str) {
     let _ = path.parent().map(fs::create_dir_all);
     let _ = fs::write(path, text);

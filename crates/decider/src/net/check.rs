@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 
 /// A file is hashed in pieces of this size.
 const PIECE: u64 = 1 << 20;
-/// No configuration or tokenizer is larger.
+/// The largest JSON file that is checked. No configuration or tokenizer is larger.
 const MAX_JSON_BYTES: u64 = 1 << 28;
 
 /// A file that may be too large to hold in memory.

@@ -24,7 +24,7 @@ const BRIEF: Duration = Duration::from_secs(3);
 /// Why a request or a download failed.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(crate) enum NetError {
-    /// With the pause that the host asked for.
+    /// An HTTP error status, with the pause that the host asked for, if any.
     Status(u16, Option<Duration>),
     Network(String),
     /// A sign-in page or an error page came with status 200.
@@ -56,11 +56,12 @@ pub(crate) struct Net {
     /// The origins that have replied. Only their outages are waited out, so that a wrong address or
     /// a machine with no network fails in seconds.
     answered: RefCell<BTreeSet<String>>,
-    /// Set while a stored model could be used instead. The first good reply clears it.
+    /// Set while a stored model could be used instead of waiting. Requests then get one short try.
+    /// The first good reply clears it.
     pub is_hurried: Cell<bool>,
     /// The bytes of a model that were reported before its load began, while the GPU was tuned.
     pub head_start: Cell<u64>,
-    /// When a pause that a host asked for ends. All requests keep it.
+    /// When a pause that a host asked for ends. All requests wait for it.
     not_before: Cell<Option<Instant>>,
     /// Whether the user has been told of the present outage.
     has_told: Cell<bool>,
@@ -92,7 +93,7 @@ impl Net {
         }
     }
 
-    /// One try.
+    /// Sends `request` once, with no retry.
     async fn send(&self, request: &HttpRequest) -> Result<HttpReply, NetError> {
         if let Some(pause) = self.pause_left() {
             self.host.runtime.sleep(pause).await;
@@ -120,7 +121,7 @@ impl Net {
         future::or(async { Ok(step.await) }, silence).await
     }
 
-    /// `error` for people, with what to do about it.
+    /// A message for `error`, with what to do about it.
     pub fn explain(&self, error: &NetError) -> String {
         match error {
             NetError::Status(status, Some(pause)) => format!(

@@ -13,10 +13,10 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// A host that has never answered gets this many tries, within this time.
 const TRIES_UNANSWERED: u32 = 4;
 const TIME_UNANSWERED: Duration = Duration::from_secs(45);
-/// A shorter outage is not worth a word.
+/// A shorter outage gets no notice.
 const NOTABLE: Duration = Duration::from_secs(2);
 
-/// The failures in a row of one request.
+/// The consecutive failures of one request.
 pub(super) struct Retry<'a> {
     net: &'a Net,
     origin: &'a str,
@@ -57,7 +57,8 @@ impl<'a> Retry<'a> {
             _ => format!("{origin} is not answering"),
         };
         if let Some(asked) = asked.filter(|asked| !asked.is_zero()) {
-            // Requests that were sent together are all refused together, and one notice does.
+            // Requests that were sent together are all refused together, so only the first gives a
+            // notice.
             let left = net.pause_left();
             if left.is_none() {
                 let message =
@@ -83,7 +84,8 @@ pub(super) fn asked_pause(reply: &HttpReply) -> Option<Duration> {
     let seconds = |text: &str| text.trim().parse().ok().map(Duration::from_secs);
     let date = |text: &str| httpdate::parse_http_date(text).ok()?.duration_since(UNIX_EPOCH).ok();
     let until = |text: &str| {
-        // By the server's clock where it is given, since this machine's may be wrong.
+        // The wait is measured from the server's `Date` if it sends one, since this machine's clock
+        // may be wrong.
         let own = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).ok();
         Some(date(text)?.saturating_sub(reply.header("date").and_then(date).or(own)?))
     };

@@ -7,9 +7,10 @@ use super::retry::Retry;
 use super::{Contents, Expected, Net, NetError};
 use crate::HttpRequest;
 
-/// How much arrives between two writes to a destination.
+/// How many bytes arrive between two writes to a destination.
 const STEP: usize = 1 << 19;
-/// A file of unknown size is a configuration or a tokenizer, and none is larger.
+/// The limit on a file of unknown size. Such a file is a configuration or a tokenizer, and those
+/// are smaller.
 const MAX_UNSIZED_BYTES: u64 = 1 << 30;
 
 /// What to fetch.
@@ -24,7 +25,8 @@ pub(crate) struct Wanted<'a> {
 pub(crate) enum Extent {
     /// All of it, with the size that a manifest vouches for.
     Listed(u64),
-    /// All of it, with the size that its server claims, if any. Without one, a cut starts again.
+    /// All of it, with the size that its server claims, if any. Without a size, a transfer that is
+    /// cut starts again from the beginning.
     Claimed(Option<u64>),
     Part {
         offset: u64,
@@ -68,7 +70,7 @@ impl Destination for Vec<u8> {
 }
 
 impl Net {
-    /// Fetches the whole of `file`, and leaves nothing in `destination` that is not sound.
+    /// Fetches the whole of `file`, and leaves nothing in `destination` that fails its check.
     pub async fn download(
         &self,
         url: &str,

@@ -69,7 +69,8 @@ struct Shared(Mutex<State>);
 struct State {
     description: Description,
     preparer: Preparer,
-    /// Why images are refused, where the model could have read them.
+    /// The refusal of images, for a model that could have read them but was loaded without its
+    /// tower.
     without_tower: Option<RequestError>,
     status: Status,
     stopped: Option<Error>,
@@ -164,7 +165,8 @@ impl Drop for Ending {
 }
 
 impl Decider {
-    /// The model, and the device that it is on now. Its id is that with this handle's fit.
+    /// The model, and the device that it is on now. The id includes this handle's fit, if it has
+    /// one.
     pub fn description(&self) -> Description {
         let model = self.shared.state().description.clone();
         let id = self.current_fit().map_or_else(|| model.manifest.unfitted_id(), Fit::id);
@@ -277,7 +279,7 @@ impl Decider {
         Ok(results.into_iter().flatten().map(|(response, _)| response).collect())
     }
 
-    /// [`Model::verify`], in its turn.
+    /// Runs [`Model::verify`] when the queue reaches it.
     pub async fn verify(&self) -> Result<Report, Error> {
         self.call(Task::Verify).await?
     }

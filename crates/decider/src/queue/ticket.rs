@@ -52,9 +52,10 @@ pub(super) struct Ticket {
     pub priority: f64,
     /// Requests that were taken from `rest` and are not answered yet.
     begun: VecDeque<Item>,
-    /// The others. Many states are tokenized one at a time, since together they could be large.
+    /// The requests that have not begun. They are tokenized one at a time, since together they
+    /// could be large.
     rest: Box<dyn Iterator<Item = Result<Prepared, RequestError>> + Send>,
-    /// One for each request that was taken from `rest`.
+    /// A result, once there is one, for each request that was taken from `rest`.
     results: Vec<Option<Result<Answered, Error>>>,
     mode: Mode,
     failure: Option<StateError>,
@@ -151,7 +152,7 @@ impl Ticket {
         }
     }
 
-    /// Replies, or gives itself back if requests are left.
+    /// Sends the reply, or returns the ticket if it has requests left.
     pub fn finish(mut self: Box<Self>) -> Option<Box<Self>> {
         if self.peek().is_some() {
             return Some(self);

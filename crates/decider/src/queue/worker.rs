@@ -22,7 +22,8 @@ use crate::{Error, Model, NoticeKind, Runtime};
 
 /// The CPU computes for about this long before it listens for new calls and aborts.
 const SLICE: Duration = Duration::from_millis(20);
-/// A driver may need some seconds to come back. After the last try the queue stops.
+/// The seconds before each try at replacing a failed device, since a driver may take a while to
+/// come back. After the last try the queue stops.
 const RELOAD_DELAYS: [u64; 4] = [0, 1, 3, 10];
 /// A browser's device cannot be replaced from inside its worker, so there the page starts another.
 const RELOADS: bool = cfg!(not(target_arch = "wasm32"));
@@ -53,7 +54,8 @@ impl Worker {
                 continue;
             }
             if let Err(cause) = self.run_turn(&mut turn).await {
-                // Before the tickets are dropped, since that is how their callers learn of it.
+                // The cause is stored before the tickets are dropped, which wakes their callers to
+                // read it.
                 self.shared.state().stopped = Some(cause);
                 return;
             }
@@ -117,7 +119,8 @@ impl Worker {
         turn
     }
 
-    /// For `ticket`'s next request, which fails if that fails. It stops if the caller leaves.
+    /// Loads the vision tower for `ticket`'s next request. If that fails, so does the request. It
+    /// stops if the caller leaves.
     async fn load_tower(&mut self, ticket: &mut Ticket) {
         let left = async {
             ticket.reply.closed().await;
@@ -130,7 +133,8 @@ impl Worker {
         }
     }
 
-    /// A turn whose device fails gets one more try, on a new one. An error stops the queue.
+    /// Runs one turn. If the device fails, the model is loaded again and the turn gets one more
+    /// try. An error from here stops the queue.
     async fn run_turn(&mut self, turn: &mut Turn) -> Result<(), Error> {
         let mut has_tried = false;
         let error = loop {
@@ -147,7 +151,8 @@ impl Worker {
                 }
                 Err(error) => error,
             };
-            // The second kind is a table that was deleted or changed under the model.
+            // `Unreadable` means that an embedding table's file was deleted or changed while in
+            // use.
             let is_lost = matches!(error, EngineError::Device(_) | EngineError::Unreadable { .. });
             if is_lost {
                 self.reload(error.clone().into()).await?;
@@ -175,8 +180,9 @@ impl Worker {
         let groups: Vec<_> = items().flat_map(Item::unanswered).collect();
         let priority = turn.first().map_or(0.0, |(ticket, _)| ticket.priority);
         let mut work = self.model.engine().runner().start(&groups);
-        // A state that the cache cannot keep is read again in every turn. So a turn lasts at least
-        // twice as long as that took, and being set aside never costs more than the call itself.
+        // A state that the state cache cannot keep is computed again in every turn. So a turn lasts
+        // at least twice as long as that took, and yielding to other calls at most doubles this
+        // call's work.
         let (began, mut preamble) = (Instant::now(), Duration::ZERO);
         while !work.is_done() {
             let before = work.counters();

@@ -45,7 +45,7 @@ pub enum Tuning {
 #[allow(clippy::large_enum_variant, reason = "a load makes one, and takes it apart at once")]
 enum Need {
     Nothing(Option<Record>),
-    /// With the lock on the stored file, if there is one.
+    /// A contest must be run. It holds the lock on the file of results, if that can be written.
     Contest(Box<Job>, Option<Box<dyn Any>>),
 }
 
@@ -202,7 +202,7 @@ impl Loader {
             Ok(lock) => lock,
             Err(_) => None,
         };
-        // That process may have finished just now.
+        // Another process may have finished tuning before the lock was taken.
         let stored = storage.find(&conditions).await;
         if stored.as_ref().is_some_and(is_settled) {
             return Need::Nothing(stored);
@@ -220,7 +220,8 @@ impl Loader {
 
         let clock = Arc::new(Clock::started());
         let mut record = stored.unwrap_or_else(|| Record::new(conditions));
-        // Before any conversion takes the processor. `auto` never takes an emulated GPU.
+        // The CPU is timed now, before a conversion keeps it busy. `auto` never takes an emulated
+        // GPU, so a quick tuning of one skips the comparison.
         if !is_quick || !gpu.info().software {
             record.cpu_flops = cpu_rate(shape).await;
         }

@@ -20,7 +20,7 @@ const HANG: Duration = Duration::from_secs(120);
 /// How often a trial's deadline is looked at. It moves for as long as a download goes on.
 const TICK: Duration = Duration::from_millis(50);
 
-/// How long a load has waited for tuning, which is none of the time that it spends downloading.
+/// How long a load has waited for tuning. Time that it spends downloading does not count.
 pub(super) struct Clock {
     since: Mutex<Option<Instant>>,
     is_sampling: AtomicBool,
@@ -81,8 +81,8 @@ impl DeviceRig {
         self.station.close();
     }
 
-    /// The load is about to compile forms of the winner that no trial has. They run here first,
-    /// where a crash costs nothing.
+    /// Runs the forms of the winning kernel that the model needs and no trial has compiled. They
+    /// run in the trials' process first, where a driver's crash does not end the program.
     async fn vet_winner(&mut self, record: &mut Record) {
         while let Some(kernel) = record.kernel.clone() {
             let fault = self.perform(&kernel, Task::CheckAllForms, None).await.err();

@@ -15,7 +15,7 @@ use futures_timer::Delay;
 use super::service::{Instruction, Reply, build, send};
 use super::{Order, Outcome};
 
-/// A command that has not greeted after this long is taken not to serve trials.
+/// A command that has not sent its first line after this long is taken not to serve trials.
 const START_LIMIT: Duration = Duration::from_secs(10);
 /// A process that was told to close is killed after this long.
 const CLOSE_LIMIT: Duration = Duration::from_secs(1);
@@ -50,7 +50,8 @@ impl TrialCommand {
         Self { program: program.into(), arguments: arguments.into_iter().map(Into::into).collect() }
     }
 
-    /// The process gets a group of its own, where Ctrl-C does not reach it and look like a crash.
+    /// The process gets a process group of its own, where Ctrl-C does not reach it and look like a
+    /// crash.
     fn spawn(&self) -> io::Result<process::Child> {
         let mut command = Command::new(&self.program);
         command.args(&self.arguments);
@@ -77,7 +78,8 @@ pub(super) struct Child {
 }
 
 impl Child {
-    /// `None` if `command` does not start, or does not greet as this build would.
+    /// Starts the process. Returns `None` if `command` does not start, or reports another build
+    /// than this one.
     pub async fn start(command: &TrialCommand) -> Option<Self> {
         let mut spawned = command.spawn().ok()?;
         let pipes = spawned.stdin.take().zip(spawned.stdout.take());

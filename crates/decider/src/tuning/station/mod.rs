@@ -1,4 +1,4 @@
-//! Where trials run.
+//! The *station*: the process, thread or worker in which the trials of kernels run.
 //!
 //! Natively a shader's compiler blocks its thread, wgpu meets some faults with a panic, and a driver
 //! may crash. So there the trials have a process of their own if the program names a command for
@@ -37,7 +37,7 @@ pub(super) enum Task {
     Check,
     /// Compares every form that a model would use with the CPU.
     CheckAllForms,
-    /// Takes a sample of so many operations.
+    /// Times a product of about this many floating-point operations.
     Time(f64),
 }
 
