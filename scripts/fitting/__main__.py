@@ -9,7 +9,7 @@ PARTS = ("banking", "tasks", "distil", "speed")
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/bench-fit", description=__doc__)
-    parser.add_argument("data", type=Path, help="the data folder that docs/mini.md describes")
+    parser.add_argument("data", type=Path, help="the data folder of docs/training.md")
     parser.add_argument("--model", default="mini")
     parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
     arguments = parser.parse_args()

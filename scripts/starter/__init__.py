@@ -1,4 +1,4 @@
-"""Trains, calibrates and evaluates the starter, and in `mini` that model. See docs/starter.md."""
+"""Trains and evaluates the starter, and in a subpackage `mini`. See docs/training.md."""
 
 from pathlib import Path
 

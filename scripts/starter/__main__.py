@@ -17,7 +17,7 @@ def _factor(text: str) -> tuple[str, float]:
 
 
 def parser() -> argparse.ArgumentParser:
-    root = argparse.ArgumentParser("train-starter", description="See docs/starter.md.")
+    root = argparse.ArgumentParser("train-starter", description="See docs/training.md.")
     commands = root.add_subparsers(dest="command", required=True)
     shared: dict[str, dict[str, object]] = {
         "data": {"type": Path, "required": True, "help": "the folder of public data sets"},

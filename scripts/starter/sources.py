@@ -1,4 +1,4 @@
-"""Readers for the public sets used in training. docs/starter.md gives the folder's layout."""
+"""Readers for the public sets used in training. docs/training.md gives the folder's layout."""
 
 import csv
 import functools

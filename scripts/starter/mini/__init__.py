@@ -1,4 +1,4 @@
-"""Trains and calibrates `mini`, on the starter's data and measures. See docs/mini.md."""
+"""Trains `mini` and fits its temperatures, building on the starter's code. See docs/training.md."""
 
 from pathlib import Path
 

@@ -10,7 +10,7 @@ from . import COMMITTED
 
 
 def parser() -> argparse.ArgumentParser:
-    root = argparse.ArgumentParser("train-mini", description="See docs/mini.md.")
+    root = argparse.ArgumentParser("train-mini", description="See docs/training.md.")
     commands = root.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str, *, with_run: bool = True) -> argparse.ArgumentParser:

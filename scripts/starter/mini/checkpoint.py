@@ -1,4 +1,4 @@
-"""`mini`'s checkpoint, whose format docs/mini.md describes. Its matrices have eight bits."""
+"""`mini`'s checkpoint, whose format docs/model-folder.md describes. Its matrices have 8 bits."""
 
 import hashlib
 import json
