@@ -1,6 +1,9 @@
 # shellcheck shell=bash
 # Sourced by the scripts. Each need_* function makes one tool available or says how to install it.
 
+# shellcheck source=scripts/lib/help.sh
+source "$(dirname "${BASH_SOURCE[0]}")/help.sh"
+
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 # Outside the checkout, so that every clone reuses the long first build.
 cache=${DECIDER_DEV_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/decider-wgpu-dev}
