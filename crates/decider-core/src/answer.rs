@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::prompt::render;
 use crate::{Answer, Json, Question, QuestionKind};
 
-/// The constants that a checkpoint fitted to make its probabilities honest.
+/// A checkpoint's temperature calibration: the constants that make its probabilities match how
+/// often it is right.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Calibration {
     /// Divides the logits of question types that have no temperature of their own.
@@ -76,7 +77,7 @@ impl Calibration {
         }
     }
 
-    /// Where the deviation lies between the widest possible and the least that smoothing allows.
+    /// 0 for the widest possible standard deviation, and 1 for the least that smoothing allows.
     fn score_confidence(&self, deviation: f64, levels: usize) -> f64 {
         let widest = (levels - 1) as f64 / 2.0;
         let least = self.ordinal_smoothing.max(0.0).sqrt();

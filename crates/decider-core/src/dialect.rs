@@ -17,11 +17,11 @@ pub enum Dialect {
     Codes {
         /// What surrounds the state and the question.
         prompt: Template,
-        /// Logits are squeezed below this by a tanh.
+        /// The soft cap: a tanh keeps each logit's magnitude below this value.
         final_logit_softcapping: f32,
     },
-    /// A sentence encoder's: the state's windows, the questions and the options are separate texts,
-    /// and a head compares their means.
+    /// A sentence encoder: the state's windows, the questions and the options are separate texts,
+    /// and a head compares their mean-pooled hidden states.
     Sentences,
 }
 
@@ -38,8 +38,8 @@ pub enum Template {
 }
 
 impl Dialect {
-    /// The mask that the published checkpoints of this dialect were trained under. The engine does
-    /// not ask here: which tokens see which is a property of the model's torso.
+    /// The mask that the published checkpoints of this dialect were trained under. The engine
+    /// takes its mask from the model's torso instead.
     pub fn mask(self) -> Mask {
         if self == Self::Pointer { Mask::Causal } else { Mask::PrefixBidirectional }
     }

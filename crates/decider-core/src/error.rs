@@ -26,7 +26,7 @@ pub enum RequestError {
     /// The prompt does not fit and cutting it is not allowed.
     #[error("a prompt of at least {tokens} tokens exceeds the context window of {window} tokens")]
     WindowExceeded {
-        /// The state, as far as it was read, plus its longest question.
+        /// The tokens of the state and of its longest question, as far as they were read.
         tokens: usize,
         /// The model's window.
         window: usize,

@@ -8,6 +8,8 @@ mod answer;
 mod dialect;
 mod error;
 pub mod fit;
+#[doc(hidden)]
+pub mod guard;
 mod image;
 pub mod json;
 pub mod limits;

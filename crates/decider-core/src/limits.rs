@@ -14,7 +14,7 @@ pub const MAX_QUESTION_BYTES: usize = 2 << 20;
 pub const MAX_OPTIONS: usize = 255;
 /// Levels of a score question.
 pub const MAX_LEVELS: usize = 10;
-/// States in one request for many.
+/// States in one batch request.
 pub const MAX_STATES: usize = 1024;
 /// Images in one request.
 pub const MAX_IMAGES: usize = 4;
@@ -22,8 +22,8 @@ pub const MAX_IMAGES: usize = 4;
 pub const MAX_IMAGE_BYTES: usize = 16 << 20;
 /// Pixels of one image, by its header.
 pub const MAX_IMAGE_PIXELS: usize = 4096 * 4096;
-/// Pixels along one side of an image, for Gemma 4. Its width is resized first, so a single column
-/// of the most pixels would take 2.4 GB on the way.
+/// Pixels along one side of an image, for Gemma 4. The width is resized first, so without this
+/// limit an image one pixel wide could take 2.4 GB between the two steps.
 pub const MAX_IMAGE_SIDE: usize = 65_536;
 /// An image's longer side over its shorter, for Qwen3.5.
 pub const MAX_IMAGE_ASPECT: usize = 200;

@@ -8,7 +8,7 @@ use crate::{Json, Parts, Request, RequestError};
 #[derive(Debug, Clone)]
 pub struct ManyStates {
     states: std::vec::IntoIter<Json>,
-    /// All but the state.
+    /// The request that every state shares, with no state of its own.
     common: Request,
 }
 

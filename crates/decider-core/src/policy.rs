@@ -33,7 +33,7 @@ impl Tier {
 #[derive(Debug, Clone, PartialEq, Deserialize)]
 #[non_exhaustive]
 pub struct Rule {
-    /// What its decision is called in a response.
+    /// What the rule's decision is called in a response.
     pub name: String,
     /// The question's name.
     pub question: String,
@@ -65,7 +65,7 @@ impl Rule {
 pub struct Route {
     /// The question's name.
     pub question: String,
-    /// Below it, a person decides. `None` is never reached.
+    /// The probability below which a person decides. `None` is never reached.
     #[serde(deserialize_with = "Option::deserialize")]
     pub threshold: Option<f64>,
 }
@@ -81,7 +81,7 @@ fn reaches(probability: f64, threshold: Option<f64>) -> bool {
     threshold.is_some_and(|threshold| probability >= threshold)
 }
 
-/// The part of a policy file that decides.
+/// The part of a policy file that is needed to apply it.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Rules {

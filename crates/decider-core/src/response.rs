@@ -101,6 +101,7 @@ pub struct Usage {
 pub struct Truncated {
     /// Whether the end of the state was cut.
     pub state: bool,
-    /// The questions that were cut. They lose their beginning, or with `mini` their end.
+    /// The questions that were cut. They lose their beginning, or with a sentence encoder their
+    /// end.
     pub questions: Vec<String>,
 }

@@ -5,6 +5,9 @@ use decider_core::{Json, Request};
 use crate::rows::{Row, Rows, StateSource, is_request};
 use crate::{Error, Fault, Labels, Notice, QuestionFile};
 
+/// The most columns that a notice lists.
+const NAMED_COLUMNS: usize = 20;
+
 /// Turns the rows of one file into requests.
 #[derive(Debug, Clone, Copy)]
 pub struct Asking<'a> {
@@ -14,7 +17,7 @@ pub struct Asking<'a> {
 }
 
 impl<'a> Asking<'a> {
-    /// For the rows that `rows` yields. Without `questions`, each row must hold a whole request.
+    /// Asks `questions` about the rows of `rows`. Without them, each row must hold a whole request.
     pub fn new(rows: &Rows, state: &'a StateSource, questions: Option<&'a QuestionFile>) -> Self {
         Self { state, questions, in_table: rows.columns().is_some() }
     }
@@ -36,8 +39,8 @@ impl<'a> Asking<'a> {
     /// The fields of `row` that `eval` and `fit` would take for labels, and so hide from the model.
     pub fn label_fields(&self, row: &Row) -> Vec<String> {
         let names: Vec<_> = self.questions.iter().flat_map(|file| file.questions.keys()).collect();
-        let is_label = |field: &&String| Labels::default().may_be_in(field, &names);
-        row.fields.keys().filter(is_label).cloned().collect()
+        let is_label = Labels::default().column_test(&names);
+        row.fields.keys().filter(|field| is_label(field)).cloned().collect()
     }
 
     /// Judges a file by its first sound row. It refuses a file with nothing to ask, and returns
@@ -51,9 +54,13 @@ impl<'a> Asking<'a> {
             && (self.in_table || !row.fields.contains_key("state"))
             && let Ok(Json::Object(shown)) = self.state(row, hidden)
         {
-            let names: Vec<_> = shown.keys().collect();
+            let names: Vec<_> = shown.keys().take(NAMED_COLUMNS).collect();
+            let more = match shown.len() - names.len() {
+                0 => String::new(),
+                count => format!(" and {count} more"),
+            };
             notices.push(Notice::Assumed(format!(
-                "the state is the whole row, {names:?}; --state-column chooses one column"
+                "the state is the whole row, {names:?}{more}; --state-column chooses one column"
             )));
         }
         if let Some(field) = self.state.ignored_attachment(&row.fields, self.in_table) {

@@ -1,4 +1,5 @@
-//! What can go wrong: with a whole run ([`Error`]), with one row ([`Fault`]), or not yet ([`Notice`]).
+//! What ends a run ([`Error`]), what spoils one row ([`Fault`]), and what is only reported
+//! ([`Notice`]).
 
 use std::path::PathBuf;
 use std::{fmt, io};
@@ -111,7 +112,7 @@ pub enum Error {
         /// What differs.
         reason: &'static str,
     },
-    /// The run came to its end without some rows.
+    /// The run finished, but some rows were bad.
     #[error("{bad} of {rows} rows were bad")]
     BadRows {
         /// How many rows had a [`Fault`].

@@ -1,11 +1,12 @@
 //! Finding a row's label for a question, and reading it as people write it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use decider_core::{Json, Question, QuestionKind};
 
 use crate::batch::from_cell;
-use crate::rows::{Fields, cell, find, plain_name};
+use crate::rows::{Lookup, cell, plain_name};
 use crate::samples::subject;
 
 const HOLDERS: [&str; 3] = ["expected", "labels", "label"];
@@ -50,46 +51,37 @@ impl Labels {
         self.columns.iter().map(|(_, column)| column)
     }
 
-    /// The questions that are named here.
+    /// The questions that `columns` or `yes` names.
     pub(crate) fn named(&self) -> impl Iterator<Item = &String> {
         self.columns.iter().chain(&self.yes).map(|(question, _)| question)
     }
 
-    /// Whether labels of `questions` are looked for in `field`.
-    pub(crate) fn may_be_in(&self, field: &str, questions: &[&String]) -> bool {
+    /// A test of whether a field is one in which labels of `questions` are looked for.
+    pub(crate) fn column_test(&self, questions: &[&String]) -> impl Fn(&str) -> bool + use<> {
         let own = questions.iter().flat_map(|question| own_columns(subject(question)));
         let others = HOLDERS.into_iter().map(str::to_owned).chain(self.named_columns().cloned());
-        own.chain(others).any(|column| plain_name(&column) == plain_name(field))
+        let columns: HashSet<_> = own.chain(others).map(|column| plain_name(&column)).collect();
+        move |field| columns.contains(&plain_name(field))
     }
 
-    /// The field that holds the label of `question`, one of `all`, and the label's text.
-    pub(crate) fn find<'a>(
-        &self,
-        fields: &'a Fields,
-        question: &str,
-        all: &[&String],
-    ) -> Option<(&'a String, String)> {
+    /// The text of a row's label for `question`, which is one of `all` the questions.
+    pub(crate) fn find(&self, fields: &Lookup, question: &str, all: &[&String]) -> Option<String> {
         let name = subject(question);
-        let text =
-            |(key, value): (&'a String, &Json)| (key, from_cell(&cell(value)).trim().to_owned());
+        let text = |value: &Json| from_cell(&cell(value)).trim().to_owned();
         if let Some((_, column)) = self.columns.iter().find(|(named, _)| subject(named) == name) {
-            return find(fields, column).map(text);
+            return fields.get(column).map(text);
         }
-        let holders = || HOLDERS.iter().filter_map(|holder| find(fields, holder));
-        let nested = holders().find_map(|(key, value)| match value {
-            Json::Object(members) => Some((
-                key,
-                find(members, question)
-                    .or(find(members, name))
-                    .map_or(&Json::Null, |(_, value)| value),
-            )),
-            _ => None,
+        let holders = || HOLDERS.iter().filter_map(|holder| fields.get(holder));
+        let nested = holders().find_map(|value| {
+            let Json::Object(members) = value else { return None };
+            let members = Lookup::new(members);
+            Some(members.get(question).or_else(|| members.get(name)).unwrap_or(&Json::Null))
         });
         let own = own_columns(name);
         let is_only = all.iter().all(|other| subject(other) == name);
         nested
-            .or_else(|| own.iter().find_map(|column| find(fields, column)))
-            .or_else(|| holders().find(|(_, value)| is_only && !matches!(value, Json::Array(_))))
+            .or_else(|| own.iter().find_map(|column| fields.get(column)))
+            .or_else(|| holders().find(|value| is_only && !matches!(value, Json::Array(_))))
             .map(text)
     }
 

@@ -20,8 +20,8 @@ impl Latency {
     /// How many rows to ask one at a time first, as a gate would ask them, to measure latency.
     pub const TIMED_ROWS: usize = 20;
 
-    /// From the `times` of the jobs that answered so many `rows`, if there were any. Each of the
-    /// first [`TIMED_ROWS`](Self::TIMED_ROWS) jobs must have held one row.
+    /// The figures from the `times` of the jobs that answered `rows` rows; `None` without jobs.
+    /// Each of the first [`TIMED_ROWS`](Self::TIMED_ROWS) jobs must have held one row.
     pub fn of(mut times: Vec<Duration>, rows: usize) -> Option<Self> {
         let rows_per_second = rows as f64 / times.iter().sum::<Duration>().as_secs_f64();
         times.truncate(Self::TIMED_ROWS);

@@ -47,6 +47,7 @@
 mod asking;
 pub mod batch;
 mod collect;
+mod encoding;
 mod error;
 pub mod fit;
 mod hash;

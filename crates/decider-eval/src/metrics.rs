@@ -1,4 +1,5 @@
-//! The measures, on samples with weights: a bootstrap's resample is a set of weights.
+//! Accuracy and the other measures. Each takes a weight for every sample, so that a bootstrap can
+//! resample by changing the weights alone.
 
 use decider_core::QuestionKind;
 use indexmap::{IndexMap, IndexSet};
@@ -8,7 +9,8 @@ use crate::{Sample, Series};
 
 const BINS: usize = 10;
 const Z_95: f64 = 1.959_963_984_540_054;
-/// Fewer for large files, whose intervals are narrow anyway.
+/// The fewest and the most bootstrap resamples. Large files get fewer: their intervals are narrow
+/// anyway.
 const RESAMPLES: [usize; 2] = [100, 1000];
 const RESAMPLED_VALUES: usize = 50_000_000;
 
@@ -24,7 +26,7 @@ pub struct Estimate {
 }
 
 impl Estimate {
-    /// A share, with Wilson's interval, which is honest about few rows and about 0 and 1.
+    /// A share, with Wilson's interval, which stays valid for few rows and near 0 and 1.
     pub fn share(hits: f64, count: f64) -> Option<Self> {
         let (value, z2) = (ratio(hits, count)?, Z_95 * Z_95);
         let centre = (hits + z2 / 2.0) / (count + z2);
@@ -124,7 +126,8 @@ pub fn measure(series: &Series) -> Measures {
     let yes = |weights: &[f64]| {
         names.get_index_of("true").map_or(Confusion::default(), |yes| confusions(weights)[yes])
     };
-    // Over the classes that were given or predicted. One with nothing to divide by counts as 0.
+    // The macro average over the classes that occur as a label or an answer. A class whose measure
+    // is undefined counts as 0, as in scikit-learn.
     let averaged = |value: fn(Confusion) -> Option<f64>| {
         groups.bootstrap(|weights| {
             let seen = confusions(weights).into_iter().filter(|one| one.f1().is_some());
@@ -189,7 +192,7 @@ pub fn accuracy_gain(first: &Series, other: &Series) -> Option<Estimate> {
     Groups::of(groups.into_iter(), 1).bootstrap(|weights| mean(&gains, weights))
 }
 
-/// Sums over the pairs whose probability falls in one tenth.
+/// One of ten equal bins of probability: the weighted sums of its stated and observed outcomes.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Bin {
     pub weight: f64,
@@ -197,7 +200,8 @@ pub(crate) struct Bin {
     pub observed: f64,
 }
 
-/// Each pair is a probability, and whether the thing was so, or how probably.
+/// Sorts `pairs` into bins. Each is a stated probability and its outcome, which may be a soft
+/// label.
 pub(crate) fn bins(pairs: &[(f64, impl Into<f64> + Copy)], weights: &[f64]) -> [Bin; BINS] {
     let mut bins = [Bin::default(); BINS];
     for (&(p, happened), weight) in pairs.iter().zip(weights) {
@@ -209,7 +213,8 @@ pub(crate) fn bins(pairs: &[(f64, impl Into<f64> + Copy)], weights: &[f64]) -> [
     bins
 }
 
-/// The samples by one option's probability, lowest first: that, whether it is their label, and their index.
+/// The samples, sorted by one option's probability, lowest first. Each entry is that probability,
+/// whether the option is the sample's label, and the sample's index.
 struct Ranking(Vec<(f64, bool, usize)>);
 
 impl Ranking {
@@ -265,7 +270,7 @@ impl Groups {
         }
     }
 
-    /// The ECE of each sample's pair for [`bins`].
+    /// The expected calibration error of `pairs`, one for each sample, as [`bins`] takes them.
     pub fn calibration_error(&self, pairs: &[(f64, impl Into<f64> + Copy)]) -> Option<Estimate> {
         self.bootstrap(|weights| {
             let gaps = bins(pairs, weights).map(|bin| (bin.stated - bin.observed).abs());

@@ -6,11 +6,11 @@ use std::path::Path;
 
 use decider_core::limits::MAX_REQUEST_BYTES;
 use decider_core::{Json, Question, RequestError, stored};
-use encoding_rs::{UTF_8, WINDOWS_1252};
 use indexmap::IndexMap;
 use serde_yaml_ng::Value as Yaml;
 
 use crate::Error;
+use crate::encoding::decode_file;
 use crate::hash::sha256;
 use crate::rows::{cell, plain_name};
 
@@ -38,7 +38,7 @@ impl QuestionFile {
         Self::from_wire(Json::Object(members.collect()))
     }
 
-    /// From the `questions` of a request.
+    /// Reads `wire`, the `questions` of a request.
     pub fn from_wire(wire: Json) -> Result<Self, RequestError> {
         Ok(Self { questions: stored::questions(&wire)?, wire })
     }
@@ -56,16 +56,14 @@ impl QuestionFile {
     /// that ends in `.json` rules out YAML.
     pub fn parse(name: impl AsRef<Path>, bytes: &[u8]) -> Result<Self, Error> {
         let path = name.as_ref();
-        let text = match UTF_8.decode(bytes) {
-            (text, _, false) => text,
-            _ => WINDOWS_1252.decode(bytes).0,
-        };
         let is_json =
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
         let parsed = if bytes.len() > MAX_REQUEST_BYTES {
             Err(format!("it is over {MAX_REQUEST_BYTES} bytes"))
         } else {
-            Self::from_text(&text, is_json)
+            decode_file(bytes)
+                .map_err(|undecided| format!("it {undecided}; save it as UTF-8"))
+                .and_then(|text| Self::from_text(&text, is_json))
         };
         parsed.map_err(|reason| Error::InvalidFile { path: path.to_owned(), reason })
     }
@@ -73,7 +71,8 @@ impl QuestionFile {
     fn from_text(text: &str, is_json: bool) -> Result<Self, String> {
         let json = match Json::parse(text.as_bytes()) {
             Ok(json) => match serde_json::from_str::<Yaml>(text) {
-                // Ours keeps the last of two equal keys, as Python does. Here that would lose a question.
+                // `Json::parse` keeps the last of two equal keys, which would lose a question in
+                // silence.
                 Err(error) if error.to_string().contains("duplicate") => {
                     return Err(error.to_string());
                 }
@@ -109,7 +108,7 @@ impl QuestionFile {
         let members = if let Json::Object(members) = &self.wire { Some(members) } else { None };
         members.into_iter().flatten().map(|(name, question)| {
             let hash = sha256(&format!("{name}\n{}", question.to_indented()));
-            // The letter keeps a spreadsheet from taking it for a number.
+            // The leading letter keeps a spreadsheet from taking the hash for a number.
             (name, format!("q{}", &hash[..8]))
         })
     }
@@ -172,7 +171,7 @@ fn spell_out(name: &str, json: Json) -> Result<Json, String> {
             ));
         }
     };
-    // The wire ignores unknown keys, and a misspelt one would change the question in silence.
+    // A request ignores unknown keys, and a misspelt one would change the question in silence.
     if let Some(key) = fields.keys().find(|key| !KEYS.contains(&key.as_str())) {
         return Err(format!("{name}: {key:?} is not one of {}", KEYS.join(", ")));
     }

@@ -28,7 +28,7 @@ pub struct Sample {
 }
 
 impl Sample {
-    /// The first of the most probable options.
+    /// The index of the most probable option. The first of equals wins.
     pub fn top(&self) -> usize {
         (0..self.probabilities.len())
             .rev()
@@ -67,7 +67,7 @@ impl Series {
     }
 }
 
-/// The model that answered. Saved answers give only its id.
+/// The model that answered. Saved answers give its id and perhaps its name.
 #[derive(Debug, Clone, Default, Serialize)]
 #[non_exhaustive]
 pub struct Identity {
@@ -83,11 +83,11 @@ pub struct Identity {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Collected {
-    /// The model that answered. Whoever ran it fills this in.
+    /// The model that answered. The caller sets this, unless the answers were saved ones.
     pub model: Identity,
     /// The samples by question, with a question's wordings side by side.
     pub series: Vec<Series>,
-    /// How fast the model was, if whoever ran it took the time.
+    /// How fast the model was, if the caller measured it.
     pub latency: Option<Latency>,
     /// How many rows were read.
     pub rows: usize,

@@ -1,4 +1,4 @@
-//! Choosing a threshold for an objective, and finding out honestly how well that works.
+//! Choosing a threshold for an objective, and cross-validating that choice.
 
 use std::fmt;
 use std::str::FromStr;
@@ -9,7 +9,7 @@ use crate::ParseError;
 use crate::metrics::{Confusion, Estimate};
 
 const FOLDS: usize = 5;
-/// The fewest rows to flag, and the fewest others, that leave no fold without any.
+/// The fewest positive rows, and the fewest negative ones, for every fold to have one of each.
 pub const MIN_ROWS: usize = FOLDS;
 
 /// A probability, and whether the row is one to flag.
@@ -56,7 +56,7 @@ impl Objective {
         let cuts = cuts(rows);
         let reaches =
             |share: Option<Estimate>, target: f64| share.is_some_and(|share| share.value >= target);
-        // Among equals, the highest threshold.
+        // Of thresholds with equal loss, the highest wins.
         let least = |loss: &dyn Fn(Confusion) -> f64| {
             cuts.iter().min_by(|a, b| loss(a.1).total_cmp(&loss(b.1)))
         };
@@ -94,7 +94,7 @@ impl Objective {
     }
 }
 
-/// Five-fold cross-validation of `fit`, with as many rows to flag in each fold.
+/// Stratified five-fold cross-validation of `fit`.
 pub fn cross_validate(
     rows: &[Scored],
     objective: Objective,
@@ -141,7 +141,7 @@ pub fn best_precision(rows: &[Scored]) -> f64 {
         .fold(0.0, |best, share| share.value.max(best))
 }
 
-/// Every threshold that makes a difference, from none down. Each lies midway between two rows.
+/// Every distinct threshold with its counts, from "never" down. Each lies midway between two rows.
 fn cuts(rows: &[Scored]) -> Vec<(Option<f64>, Confusion)> {
     let mut rows = rows.to_vec();
     rows.sort_by(|a, b| b.0.total_cmp(&a.0));
@@ -155,7 +155,7 @@ fn cuts(rows: &[Scored]) -> Vec<(Option<f64>, Confusion)> {
         confusion.misses -= f64::from(positive);
         let below = rows.get(index + 1).map(|row| row.0);
         if below != Some(p) {
-            // Answers have four decimals, so five lose nothing.
+            // Probabilities have four decimals, so their midpoints are exact with five.
             cuts.push((Some(((p + below.unwrap_or(0.0)) * 5e4).round() / 1e5), confusion));
         }
     }

@@ -15,16 +15,10 @@ mod fitting;
 mod host;
 mod library;
 mod model;
+mod panics;
 mod values;
 
 use wasm_bindgen::prelude::*;
-
-#[wasm_bindgen]
-extern "C" {
-    /// Hands a panic to the worker, which could not otherwise settle the calls that wait.
-    #[wasm_bindgen(js_name = reportError)]
-    fn report_error(error: &js_sys::Error);
-}
 
 #[wasm_bindgen(start)]
 fn start() {
@@ -35,7 +29,7 @@ fn start() {
     // exported call, which costs 11 ms a GPU dispatch.
     // SAFETY: the linker defines the function, and this is the first code to run.
     unsafe { __wasm_call_ctors() };
-    std::panic::set_hook(Box::new(|panic| report_error(&js_sys::Error::new(&panic.to_string()))));
+    std::panic::set_hook(Box::new(panics::report));
 }
 
 /// The proxy that the environment `variables` name for `url`, as the binary chooses it.

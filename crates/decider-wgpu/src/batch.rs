@@ -8,7 +8,7 @@ use futures_lite::future::block_on;
 
 use crate::error::Error;
 
-/// A job is one turn of the model's queue, or this many rows if they are short or bad.
+/// The most rows in one job. A job usually ends sooner, at `TURN_TOKENS` tokens.
 const JOB_ROWS: usize = 256;
 
 fn fault(error: decider::Error) -> Fault {
@@ -18,7 +18,7 @@ fn fault(error: decider::Error) -> Fault {
 pub type Outcome = Result<Response, Fault>;
 
 /// Answers the next few `rows` together, at most `most` of them. Returns them in order, with the
-/// time that the model took; none when the rows have run out.
+/// time that they took. The list is empty when the rows have run out.
 pub fn answer_some<T>(
     decider: &Decider,
     rows: &mut impl Iterator<Item = Result<(T, Result<Request, Fault>), Error>>,

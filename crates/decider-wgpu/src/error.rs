@@ -9,6 +9,9 @@ pub enum Error {
     /// The command line asks for something that cannot be done.
     #[error("{0}")]
     Usage(String),
+    /// Standard error is redirected to an input, so even this message must not be printed.
+    #[error("standard error is an input")]
+    NoticesOverInput,
     #[error(transparent)]
     Model(#[from] decider::Error),
     #[error(transparent)]
@@ -41,7 +44,8 @@ impl Error {
     /// 2 when the arguments are at fault, as for clap's own errors; otherwise 1.
     pub fn exit_code(&self) -> ExitCode {
         match self {
-            Self::Usage(_) | Self::Model(decider::Error::InvalidOption(_)) => ExitCode::from(2),
+            Self::Usage(_) | Self::NoticesOverInput => ExitCode::from(2),
+            Self::Model(decider::Error::InvalidOption(_)) => ExitCode::from(2),
             Self::Model(error) if error.in_request().is_some() => ExitCode::from(2),
             Self::Model(decider::Error::Engine(EngineError::Stored(_))) => ExitCode::from(2),
             Self::Eval(error) if error.is_usage() => ExitCode::from(2),

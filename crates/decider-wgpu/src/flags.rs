@@ -1,4 +1,5 @@
-//! The command line is a promise: `tests/fixtures/formats/flags.txt` gains lines and loses none.
+//! Holds the command line stable: `tests/fixtures/formats/flags.txt` may gain lines but never lose
+//! one.
 
 use std::collections::BTreeSet;
 use std::fs;

@@ -7,6 +7,7 @@ mod error;
 mod flags;
 #[cfg(test)]
 mod fuzz;
+mod overlap;
 mod progress;
 mod server;
 mod terminal;
@@ -14,7 +15,7 @@ mod trials;
 
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 /// Ask Strands Decider models typed questions, on any GPU or on the CPU.
 #[derive(Parser)]
@@ -53,8 +54,10 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-fn run(command: Command) -> Result<(), error::Error> {
-    match command {
+fn run() -> Result<(), error::Error> {
+    let matches = Cli::command().get_matches();
+    overlap::check(&matches)?;
+    match Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()).command {
         Command::Ask(args) => commands::ask::run(&args),
         Command::Serve(args) => commands::serve::run(&args),
         Command::Batch(args) => commands::batch::run(&args),
@@ -69,7 +72,8 @@ fn run(command: Command) -> Result<(), error::Error> {
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut Cli::command(), "decider-wgpu", &mut script);
-            // Its script for Bash spells a name with a hyphen in two ways, and then matches neither.
+            // clap_complete's Bash script spells a name with a hyphen in two ways, so it never
+            // matches.
             terminal::print(
                 &String::from_utf8_lossy(&script).replace("decider__subcmd__wgpu", "decider__wgpu"),
             )
@@ -77,9 +81,25 @@ fn run(command: Command) -> Result<(), error::Error> {
     }
 }
 
+/// Mesa's Vulkan drivers look for a Wayland display, and without `XDG_RUNTIME_DIR` libwayland
+/// prints an error each time. Given a full path where no display is, it finds none and says
+/// nothing.
+#[cfg(target_os = "linux")]
+fn silence_search_for_display() {
+    let is_path =
+        |name| std::env::var_os(name).is_some_and(|path| std::path::Path::new(&path).is_absolute());
+    if !is_path("XDG_RUNTIME_DIR") && !is_path("WAYLAND_DISPLAY") {
+        // SAFETY: `main` calls this first, while the process has no other thread.
+        unsafe { std::env::set_var("WAYLAND_DISPLAY", "/dev/null") };
+    }
+}
+
 fn main() -> ExitCode {
-    match trials::serve_if_asked().unwrap_or_else(|| run(Cli::parse().command)) {
+    #[cfg(target_os = "linux")]
+    silence_search_for_display();
+    match trials::serve_if_asked().unwrap_or_else(run) {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error @ error::Error::NoticesOverInput) => error.exit_code(),
         Err(error) => {
             terminal::notice(format!("error: {}", terminal::printable_lines(&error.to_string())));
             error.exit_code()

@@ -7,7 +7,7 @@ use indicatif::ProgressBar;
 
 use crate::terminal;
 
-/// Clones show the same bar.
+/// The bar of the current phase. Clones share it.
 #[derive(Clone, Default)]
 struct Progress(Arc<Mutex<Option<(Phase, ProgressBar)>>>);
 
@@ -22,7 +22,7 @@ impl Progress {
             Event::Progress { phase: Phase::Wait, .. } => {
                 terminal::notice("Waiting for another process, which is preparing this model");
             }
-            // It has no steps to count, and ends with a notice.
+            // Tuning a GPU has no steps to count, and ends with a notice.
             Event::Progress { phase: Phase::Tune, .. } => {}
             Event::Progress { phase, done, total } => {
                 // A stored file and a downloaded one move the same bar.

@@ -1,4 +1,5 @@
-//! This program as the process that tries a GPU's kernels, so that a driver's crash ends no command.
+//! GPU kernels are tried in a child process of this same program, so that a driver's crash does not
+//! end the user's command.
 
 use std::env;
 

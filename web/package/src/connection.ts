@@ -47,8 +47,11 @@ export class Connection {
       else if (message.type === "tuning") this.#isTuning = message.running;
       else if (message.type === "step") onStep?.(message.step);
       else if (message.type === "callProgress") this.#watchers.get(message.id)?.(message.progress);
-      else if (message.type === "ended") this.end(message.failure);
-      else if (message.type === "result") this.#pending.resolve(message.id, message.json);
+      else if (message.type === "ended") {
+        const { culprit, failure } = message;
+        if (culprit) this.#pending.reject(culprit.id, errorOf(culprit.failure));
+        this.end(failure);
+      } else if (message.type === "result") this.#pending.resolve(message.id, message.json);
       else if (message.type === "failure")
         this.#pending.reject(message.id, errorOf(message.failure));
       else if (message.type === "startThreads") this.#threads.start(message);

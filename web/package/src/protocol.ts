@@ -120,8 +120,8 @@ export type FromWorker =
   | { type: "result"; id: number; json: string }
   | { type: "callProgress"; id: number; progress: CallProgress }
   | { type: "failure"; id: number; failure: Failure }
-  /** The worker has failed for good, and must be replaced. */
-  | { type: "ended"; failure: Failure }
+  /** The worker must be replaced. If one call's input caused that, that call gets its own failure. */
+  | { type: "ended"; failure: Failure; culprit?: { id: number; failure: Failure } }
   | StartThreads
   /** From a helper: it begins to take tasks, or it has been dismissed. */
   | { type: "helping"; running: boolean }

@@ -19,7 +19,11 @@ globalThis.fetch = withFilesAndProxies(fetch);
 parentPort?.on(
   "message",
   dispatcher(
-    (message) => parentPort?.postMessage(message),
+    (message) => {
+      parentPort?.postMessage(message);
+      // The trap that follows a panic must not reach the parent before this message does.
+      if (message.type === "ended") process.on("uncaughtException", () => undefined);
+    },
     { spare: usableCores, canShare: true },
     {
       variables: process.env,

@@ -6,6 +6,8 @@ import { dispatcher } from "./worker/dispatch.js";
 const receive = dispatcher(
   (message) => {
     postMessage(message);
+    // The trap that follows a panic must not reach the page before this message does.
+    if (message.type === "ended") self.onerror = () => true;
   },
   // One processor is left to the page.
   { spare: () => navigator.hardwareConcurrency - 1, canShare: globalThis.crossOriginIsolated },

@@ -5,18 +5,18 @@ use serde::{Deserialize, Serialize};
 use super::Marks;
 use crate::{Question, stored};
 
-/// What the model made of one question about one state.
+/// The model's logits and hidden states for one question about one state: a correction's input.
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct Reading {
-    /// One for each option, in the order of the prompt.
+    /// One logit for each option, in the order of the prompt.
     pub logits: Vec<f32>,
-    /// One or two hidden states, the more telling one first. Each has length one.
+    /// One or two hidden states, the more informative one first. Each has an L2 norm of one.
     pub features: Vec<Vec<f32>>,
 }
 
 impl Reading {
-    /// A reading with its `features` scaled to length one.
+    /// A reading with its `features` scaled to an L2 norm of one.
     pub fn new(logits: Vec<f32>, mut features: Vec<Vec<f32>>) -> Self {
         for state in &mut features {
             let length = state.iter().map(|x| x * x).sum::<f32>().sqrt().max(1e-12);
@@ -36,30 +36,31 @@ impl Reading {
 /// An option's new logit is `scale · logit + step · (weights · features) + bias`.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Correction {
-    /// How many different states it learned from.
+    /// How many different states the correction learned from.
     pub rows: usize,
     /// Whether some of its labels were another model's answers.
     pub distilled: bool,
-    /// A [sample](Marks::sample) of its rows with their labels, to tell whether a file still has those.
+    /// A [sample](Marks::sample) of its labelled rows, to tell whether a file still has the same
+    /// labels.
     pub labels: Marks,
     /// How much the model's own logits, after their temperature, still count.
     pub scale: f32,
-    /// Added to the log odds of the options that no row had, together. It is at most zero.
+    /// Added to the logit of each option that was no row's label. It is at most zero.
     pub untaught_shift: f32,
-    /// In the order of the prompt.
+    /// Each option's weights, in the order of the prompt.
     pub options: Vec<OptionWeights>,
 }
 
 /// One option's part of a [`Correction`].
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct OptionWeights {
-    /// As [`Question::options`] calls it.
+    /// The option's name, as [`Question::options`] gives it.
     pub name: String,
-    /// Added to its logit.
+    /// Added to the option's logit.
     pub bias: f32,
-    /// The value of a weight of one.
+    /// The quantization step: a weight is its byte times this.
     pub step: f32,
-    /// A signed byte for each feature. It is empty for an option that no row had.
+    /// A signed byte for each feature. Empty for an option that was no row's label.
     #[serde(with = "stored::base64_bytes")]
     pub weights: Vec<u8>,
 }

@@ -29,8 +29,8 @@ fn key_of(hasher: Sha256) -> u64 {
     hasher.finalize()[..8].iter().fold(0, |key, &byte| key << 8 | u64::from(byte))
 }
 
-/// The first three bytes of each row's key, sorted. No text can be recovered from so few,
-/// and with 10,000 rows, six other states in 10,000 pass for one of them.
+/// A set of rows, stored as the first three bytes of each row's hash, sorted. That is too little to
+/// recover a text. In a set of 10,000 rows, an unseen state gives a false match 0.06 % of the time.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Marks(#[serde(with = "stored::base64_bytes")] Vec<u8>);
 
@@ -39,7 +39,7 @@ fn mark(key: u64) -> [u8; MARK_BYTES] {
 }
 
 impl Marks {
-    /// The lowest few. Hashes are as good as random, so those are a fair sample of the rows.
+    /// The 64 lowest hashes. Hashes are as good as random, so they are a fair sample of the rows.
     #[must_use]
     pub fn sample(&self) -> Self {
         Self(self.0.iter().take(SAMPLED_ROWS * MARK_BYTES).copied().collect())

@@ -99,7 +99,7 @@ impl Fit {
         Self::new(file.model, wire, file.corrections, file.seen)
     }
 
-    /// The text of its file.
+    /// The text of the fit's file.
     pub fn to_text(&self) -> &str {
         &self.text
     }
@@ -133,12 +133,13 @@ impl Fit {
         Some((&self.questions[name], self.corrections.get(name)?))
     }
 
-    /// Whether the fit learned from `request`'s state, so that its answer there flatters it.
+    /// Whether the fit learned from `request`'s state, so that its accuracy there is optimistic.
     pub fn has_seen(&self, request: &Request) -> bool {
         self.seen.contains(state_key(&request.state, &request.images))
     }
 
-    /// Refuses any model but its own. `features` is the length of that model's [`Reading::features`].
+    /// Refuses any model but the fit's own. `features` is the total length of that model's
+    /// [`Reading::features`].
     pub fn check_model(&self, model: &FittedModel, features: usize) -> Result<(), StoredError> {
         if model.id != self.model.id {
             let describe =

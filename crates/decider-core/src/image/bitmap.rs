@@ -1,19 +1,19 @@
 //! Decoded pixels.
 
-/// Rows from the top, three bytes to a pixel.
+/// An RGB image in row-major order, top row first, with three bytes a pixel.
 #[derive(Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Bitmap {
-    /// In pixels.
+    /// The width in pixels.
     pub width: usize,
-    /// In pixels.
+    /// The height in pixels.
     pub height: usize,
-    /// Red, green and blue.
+    /// The red, green and blue bytes of each pixel.
     pub rgb: Vec<u8>,
 }
 
 impl Bitmap {
-    /// From red, green, blue and alpha, laid over white.
+    /// Composites RGBA `pixels` over a white background.
     pub(super) fn over_white(
         width: usize,
         height: usize,

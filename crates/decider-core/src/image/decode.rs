@@ -1,7 +1,7 @@
-//! The four file formats. Where decoders may choose, these choose as Pillow does.
+//! Decoding PNG, JPEG, WebP and GIF. Where a format leaves a choice, this module chooses as Pillow
+//! does.
 
 use std::io::Cursor;
-use std::panic::{UnwindSafe, catch_unwind};
 
 use zune_jpeg::JpegDecoder;
 use zune_jpeg::zune_core::bytestream::ZCursor;
@@ -9,6 +9,7 @@ use zune_jpeg::zune_core::colorspace::ColorSpace;
 use zune_jpeg::zune_core::options::DecoderOptions;
 
 use super::{Bitmap, ImageError, check_area, orientation};
+use crate::guard::{self, Suspect};
 
 type Fault = Box<dyn std::error::Error>;
 
@@ -40,9 +41,8 @@ pub(super) fn decode(file: &[u8]) -> Result<Bitmap, ImageError> {
     Ok(orientation::upright(stored, orientation))
 }
 
-/// A decoder's panic must not end a server.
-fn guarded<T>(read: impl FnOnce() -> Result<T, ImageError> + UnwindSafe) -> Result<T, ImageError> {
-    catch_unwind(read).unwrap_or_else(|_| Err(damaged("its parts contradict each other".into())))
+fn guarded<T>(read: impl FnOnce() -> Result<T, ImageError>) -> Result<T, ImageError> {
+    guard::guarded(Suspect::Image, read).unwrap_or_else(|| Err(damaged(guard::REASON.into())))
 }
 
 fn open(file: &[u8]) -> Result<Box<dyn Opened + '_>, ImageError> {
@@ -84,7 +84,7 @@ impl Opened for Png<'_> {
         let mut reader = self.0.read_info()?;
         let mut samples = vec![0; reader.output_buffer_size().ok_or("it is too large")?];
         let frame = reader.next_frame(&mut samples)?;
-        // Only for the notes that follow the pixels.
+        // This reads the metadata that follows the pixels. The image is usable even if that fails.
         let _ = reader.finish();
         let info = reader.info();
         let (channels, bytes) = (frame.color_type.samples(), frame.bit_depth as usize / 8);
@@ -110,7 +110,8 @@ impl Opened for Png<'_> {
     }
 }
 
-/// The note called `keyword`. `decompress_text` stops at 2 MiB, and `get_text` by itself never.
+/// The text chunk called `keyword`. `decompress_text` comes first because it stops at 2 MiB,
+/// whereas `get_text` would decompress without a limit.
 fn png_text(info: &png::Info, keyword: &str) -> Option<String> {
     if let Some(note) = info.uncompressed_latin1_text.iter().find(|note| note.keyword == keyword) {
         return Some(note.text.clone());
@@ -123,7 +124,7 @@ fn png_text(info: &png::Info, keyword: &str) -> Option<String> {
     note.decompress_text().and_then(|()| note.get_text()).ok()
 }
 
-/// ImageMagick's way to store a block: three lines of heading, then hexadecimal.
+/// Decodes a "raw profile", in which ImageMagick stores EXIF: three header lines, then hexadecimal.
 fn raw_profile(text: &str) -> Option<Vec<u8>> {
     let digits = text.splitn(4, '\n').nth(3)?.chars().filter_map(|digit| digit.to_digit(16));
     let digits: Vec<_> = digits.collect();
@@ -144,14 +145,16 @@ impl<'a> Jpeg<'a> {
         Ok(Box::new(Self(decoder, file)))
     }
 
-    /// Whether the markers lead to the end of the image. The decoder would paint the rest grey.
+    /// Whether the markers lead to the end of the image. The decoder would fill a truncated file
+    /// with grey and report no error.
     fn is_whole(&self) -> bool {
         let mut rest = self.1;
         loop {
             rest = match rest {
                 [] => return false,
                 [0xff, 0xd9, ..] => return true,
-                // A segment with a length, which may hold a thumbnail with an end of its own.
+                // Segments are skipped by their length, since a thumbnail in one has its own end
+                // marker.
                 &[0xff, 0xc0..=0xcf | 0xda..=0xfe, high, low, ..] => {
                     rest.get(2 + usize::from(u16::from_be_bytes([high, low]))..).unwrap_or_default()
                 }
@@ -184,17 +187,17 @@ struct WebP<'a>(image_webp::WebPDecoder<Cursor<&'a [u8]>>, &'a [u8]);
 impl<'a> WebP<'a> {
     fn open(file: &'a [u8]) -> Result<Box<dyn Opened + 'a>, Fault> {
         let mut decoder = image_webp::WebPDecoder::new(Cursor::new(file))?;
-        // It bounds the notes, whose lengths the file merely claims.
+        // The limit bounds the metadata chunks, whose declared lengths cannot be trusted.
         decoder.set_memory_limit(file.len());
         Ok(Box::new(Self(decoder, file)))
     }
 
-    /// Whether each lossy stream has the size of its canvas or frame. The decoder would first decode
-    /// it, at any size, and in an animation with transparency never compare them.
+    /// Whether each lossy stream has the size of its canvas or frame. The decoder checks that
+    /// only after decoding the stream, however large, and never in an animation with transparency.
     fn has_its_sizes(&self) -> bool {
         let number = |bytes: &[u8]| bytes.iter().rev().fold(0, |n, &byte| n << 8 | byte as usize);
         let (canvas, mut rest) = (self.size(), self.1.get(12..).unwrap_or_default());
-        // With the bytes that are left of the file where it ends.
+        // The current frame's size, and how many bytes of the file follow that frame.
         let mut frame = (canvas, usize::MAX);
         while let Some((head, body)) = rest.split_at_checked(8) {
             let after = body.get(number(&head[4..]).saturating_add(1) & !1..).unwrap_or_default();
@@ -243,7 +246,7 @@ impl Opened for WebP<'_> {
     }
 }
 
-/// With the description of its first frame.
+/// A GIF decoder, and the header of the first frame.
 struct Gif<'a>(gif::Decoder<&'a [u8]>, gif::Frame<'static>);
 
 impl<'a> Gif<'a> {

@@ -118,7 +118,7 @@ impl fmt::Debug for Image {
     }
 }
 
-/// How a Qwen3.5 takes images.
+/// How a Qwen3.5 model takes images.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
 pub struct ImageSettings {
     /// The side, in pixels, of the square that becomes one token.
@@ -143,7 +143,8 @@ pub struct Picture {
 }
 
 impl Picture {
-    /// The reference resizes twice: down to its long side, then to whole tokens.
+    /// Decodes `image` and resizes it twice, as the reference does: down to [`IMAGE_LONG_SIDE`],
+    /// and then to a whole number of tokens.
     pub fn new(image: &Image, settings: &ImageSettings) -> Result<Self, ImageError> {
         check_aspect(image.size)?;
         let bitmap = image.decode()?;
@@ -212,7 +213,7 @@ fn check_area([width, height]: [usize; 2]) -> Result<(), ImageError> {
     )))
 }
 
-/// The reference compares the sides after it has scaled the image down.
+/// Refuses an image that is too thin. Like the reference, it compares the sides after scaling down.
 fn check_aspect(sides: [usize; 2]) -> Result<(), ImageError> {
     let [first, second] = shrunk(sides);
     if first.max(second) <= MAX_IMAGE_ASPECT * first.min(second) {
@@ -227,7 +228,8 @@ fn shrunk(sides: [usize; 2]) -> [usize; 2] {
     sides.map(|side| ((side as f64 * scale).round_ties_even() as usize).max(1))
 }
 
-/// The nearest whole tokens to `sides`, or if those have too few pixels, the next that have enough.
+/// The rows and columns of tokens nearest to `sides`, enlarged if they would cover under
+/// `min_pixels`.
 fn token_grid(sides: [usize; 2], settings: &ImageSettings) -> [usize; 2] {
     let unit = settings.token_side;
     let nearest = sides.map(|side| (side as f64 / unit as f64).round_ties_even() as usize);

@@ -1,15 +1,15 @@
-//! Cameras store a photo as the sensor saw it, with a note of how to turn it.
+//! Cameras store a photo as the sensor saw it, with an orientation tag that says how to turn it.
 
 use super::Bitmap;
 
-/// The note, 1 to 8, from EXIF or else from XMP.
+/// The orientation tag, 1 to 8, from EXIF or else from XMP.
 pub(super) fn find(exif: Option<&[u8]>, xmp: Option<&[u8]>) -> u32 {
     exif.and_then(in_exif).or_else(|| in_xmp(&String::from_utf8_lossy(xmp?))).unwrap_or(1)
 }
 
 fn in_exif(block: &[u8]) -> Option<u32> {
     let tiff = block.strip_prefix(b"Exif\0\0").unwrap_or(block);
-    // A maker's note that cannot be read must not cost the photo its rotation.
+    // An unreadable field, such as a MakerNote, must not hide the orientation.
     let read = exif::Reader::new().continue_on_error(true).read_raw(tiff.to_vec());
     let fields = read.or_else(|error| error.distill_partial_result(drop)).ok()?;
     fields.get_field(exif::Tag::Orientation, exif::In::PRIMARY)?.value.get_uint(0)

@@ -9,8 +9,9 @@ const PRECISION: u32 = 22;
 type Taps = (usize, Vec<i32>);
 
 impl Bitmap {
-    /// Along one side and then the other, with bytes in between, so the order shows. Pillow 13
-    /// begins with the height if that loses over twice the pixels that the width does.
+    /// Resizes one axis and then the other. Values are rounded to bytes in between, so the order
+    /// matters. Pillow 13 begins with the height if that shrinks by over twice as many pixels as
+    /// the width.
     pub(super) fn resized(self, [height, width]: [usize; 2]) -> Self {
         if self.height <= height + 2 * self.width.saturating_sub(width) {
             return self.resized_width_first([height, width]);
@@ -19,14 +20,16 @@ impl Bitmap {
         Self { width, height, rgb: resample(lowered, self.width, width, 3) }
     }
 
-    /// In the order of earlier versions of Pillow, which version 2's specification keeps.
+    /// Resizes the width first, as earlier versions of Pillow do and version 2's specification
+    /// requires.
     pub(super) fn resized_width_first(self, [height, width]: [usize; 2]) -> Self {
         let narrowed = resample(self.rgb, self.width, width, 3);
         Self { width, height, rgb: resample(narrowed, self.height, height, 3 * width) }
     }
 }
 
-/// `[outer, from, inner]` to `[outer, to, inner]`.
+/// Resamples the middle axis of `source`, from the shape `[outer, from, inner]` to
+/// `[outer, to, inner]`.
 fn resample(source: Vec<u8>, from: usize, to: usize, inner: usize) -> Vec<u8> {
     if from == to {
         return source;

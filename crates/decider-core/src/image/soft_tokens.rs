@@ -5,7 +5,7 @@
 use super::{Image, ImageError, Picture};
 use crate::limits::MAX_IMAGE_SIDE;
 
-/// How a Gemma 4 takes images.
+/// How a Gemma 4 model takes images.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct SoftTokenSettings {
     /// The side, in pixels, of the square that becomes one token.

@@ -32,16 +32,30 @@ pub enum Json {
 }
 
 /// A number, held as Python would print it.
-#[derive(Debug, Clone, PartialEq)]
-pub struct Number(String);
+#[derive(Debug, Clone)]
+pub struct Number {
+    text: String,
+    /// The spelling that it was read with, if that is another: `1.10`, `1e5`.
+    source: Option<Box<str>>,
+}
+
+impl PartialEq for Number {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
 
 impl Number {
+    fn new(text: String) -> Self {
+        Self { text, source: None }
+    }
+
     pub(crate) fn is_finite(&self) -> bool {
-        !matches!(self.0.as_str(), "NaN" | "Infinity" | "-Infinity")
+        !matches!(self.text.as_str(), "NaN" | "Infinity" | "-Infinity")
     }
 
     pub(crate) fn digits(&self) -> usize {
-        self.0.bytes().filter(u8::is_ascii_digit).count()
+        self.text.bytes().filter(u8::is_ascii_digit).count()
     }
 }
 
@@ -65,7 +79,16 @@ impl Json {
         self.indented_past(usize::MAX)
     }
 
-    /// That text, or a beginning of it longer than `limit`: indentation can multiply the size by 100.
+    /// The value on one line, with each number spelled as it was read, `NaN` included. This is for
+    /// data that is passed on, which [`Serialize`] would respell.
+    pub fn to_verbatim(&self) -> String {
+        let mut text = String::new();
+        write::verbatim(self, &mut text);
+        text
+    }
+
+    /// The indented text, which may stop once it is longer than `limit`, because indentation can
+    /// multiply the size by 100.
     pub(crate) fn indented_past(&self, limit: usize) -> String {
         let mut text = String::new();
         write::value(self, 0, limit, &mut text);
@@ -99,13 +122,13 @@ impl From<String> for Json {
 
 impl From<i64> for Json {
     fn from(value: i64) -> Self {
-        Self::Number(Number(value.to_string()))
+        Self::Number(Number::new(value.to_string()))
     }
 }
 
 impl From<f64> for Json {
     fn from(value: f64) -> Self {
-        Self::Number(Number(write::float(value)))
+        Self::Number(Number::new(write::float(value)))
     }
 }
 
@@ -116,7 +139,7 @@ impl Serialize for Json {
             Self::Bool(value) => serializer.serialize_bool(*value),
             // Strict JSON has no NaN or Infinity.
             Self::Number(number) if !number.is_finite() => serializer.serialize_unit(),
-            Self::Number(Number(text)) => {
+            Self::Number(Number { text, .. }) => {
                 RawValue::from_string(text.clone()).map_err(S::Error::custom)?.serialize(serializer)
             }
             Self::String(text) => serializer.serialize_str(text),

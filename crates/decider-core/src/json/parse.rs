@@ -3,7 +3,7 @@
 use indexmap::IndexMap;
 use serde::de::IgnoredAny;
 
-use super::{Json, Number};
+use super::{Json, Number, write};
 use crate::limits::{MAX_JSON_VALUES, MAX_NESTING};
 
 /// Where and why a text is not JSON.
@@ -85,7 +85,8 @@ impl Parser<'_> {
             if parser.peek() != Some(b'"') {
                 return parser.fail("expected a key in double quotes");
             }
-            // A key that is not text names no field, so while it is read it counts as the empty one.
+            // A key with half a surrogate pair names no known field. The empty key stands in for it
+            // while it is read, so that `is_ignored` treats it as unknown.
             let level = parser.keys.len();
             parser.keys.push(String::new());
             parser.keys[level] = parser.string()?;
@@ -166,11 +167,13 @@ impl Parser<'_> {
             let _signed = self.eat("+") || self.eat("-");
             self.digits()?;
         }
-        match &self.text[start..self.at] {
-            "-0" => Ok(0_i64.into()),
-            integer if self.at == integer_end => Ok(Json::Number(Number(integer.to_owned()))),
-            float => float.parse::<f64>().map(Json::from).or_else(|_| self.fail("a bad number")),
-        }
+        let source = &self.text[start..self.at];
+        let text = match source {
+            "-0" => "0".to_owned(),
+            integer if self.at == integer_end => integer.to_owned(),
+            float => float.parse().map(write::float).or_else(|_| self.fail("a bad number"))?,
+        };
+        Ok(Json::Number(Number { source: (text != source).then(|| source.into()), text }))
     }
 
     fn digits(&mut self) -> Result<(), JsonError> {

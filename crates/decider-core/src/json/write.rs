@@ -7,7 +7,7 @@ pub(super) fn value(json: &Json, depth: usize, limit: usize, out: &mut String) {
         Json::Null => out.push_str("null"),
         Json::Bool(true) => out.push_str("true"),
         Json::Bool(false) => out.push_str("false"),
-        Json::Number(Number(text)) => out.push_str(text),
+        Json::Number(Number { text, .. }) => out.push_str(text),
         Json::String(text) => string(text, out),
         Json::Array(items) => {
             container(['[', ']'], items.iter().map(|v| (None, v)), depth, limit, out)
@@ -15,6 +15,31 @@ pub(super) fn value(json: &Json, depth: usize, limit: usize, out: &mut String) {
         Json::Object(members) => {
             container(['{', '}'], members.iter().map(|(k, v)| (Some(k), v)), depth, limit, out);
         }
+    }
+}
+
+pub(super) fn verbatim(json: &Json, out: &mut String) {
+    match json {
+        Json::Number(Number { source: Some(source), .. }) => out.push_str(source),
+        Json::Array(items) => {
+            out.push('[');
+            for (index, item) in items.iter().enumerate() {
+                out.extend((index > 0).then_some(','));
+                verbatim(item, out);
+            }
+            out.push(']');
+        }
+        Json::Object(members) => {
+            out.push('{');
+            for (index, (key, member)) in members.iter().enumerate() {
+                out.extend((index > 0).then_some(','));
+                string(key, out);
+                out.push(':');
+                verbatim(member, out);
+            }
+            out.push('}');
+        }
+        plain => value(plain, 0, usize::MAX, out),
     }
 }
 

@@ -25,7 +25,7 @@ impl StateKey {
     }
 }
 
-/// What the pools hold of a computed path: enough to continue it.
+/// Where the pools hold a computed path: its rows of the KV cache, and its recurrent state's slot.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub(super) struct Anchor {
     pub keys: Vec<Range<u32>>,
@@ -41,7 +41,7 @@ pub struct CacheLimits {
     pub tokens: usize,
 }
 
-/// Computed states. The least recently used go first.
+/// The prefix cache of computed states. The least recently used are evicted first.
 #[derive(Debug, Default)]
 pub struct StateCache {
     limits: CacheLimits,

@@ -40,7 +40,8 @@ pub struct Span {
     pub rows: Range<u32>,
     /// The position of its first token along the path.
     pub position: u32,
-    /// Key rows of the path in order, as far as any of its tokens sees. Its own are consecutive.
+    /// The rows of the KV cache that the span attends to, in path order. Its own rows are
+    /// consecutive.
     pub keys: Vec<Range<u32>>,
     /// The images on the path.
     pub images: Arc<[PlacedImage]>,
@@ -79,7 +80,7 @@ pub enum History {
     },
 }
 
-/// A row that the readout needs.
+/// A row whose final hidden state the head needs.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Read {
     /// Its row in the pass.
@@ -111,7 +112,7 @@ impl Span {
         [position - skipped; 3]
     }
 
-    /// Some of its `rows` as a span of another pass, where they begin at row `first`.
+    /// Some of this span's `rows` as a span of another pass, where they begin at row `first`.
     fn part(&self, rows: Range<u32>, first: u32) -> Self {
         Self {
             rows: first..first + rows.len() as u32,
@@ -124,7 +125,7 @@ impl Span {
 }
 
 impl Pass {
-    /// So many tokens that all see each other, and nothing else: the patches of an image.
+    /// A pass of `tokens` tokens that all attend to each other, as an image's patches do.
     pub fn unordered(tokens: usize) -> Self {
         let rows = 0..tokens as u32;
         let span = Span {
@@ -171,7 +172,7 @@ impl Pass {
         (0..end).step_by(tokens).map(slice).collect()
     }
 
-    /// The rows that are read, alone, for layers that store nothing.
+    /// A pass of only the rows that are read, for the last layers, which store no keys.
     pub fn reads_only(&self) -> Self {
         self.select(self.reads.iter().map(|read| read.row..read.row + 1))
     }

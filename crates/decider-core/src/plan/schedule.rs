@@ -70,7 +70,7 @@ impl Schedule {
         self.to_cache.clear();
     }
 
-    /// How many tokens of the current run may join a pass that has `held`.
+    /// How many tokens of the current run may join a pass that already has `held` tokens.
     fn room(&self, held: usize) -> usize {
         let Some(run) = self.tree.runs.get(self.run) else { return 0 };
         let (left, room) = (run.tokens.len() - self.offset, self.max_tokens.saturating_sub(held));
@@ -207,7 +207,7 @@ impl Draft {
     }
 }
 
-/// What `used` leaves of the numbers, highest first. The first gap has no practical end.
+/// The ranges that `used` leaves free, highest first. The highest reaches to `u32::MAX`.
 fn gaps(used: impl Iterator<Item = Range<u32>>) -> Vec<Range<u32>> {
     let mut used: Vec<_> = used.collect();
     used.sort_unstable_by_key(|range| range.start);
@@ -224,7 +224,7 @@ fn gaps(used: impl Iterator<Item = Range<u32>>) -> Vec<Range<u32>> {
     gaps
 }
 
-/// Up to `wanted` consecutive numbers from the lowest gap.
+/// Allocates up to `wanted` consecutive numbers from the lowest gap.
 fn take(gaps: &mut Vec<Range<u32>>, wanted: u32) -> Range<u32> {
     let gap = gaps.pop().unwrap_or_default();
     let end = gap.end.min(gap.start + wanted);

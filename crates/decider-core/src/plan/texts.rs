@@ -19,21 +19,22 @@ pub const TYPE_SHIFT: u32 = 30;
 /// answers to keep when the queue sets it aside.
 const ROUND_TOKENS: usize = 512;
 
-/// The distinct texts of some groups. A text's number is the read number of each of its rows.
+/// The distinct texts of some groups. All rows of a text are read under that text's number, so that
+/// they can be averaged.
 #[derive(Debug, Clone, Default)]
 pub struct Texts {
     /// By number: how many tokens the text has.
     pub lengths: Vec<usize>,
-    /// The options' ids. They have the first numbers.
+    /// The token ids of the options, which are the texts with the lowest numbers.
     pub options: Vec<Vec<u32>>,
-    /// In the order of the groups.
+    /// Each question's texts, in the order of the groups.
     pub questions: Vec<QuestionTexts>,
 }
 
 /// The numbers of the texts that answer one question.
 #[derive(Debug, Clone)]
 pub struct QuestionTexts {
-    /// For each window of the state: the window, and the question as it continues that.
+    /// For each window of the state: the window, and the question as read after that window.
     pub windows: Vec<[usize; 2]>,
     /// Each option, with what it stands for.
     pub options: Vec<(usize, OptionRole)>,
@@ -104,7 +105,8 @@ fn counts(ids: &[u32]) -> HashMap<u32, u32> {
     counts
 }
 
-/// `ids` with their types. `counts` are those of the text itself, or of a question's window.
+/// `ids` with their token types in the top bits. `counts` says how often each token occurs in the
+/// text itself, or for a question, in the window before it.
 fn typed(ids: &[u32], counts: &HashMap<u32, u32>, is_question: bool) -> Vec<u32> {
     let asks = u32::from(is_question);
     let is_repeated = |id| counts.get(id).is_some_and(|count| count + asks > 1);

@@ -8,8 +8,8 @@ use super::cache::{Anchor, StateKey};
 use super::{Mask, StateCache};
 use crate::{PlacedImage, PromptGroup, QuestionTokens};
 
-/// Levels of runs that states may form among themselves, and questions likewise. Each fork on a
-/// path holds a recurrent state, so depth is memory; below these levels nothing more is shared.
+/// How deep the tree may branch among states, and among a state's questions. Each fork on a path
+/// holds a recurrent state, so depth costs memory. Below these levels no prefix is shared.
 const STATE_LEVELS: usize = 3;
 const QUESTION_LEVELS: usize = 4;
 /// With one level, only paths that are equal throughout are merged.
@@ -37,10 +37,10 @@ pub struct QuestionReads {
 pub(super) struct Run {
     pub parent: Parent,
     pub tokens: Vec<u32>,
-    /// Those of its state.
+    /// The images of the state that the run belongs to.
     pub images: Arc<[PlacedImage]>,
     pub last_child: Option<usize>,
-    /// Read numbers by offset in `tokens`.
+    /// For each offset in `tokens` whose row is read, the id of that read.
     pub reads: IndexMap<usize, usize>,
     /// The state that ends with this run, if it is to be cached.
     pub keep: Option<StateKey>,
@@ -132,7 +132,7 @@ impl TokenTree {
         self.runs.iter().map(|run| run.tokens.len()).sum()
     }
 
-    /// Gives the runs from `first` on the images of `group`.
+    /// Attaches the images of `group` to run number `first` and every later run.
     fn show_images(&mut self, first: usize, group: &PromptGroup) {
         let images: Arc<[PlacedImage]> = group.images.as_slice().into();
         self.runs[first..].iter_mut().for_each(|run| run.images = Arc::clone(&images));

@@ -10,7 +10,7 @@ const TURN_END: u32 = 106;
 pub(super) const CONTROL_TOKENS: [(&str, u32); 3] =
     [("<bos>", BOS), ("<|turn>", TURN_START), ("<turn|>", TURN_END)];
 
-/// Content beyond these is not written alike by every JSON library.
+/// Version 2 refuses deeper or longer content, because JSON libraries differ in how they write it.
 const MAX_CONTENT_NESTING: usize = 100;
 const MAX_DIGITS: usize = 4300;
 

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use crate::{Image, ImageError, Picture, PlacedImage, Request, RequestError};
 
-/// Makes a fault of the request's image number `index` into the request's.
+/// Turns an error in image number `index` into an error of the request.
 pub(super) fn refusal(index: usize) -> impl FnOnce(ImageError) -> RequestError {
     move |error| RequestError::invalid(&["images", &index.to_string()], error.to_string())
 }
 
-/// Adds an image's line to `state`: so many placeholders between two marks. They go in by id, so
-/// one that is typed in the text is never taken for an image. Returns where the first one is.
+/// Adds an image's line to `state`: `tokens` placeholders between a start and an end token. Returns
+/// the first placeholder's index. Images are found by it, so a placeholder typed as text is
+/// harmless.
 pub(super) fn push_line(state: &mut Vec<u32>, ids: [u32; 3], tokens: usize) -> u32 {
     let [before, placeholder, after] = ids;
     state.push(before);

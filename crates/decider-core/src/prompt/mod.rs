@@ -61,7 +61,7 @@ pub struct Prompt {
 pub struct PromptGroup {
     /// The state's token ids.
     pub state: Vec<u32>,
-    /// What some of those stand for, in order.
+    /// The images whose placeholders are among those tokens, in order.
     pub images: Vec<PlacedImage>,
     /// Each question follows the state and sees no other question.
     pub questions: Vec<QuestionTokens>,
@@ -112,7 +112,7 @@ pub struct Prompter {
     dialect: Dialect,
     /// How a version 1 prompt takes images.
     images: Option<ImageSettings>,
-    /// How a version 2 prompt does.
+    /// How a version 2 prompt takes images.
     soft_tokens: Option<SoftTokenSettings>,
 }
 
@@ -124,7 +124,7 @@ impl Prompter {
         Ok(Self { tokenizer, dialect: Dialect::Pointer, images: None, soft_tokens: None })
     }
 
-    /// The same for a model of `dialect`.
+    /// This prompter, set up for a model of `dialect`.
     pub fn with_dialect(mut self, dialect: Dialect) -> Result<Self, TokenizerError> {
         match dialect {
             Dialect::Pointer => {}
@@ -140,12 +140,13 @@ impl Prompter {
         Ok(Self { dialect, ..self })
     }
 
-    /// The same for a version 1 model that takes `images`, if there are any settings.
+    /// This prompter, set up for a version 1 model that takes `images`, or with `None` takes none.
     pub fn with_images(self, images: Option<ImageSettings>) -> Self {
         Self { images, ..self }
     }
 
-    /// The same for a version 2 model that takes images. The tokenizer must have their tokens.
+    /// This prompter, set up for a version 2 model that takes images. The tokenizer must have the
+    /// image tokens.
     pub fn with_soft_tokens(self, settings: SoftTokenSettings) -> Result<Self, TokenizerError> {
         self.tokenizer.check_ids(&codes::image_tokens(&settings))?;
         Ok(Self { soft_tokens: Some(settings), ..self })

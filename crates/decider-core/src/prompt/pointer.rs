@@ -26,8 +26,9 @@ pub(super) fn prompt(
         let mut encoded = Vec::new();
         for &(name, question) in group {
             let (text, options) = numbered(&budget.parts(question)?);
-            let encoding = tokenizer.encode_with_offsets(&text, &["questions", name])?;
-            encoded.push(Encoded { name, encoding, options });
+            let (skipped, encoding) =
+                tokenizer.encode_end(&text, window.max_length, &["questions", name])?;
+            encoded.push(Encoded { name, skipped, encoding, options });
         }
         let longest = encoded.iter().map(|question| question.encoding.len()).max().unwrap_or(0);
         let (room, reserve) = share(window, text.len() + uncut, longest)?;
@@ -52,7 +53,8 @@ pub(super) fn prompt(
     Ok(Prompt { groups, truncated: (truncated != Truncated::default()).then_some(truncated) })
 }
 
-/// Tokens for the state and for each question. Questions come first, up to three quarters.
+/// Divides the window into tokens for the state and tokens for each question. A question has
+/// priority, up to three quarters of the window.
 fn share(window: &Window, state: usize, question: usize) -> Result<(usize, usize), RequestError> {
     if window.strict {
         return window.check(state + question).map(|()| (state, question));
@@ -91,7 +93,7 @@ impl State {
     }
 }
 
-/// An option's name, and its line in characters.
+/// An option's name, and the range of characters that its line takes in the question.
 type OptionLine = (String, Range<usize>);
 
 fn numbered(parts: &render::Parts) -> (String, Vec<OptionLine>) {
@@ -107,8 +109,11 @@ fn numbered(parts: &render::Parts) -> (String, Vec<OptionLine>) {
     (text + "</options>\n</question>\n<answer>", options)
 }
 
+/// A question's tokens. Of one that is far longer than the window, only its last tokens.
 struct Encoded<'a> {
     name: &'a str,
+    /// The characters of the question that come before `encoding`.
+    skipped: usize,
     encoding: Encoding,
     options: Vec<OptionLine>,
 }
@@ -122,7 +127,8 @@ impl Encoded<'_> {
         let last_token = |(option, line): &OptionLine| {
             offsets
                 .iter()
-                .rposition(|&(start, end)| start < end && start >= line.start && end <= line.end)
+                .map(|(start, end)| (self.skipped + start, self.skipped + end))
+                .rposition(|(start, end)| start < end && start >= line.start && end <= line.end)
                 .ok_or_else(|| RequestError::OptionCut {
                     question: self.name.to_owned(),
                     option: option.clone(),

@@ -1,4 +1,5 @@
-//! The text that both dialects share. Every literal here is part of what the models were trained on.
+//! The text that version 1 and version 2 prompts share. Every literal here is part of what the
+//! models were trained on.
 
 use std::borrow::Cow;
 
@@ -57,7 +58,7 @@ impl Budget {
 }
 
 pub(crate) fn state(state: &Json) -> Cow<'_, str> {
-    // Far more than any window holds, so where the text stops does not matter.
+    // The limit is far more than any window holds, so no token that is kept depends on it.
     content(state, MAX_REQUEST_BYTES)
 }
 
@@ -95,7 +96,7 @@ pub(super) fn described_options(question: &Question) -> Vec<(String, Cow<'_, Jso
     }
 }
 
-/// Structured content may stop short once it is longer than `limit`.
+/// `json` as prompt text. An object or an array may be cut once its text is longer than `limit`.
 pub(crate) fn content(json: &Json, limit: usize) -> Cow<'_, str> {
     match json {
         Json::Null => "".into(),

@@ -67,7 +67,7 @@ pub(super) fn prompt(
         let (first, mut is_cut) = (options.len(), asked.uncut.is_some());
         for (words, role) in offered {
             let option = Encoded::new(tokenizer, &words, OPTION_TOKENS, &path)?;
-            // What an echo loses has been read as part of the question.
+            // An echo repeats the question, so cutting it hides nothing from the model.
             is_cut |= option.uncut.is_some() && role != OptionRole::Echo;
             options.push((framed(&option.ids), role));
         }
@@ -99,7 +99,8 @@ pub(super) fn prompt(
 }
 
 impl Sentences {
-    /// For a group of bare ids, as measurements and checks make them. Each option is one token.
+    /// The layout for a group that has token ids and no text, as benchmarks and self-checks make
+    /// them. Each option is one token.
     pub fn of_ids(group: &PromptGroup) -> Self {
         let longest = group.questions.iter().max_by_key(|question| question.ids.len());
         let tokens = longest.into_iter().flat_map(|question| &question.ids);
@@ -120,10 +121,10 @@ impl Sentences {
     }
 }
 
-/// The beginning of a text.
+/// The token ids of as much of a text as there is room for.
 struct Encoded {
     ids: Vec<u32>,
-    /// If the text goes on, it has at least this many tokens.
+    /// Present if the text was cut: a lower bound on its tokens.
     uncut: Option<usize>,
 }
 
@@ -191,7 +192,7 @@ fn number(level: &str) -> Option<f64> {
     level.parse().ok().filter(|_| is_plain)
 }
 
-/// Structured content loses its brackets and quotes, which would cost a token each.
+/// `content` as plain text. Brackets and quotes are dropped, since each would cost a token.
 fn text(content: &Json) -> String {
     match content {
         Json::Object(members) => {

@@ -18,9 +18,9 @@ pub enum Part {
     File(Arc<[u8]>),
     /// Raw pixels, as [`Image::from_rgba`] takes them.
     Pixels {
-        /// In pixels.
+        /// The width in pixels.
         width: u32,
-        /// In pixels.
+        /// The height in pixels.
         height: u32,
         /// Four bytes to a pixel, row by row from the top.
         rgba: Arc<[u8]>,
@@ -108,7 +108,7 @@ fn label(request: &mut Request, mut names: Vec<String>) -> Result<Vec<String>, R
     if names.is_empty() {
         return Ok(names);
     }
-    // The longest first, so that `photo` is not found in `photo 2`.
+    // Longer names are matched first, so that `photo` is not found in `photo 2`.
     names.sort_by_key(|name| std::cmp::Reverse(name.len()));
     let only_names = |json: &Json| {
         let Json::String(text) = json else { return false };

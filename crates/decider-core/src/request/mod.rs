@@ -108,7 +108,7 @@ impl Request {
 
     fn read(json: Json, parts: &IndexMap<&str, Part>) -> Result<Self, RequestError> {
         let mut fields = object(json, &[])?;
-        // Other unknown fields are ignored, but an answer that left out a recording would be wrong.
+        // Other unknown fields are ignored, but an answer that ignored audio would be wrong.
         if fields.get("audio").is_some_and(|audio| *audio != Json::Null) {
             return Err(RequestError::invalid(&["audio"], "no model takes audio"));
         }

@@ -19,7 +19,7 @@ fn asset(name: &str) -> Value {
     json!({ "type": "image", "data_base64": encoded(name) })
 }
 
-/// `fields` over a plain request, beside `parts` that are named after their files.
+/// Reads a plain request with `fields` added, and with `parts` that are named after their files.
 fn parse(mut fields: Value, parts: &[&str]) -> Result<Request, RequestError> {
     let plain = [("state", json!("s")), ("questions", json!({ "q": { "instructions": "i" } }))];
     for (key, value) in plain {

@@ -146,7 +146,7 @@ fn raw_pixels_have_the_limits_of_a_file_and_must_fill_their_size() {
 
 #[test]
 fn a_webp_stream_larger_than_its_canvas_or_frame_is_not_decoded() {
-    // Both store each side less one, in three bytes.
+    // WebP stores a canvas's and a frame's sides less one, in three bytes each.
     for (name, chunk, offset) in
         [("lossy-alpha.webp", b"VP8X", 12), ("animated-lossy-alpha.webp", b"ANMF", 14)]
     {
@@ -177,7 +177,7 @@ fn a_png_note_is_inflated_only_within_a_limit() {
 #[test]
 fn a_file_that_is_cut_short_is_refused_unless_all_of_its_pixels_came() {
     for (name, file) in files() {
-        // Only a note on how to turn them can be lost without notice.
+        // The pixels are sorted, since an orientation tag at the end may be lost without an error.
         let sorted = |bitmap: Bitmap| {
             let mut pixels = bitmap.rgb.as_chunks::<3>().0.to_vec();
             pixels.sort_unstable();

@@ -76,3 +76,11 @@ proptest! {
         prop_assert_eq!(Json::parse(text.as_bytes()).is_ok(), strict.is_ok());
     }
 }
+
+#[test]
+fn a_number_is_passed_on_as_it_was_read_and_prompted_as_python_prints_it() {
+    let text = r#"{"a":[NaN,-Infinity,1.10,1E5,-0,1e999],"\"":{"b":null}}"#;
+    assert_eq!(Json::parse(text.as_bytes()).unwrap().to_verbatim(), text);
+    let number = Json::parse(b"1E5").unwrap();
+    assert_eq!((number.to_indented().as_str(), &number), ("100000.0", &Json::from(1e5)));
+}

@@ -20,7 +20,7 @@ fn fixture(path: &str) -> Vec<u8> {
     std::fs::read(format!("{}/../../tests/fixtures/{path}", env!("CARGO_MANIFEST_DIR"))).unwrap()
 }
 
-/// The lines of a fixture, of which there are over `least`.
+/// The JSON values in a fixture, which must have more than `least`.
 fn lines(path: &str, least: usize) -> Vec<Value> {
     let file = fixture(path);
     let values = serde_json::Deserializer::from_slice(&file).into_iter();
@@ -33,7 +33,7 @@ fn image(name: &str) -> Image {
     Image::new(fixture(&format!("images/{name}"))).unwrap()
 }
 
-/// Those of vision-micro, but for `min_pixels`.
+/// vision-micro's image settings, with this `min_pixels`.
 fn image_settings(min_pixels: usize) -> ImageSettings {
     let mut config: Value =
         serde_json::from_slice(&fixture("vision-micro/base/config.json")).unwrap();

@@ -16,7 +16,7 @@ type Path = Vec<u32>;
 
 const PLACEHOLDER: u32 = 9;
 
-/// Two of 1 × 1 tokens, and one of 3 × 2.
+/// Two pictures of 1 × 1 tokens, and one of 3 × 2.
 static PICTURES: LazyLock<[Arc<Picture>; 3]> = LazyLock::new(|| {
     let settings = crate::image_settings(1);
     ["rgb.png", "l.png", "64x96.png"]
@@ -243,7 +243,8 @@ proptest! {
             pools.answer(&groups, &mut cache, size, passes);
             prop_assert!(cache.held().states <= states && cache.held().tokens <= tokens);
         }
-        // The cache, the longest path and one pass; a slot for each level of the tree, twice.
+        // The pools need rows for the cache, the longest path and one pass, and two slots a tree
+        // level.
         prop_assert!(pools.keys.len() <= tokens + 30 + 40 && pools.slots.len() <= states + 14);
     }
 
@@ -253,7 +254,7 @@ proptest! {
         for (groups, size, passes) in jobs {
             keys.answer(&groups, &mut cache, size, passes);
         }
-        // The cache, the longest state and one pass.
+        // The pools need rows for the cache, the longest state and one pass.
         prop_assert!(keys.0.len() <= tokens + 22 + 40);
     }
 }
@@ -290,7 +291,7 @@ fn a_long_prompt_needs_two_slots() {
 fn a_bidirectional_state_is_reused_only_whole() {
     let (mut keys, mut cache) =
         (Keys::default(), StateCache::new(CacheLimits { states: 4, tokens: 1000 }));
-    // Questions that begin alike share nothing. Equal ones are one.
+    // Questions that begin alike share nothing. Equal questions are merged.
     let asked = |length| group(0..length, [vec![1, 2, 3], vec![1, 2], vec![1, 2, 3]]);
     let mut ask = |groups: &[PromptGroup]| keys.answer(groups, &mut cache, 8, usize::MAX);
     assert_eq!(ask(&[asked(20), asked(21), asked(20)]), 20 + 21 + 2 * 5);

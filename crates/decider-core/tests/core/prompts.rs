@@ -261,3 +261,67 @@ fn questions_of_too_much_text_are_refused() {
     let error = prompter("qwen-micro").prompt(&request, &Window::new(WINDOW)).unwrap_err();
     assert_eq!(error.to_string(), "questions: their text is over the limit of 2097152 bytes");
 }
+
+/// Texts of about 100 kB. The tokens at the end of a run depend on where the run begins.
+pub fn huge_texts() -> Vec<String> {
+    let repeated = [
+        "the mon\u{e9}y ",
+        "x",
+        "ee",
+        "7",
+        "!",
+        "-=",
+        "\u{1f600}",
+        "\u{6ce8}\u{6587}",
+        "a.",
+        "\n ",
+    ];
+    let runs = repeated.into_iter().flat_map(|unit| {
+        (0..3).map(move |extra| format!("Is it {} so?", unit.repeat(100_000 / unit.len() + extra)))
+    });
+    let numbers: Vec<_> = (0..20_000).map(|number| (number * 7919).to_string()).collect();
+    runs.chain([numbers.join(" "), numbers.concat()]).collect()
+}
+
+/// Checks that `question` keeps the last tokens of its whole text, and that little more is encoded.
+pub fn assert_keeps_its_end(prompter: &Prompter, question: Question) {
+    let request = about("s", question);
+    let tokens = |window| {
+        prompter
+            .prompt(&request, &Window::new(window))
+            .unwrap()
+            .groups
+            .remove(0)
+            .questions
+            .remove(0)
+    };
+    let (cut, whole) = (tokens(WINDOW), tokens(1 << 20));
+    let dropped = whole.ids.len() - WINDOW * 3 / 4;
+    assert!(cut.ids == whole.ids[dropped..], "{:?} for {:?}", cut.ids, &whole.ids[dropped..]);
+    assert_eq!(Vec::from_iter(cut.options.iter().map(|at| at + dropped)), whole.options);
+
+    // A refusal counts the tokens that were encoded.
+    let mut window = Window::new(WINDOW);
+    window.strict = true;
+    let Err(RequestError::WindowExceeded { tokens, .. }) = prompter.prompt(&request, &window)
+    else {
+        panic!("the question fits")
+    };
+    assert!((WINDOW..25_000).contains(&tokens), "{tokens} of {}", whole.ids.len());
+}
+
+#[test]
+fn a_huge_question_option_or_description_ends_as_the_whole_of_it_does() {
+    let texts = huge_texts();
+    for prompter in ["qwen-micro", "llama-micro"].map(prompter) {
+        for text in &texts {
+            assert_keeps_its_end(&prompter, Question::noul(text.as_str()));
+        }
+        assert_keeps_its_end(&prompter, Question::choice("Which?", [&texts[0], "other"]));
+        assert_keeps_its_end(&prompter, Question::score("How much?", [&texts[3], "high"]));
+
+        let request = about("s", Question::choice("Which?", ["lost", &texts[0]]));
+        let error = prompter.prompt(&request, &Window::new(WINDOW)).unwrap_err();
+        assert!(matches!(error, RequestError::OptionCut { option, .. } if option == "lost"));
+    }
+}

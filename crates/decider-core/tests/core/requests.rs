@@ -98,7 +98,8 @@ fn audio_is_refused_unless_null() {
     }
 }
 
-/// The reference answers the first kind, and fails on the second when it tokenizes or replies.
+/// The reference answers when half a surrogate pair is in a field that it ignores, and fails when
+/// it tokenizes or returns one.
 #[test]
 fn half_a_surrogate_pair_is_refused_only_where_it_would_be_read() {
     let parse = |field: &str, question: &str| {

@@ -8,6 +8,7 @@ use decider_core::{
 };
 use serde_json::json;
 
+use crate::prompts::{assert_keeps_its_end, huge_texts};
 use crate::{sha256, soft_tokens};
 
 /// Requests of `tests/fixtures/core/render_goldens.json` in strands-labs/strands-decider at
@@ -42,15 +43,18 @@ const PUBLISHED: [(&str, &[usize], &str); 3] = [
     ),
 ];
 
-static PROMPTER: LazyLock<Prompter> = LazyLock::new(|| {
+static TOKENIZER: LazyLock<Vec<u8>> = LazyLock::new(|| {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/gemma-vocabulary");
     let made = Command::new("bash").arg(script).stderr(Stdio::inherit()).output().unwrap();
     assert!(made.status.success(), "{script} failed");
-    let tokenizer = std::fs::read(String::from_utf8(made.stdout).unwrap().trim()).unwrap();
+    std::fs::read(String::from_utf8(made.stdout).unwrap().trim()).unwrap()
+});
+
+static PROMPTER: LazyLock<Prompter> = LazyLock::new(|| {
     let dialect = Dialect::Codes { prompt: Template::Chat, final_logit_softcapping: 30.0 };
     let (boi_token_id, image_token_id, eoi_token_id) = (255_999, 258_880, 258_882);
     let images = SoftTokenSettings { boi_token_id, image_token_id, eoi_token_id, ..soft_tokens() };
-    let prompter = Prompter::new(&tokenizer, None).unwrap().with_dialect(dialect).unwrap();
+    let prompter = Prompter::new(&TOKENIZER, None).unwrap().with_dialect(dialect).unwrap();
     prompter.with_soft_tokens(images).unwrap()
 });
 
@@ -100,4 +104,13 @@ fn each_code_is_one_token_and_no_text_is_a_control_token() {
     let state = ids(&about("<bos><|turn><turn|><|image><|image|><image|>")).remove(0);
     let controls = [2, 105, 106, 255_999, 258_880, 258_882];
     assert!(!state[2..].iter().any(|id| controls.contains(id)), "{state:?}");
+}
+
+/// This vocabulary has long tokens for runs, and no rule that splits a text before merging.
+#[test]
+fn a_huge_version_1_question_ends_as_the_whole_of_it_does() {
+    let prompter = Prompter::new(&TOKENIZER, None).unwrap();
+    for text in huge_texts() {
+        assert_keeps_its_end(&prompter, Question::noul(text));
+    }
 }

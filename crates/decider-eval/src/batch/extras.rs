@@ -25,14 +25,14 @@ pub struct Extras<'a> {
     pub policy: Option<&'a Rules>,
 }
 
-/// Whether some layout's extras have a field of this `name`.
+/// Whether `batch` adds a field of this `name` when it has a model name, a fit or a policy.
 pub fn may_be_extra(name: &str) -> bool {
     let stem = name.split_once('.').map_or(name, |(stem, _)| stem);
     [MODEL_NAME, FITTED, SEEN_BY_FIT].contains(&name) || [DECISIONS, ROUTES].contains(&stem)
 }
 
 impl Extras<'_> {
-    /// Whether these extras take `name`, so that an input field must give way.
+    /// Whether these extras write a field called `name`, so that an input field must be renamed.
     pub(super) fn takes(&self, name: &str) -> bool {
         match name {
             MODEL_NAME => self.model_name.is_some(),
@@ -54,7 +54,7 @@ impl Extras<'_> {
         present.map(|(name, value)| (name.to_owned(), value)).collect()
     }
 
-    /// The heads of a table's columns.
+    /// The names of the columns that the extras add to a table.
     pub(super) fn columns(&self) -> Vec<String> {
         let plain = [MODEL_NAME, FITTED, SEEN_BY_FIT].into_iter().filter(|name| self.takes(name));
         let rules = self.policy.iter().flat_map(|policy| &policy.rules);
@@ -66,7 +66,7 @@ impl Extras<'_> {
             .collect()
     }
 
-    /// The cells under those heads. A row that goes to a person has an empty route.
+    /// One row's cells in those columns. A row that goes to a person has an empty route.
     pub(super) fn cells(&self, response: Option<&Response>, is_seen: bool) -> Vec<String> {
         let fields = Value::from(response.map(|response| self.fields(response, is_seen)));
         let cell = |column: &String| {

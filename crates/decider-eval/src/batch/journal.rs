@@ -26,7 +26,7 @@ struct Progress {
     rows: u64,
     bad_rows: u64,
     bytes: u64,
-    /// A hash of those rows.
+    /// A hash of the input rows that have been answered.
     input: String,
 }
 
@@ -52,7 +52,13 @@ impl Journal {
         Ok(())
     }
 
-    /// Whether `path` holds an interrupted run whose first line is `header`, which is not empty.
+    /// The files that a run writes beside its output at `path`.
+    pub fn companions(path: &Path) -> [PathBuf; 2] {
+        [progress_path(path), path.with_added_extension("progress.new")]
+    }
+
+    /// Whether `path` holds an interrupted run that begins with `header`. An empty header never
+    /// matches.
     pub fn began_with(path: &Path, header: &[u8]) -> bool {
         let mut start = vec![0; header.len()];
         let read = File::open(path).and_then(|mut file| file.read_exact(&mut start));
@@ -69,12 +75,21 @@ impl Journal {
         rows: &mut impl Iterator<Item = Result<Row, Error>>,
     ) -> Result<Self, Error> {
         let cannot = || Error::io(format!("cannot write {}", path.display()));
-        let out =
-            File::options().write(true).create(true).truncate(false).open(path).map_err(cannot())?;
-        if matches!(out.try_lock(), Err(fs::TryLockError::WouldBlock)) {
-            return Err(Error::OutputBusy { path: path.to_owned() });
-        }
+        let mut out = open_locked(path)?;
         Self::check(path, force)?;
+        if force
+            && let Ok(old) = out.metadata()
+            && old.len() > 0
+        {
+            // In `cat FILE | batch --out FILE`, cat is still reading. It can finish if the old file
+            // is unlinked, whereas emptying the file would lose its rows.
+            let target = fs::canonicalize(path).map_err(cannot())?;
+            if fs::remove_file(&target).is_ok() {
+                out = open_locked(&target)?;
+                // Some file systems have no permissions to set.
+                let _ = out.set_permissions(old.permissions());
+            }
+        }
         let fresh = Progress { format_version: FORMAT_VERSION, job, ..Progress::default() };
         let mut journal = Self {
             progress: fresh,
@@ -86,7 +101,7 @@ impl Journal {
         if let Some(saved) = fs::read(progress_path(path)).ok().filter(|_| !force) {
             journal.resume(&saved, rows)?;
         }
-        // The note comes first: an output without one passes for finished.
+        // The progress file is written first, because an output without one counts as finished.
         journal.save().map_err(cannot())?;
         let bytes = journal.progress.bytes;
         journal
@@ -146,7 +161,7 @@ impl Journal {
         Ok(())
     }
 
-    /// Makes what was appended safe, unless that was done a moment ago.
+    /// Syncs the output and saves the progress file, at most twice a second.
     pub fn checkpoint(&mut self) -> Result<(), Error> {
         if self.saved.elapsed() < SAVE_EVERY {
             return Ok(());
@@ -171,8 +186,7 @@ impl Journal {
     fn save(&mut self) -> io::Result<()> {
         self.out.sync_data()?;
         self.progress.input = hex(self.input.clone());
-        let (path, staged) =
-            (progress_path(&self.path), self.path.with_added_extension("progress.new"));
+        let [path, staged] = Self::companions(&self.path);
         let mut file = File::create(&staged)?;
         file.write_all(&serde_json::to_vec(&self.progress)?)?;
         file.sync_all()?;
@@ -185,6 +199,15 @@ impl Journal {
             "cannot write {} (the same command will continue it)",
             self.path.display()
         ))(error)
+    }
+}
+
+fn open_locked(path: &Path) -> Result<File, Error> {
+    let file = File::options().write(true).create(true).truncate(false).open(path);
+    let file = file.map_err(Error::io(format!("cannot write {}", path.display())))?;
+    match file.try_lock() {
+        Err(fs::TryLockError::WouldBlock) => Err(Error::OutputBusy { path: path.to_owned() }),
+        _ => Ok(file),
     }
 }
 

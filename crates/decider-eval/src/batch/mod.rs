@@ -21,7 +21,7 @@ const LOOKAHEAD: usize = 100;
 /// One of several runs that share a file's rows. `2/4` takes every fourth row, from the second.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Shard {
-    /// From 1 to `count`.
+    /// This shard's number, from 1 to `count`.
     index: usize,
     count: usize,
 }

@@ -1,7 +1,7 @@
 //! A row and its answers as one line of JSON or CSV.
 
 use decider_core::{Answer, Json, Question, Response};
-use indexmap::IndexMap;
+use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use serde_json::json;
 
@@ -10,7 +10,7 @@ use super::extras::{Extras, may_be_extra};
 use crate::Fault;
 use crate::hash::sha256;
 use crate::questions::QuestionFile;
-use crate::rows::{Fields, Row, StateSource, Template, cell};
+use crate::rows::{Fields, Row, StateSource, Template};
 
 /// An input field with one of these names is carried along as `input_NAME`.
 const OWN_FIELDS: [&str; 6] =
@@ -35,14 +35,13 @@ pub struct Layout<'a> {
     question_ids: String,
     questions: Option<&'a QuestionFile>,
     /// The input's columns, or the fields of its first row. In CSV, any others share one column.
-    columns: Vec<String>,
+    columns: IndexSet<String>,
     extras: Extras<'a>,
 }
 
+/// What a JSON line has after the row's own fields.
 #[derive(Serialize)]
-struct Line<'a> {
-    #[serde(flatten)]
-    fields: IndexMap<String, &'a Json>,
+struct Added<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     answers: Option<&'a IndexMap<String, Answer>>,
     #[serde(flatten)]
@@ -50,8 +49,9 @@ struct Line<'a> {
 }
 
 impl<'a> Layout<'a> {
-    /// For answers of the model `model_id` to `questions`, or to each row's own questions. `columns`
-    /// are the input's fields that get a column each in CSV: see [`Head::columns`](super::Head::columns).
+    /// A layout for the answers of the model `model_id` to `questions`, or to each row's own.
+    /// `columns` are the input's fields that get a column each in CSV: see
+    /// [`Head::columns`](super::Head::columns).
     pub fn new(
         format: OutputFormat,
         model_id: String,
@@ -64,7 +64,7 @@ impl<'a> Layout<'a> {
             model_id,
             question_ids: ids.join(" "),
             questions,
-            columns,
+            columns: columns.into_iter().collect(),
             extras: Extras::default(),
         }
     }
@@ -106,9 +106,8 @@ impl<'a> Layout<'a> {
         if self.format == OutputFormat::Jsonl {
             return Vec::new();
         }
-        let carried = self.columns.iter().map(|name| {
-            self.carried_name(name, |other| self.columns.iter().any(|column| column == other))
-        });
+        let is_taken = |other: &str| self.columns.contains(other);
+        let carried = self.columns.iter().map(|name| self.carried_name(name, is_taken));
         let answers = match self.questions {
             Some(file) => file
                 .questions
@@ -151,7 +150,7 @@ impl<'a> Layout<'a> {
 
     fn json(&self, row: &Row, outcome: &Result<Response, Fault>, is_seen: bool) -> Vec<u8> {
         let fields = row.fields.iter().map(|(name, value)| {
-            (self.carried_name(name, |other| row.fields.contains_key(other)), value)
+            (self.carried_name(name, |other| row.fields.contains_key(other)), value.clone())
         });
         let rest = match outcome {
             Ok(response) => {
@@ -171,21 +170,20 @@ impl<'a> Layout<'a> {
                 json!({ "error": { "line": row.line, "code": fault.code, "message": fault.message } })
             }
         };
-        let line = Line {
-            fields: fields.collect(),
-            answers: outcome.as_ref().ok().map(|response| &response.answers),
-            rest,
-        };
-        let mut bytes = serde_json::to_vec(&line).unwrap_or_default();
-        bytes.push(b'\n');
-        bytes
+        let answers = outcome.as_ref().ok().map(|response| &response.answers);
+        let added = serde_json::to_string(&Added { answers, rest }).unwrap_or_default();
+        // The two objects are joined as text, because serde would respell the row's numbers.
+        let own = Json::Object(fields.collect()).to_verbatim();
+        let comma = if row.fields.is_empty() { "" } else { "," };
+        let (own, added) = (own.strip_suffix('}'), added.strip_prefix('{'));
+        [own.unwrap_or_default(), comma, added.unwrap_or_default(), "\n"].concat().into_bytes()
     }
 
     fn csv(&self, row: &Row, outcome: &Result<Response, Fault>, is_seen: bool) -> Vec<u8> {
         let mut cells: Vec<_> = self
             .columns
             .iter()
-            .map(|name| row.fields.get(name).map(cell).unwrap_or_default())
+            .map(|name| row.fields.get(name).map(carried).unwrap_or_default())
             .collect();
         match (outcome, self.questions) {
             (Ok(response), Some(_)) => {
@@ -216,13 +214,9 @@ impl<'a> Layout<'a> {
                 format!("line {}: {}", row.line, fault.message),
             ],
         });
-        let others: Fields = row
-            .fields
-            .clone()
-            .into_iter()
-            .filter(|(name, _)| !self.columns.contains(name))
-            .collect();
-        cells.push(if others.is_empty() { String::new() } else { cell(&Json::Object(others)) });
+        let others = row.fields.iter().filter(|(name, _)| !self.columns.contains(*name));
+        let others: Fields = others.map(|(name, value)| (name.clone(), value.clone())).collect();
+        cells.push(if others.is_empty() { String::new() } else { carried(&Json::Object(others)) });
         cells.extend(self.extras.cells(outcome.as_ref().ok(), is_seen));
         csv_line(cells)
     }
@@ -232,7 +226,7 @@ fn is_own_field(name: &str) -> bool {
     OWN_FIELDS.contains(&name) || name.starts_with("answers.")
 }
 
-/// Whether `batch` writes a field of this `name`, with some flags or with any.
+/// Whether `batch` may add a field of this `name`, with any combination of flags.
 pub fn may_be_own_field(name: &str) -> bool {
     is_own_field(name) || may_be_extra(name)
 }
@@ -263,14 +257,33 @@ fn answer_cells(answer: &Answer) -> Vec<String> {
         .collect()
 }
 
+/// An input value as a cell of the output.
+fn carried(value: &Json) -> String {
+    match value {
+        Json::Null => String::new(),
+        Json::String(text) => text.clone(),
+        other => other.to_verbatim(),
+    }
+}
+
+/// Every cell but a plain number is quoted, so a spreadsheet that splits at semicolons finds no new
+/// cell in one. The `csv` crate cannot do this: it leaves `00123` bare, and so makes it a number.
 fn csv_line(cells: impl IntoIterator<Item = String>) -> Vec<u8> {
-    // With every text in quotes, a spreadsheet that splits at semicolons finds no new cell in one.
-    let mut writer =
-        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
-    let _ = writer.write_record(
-        cells.into_iter().map(|text| if is_formula(&text) { format!("'{text}") } else { text }),
-    );
-    writer.into_inner().unwrap_or_default()
+    let spell = |text: String| {
+        if is_plain_number(&text) {
+            return text;
+        }
+        let mark = if is_formula(&text) { "'" } else { "" };
+        format!("\"{mark}{}\"", text.replace('"', "\"\""))
+    };
+    (cells.into_iter().map(spell).collect::<Vec<_>>().join(",") + "\n").into_bytes()
+}
+
+/// Whether `text` would come back unchanged from a spreadsheet that takes it for a number.
+fn is_plain_number(text: &str) -> bool {
+    const SPREADSHEET_DIGITS: usize = 15;
+    text.parse::<f64>().is_ok_and(|number| number.is_finite() && number.to_string() == text)
+        && text.bytes().filter(u8::is_ascii_digit).count() <= SPREADSHEET_DIGITS
 }
 
 /// Whether a spreadsheet might compute `text`. A plain number is safe.
@@ -281,7 +294,7 @@ fn is_formula(text: &str) -> bool {
             && !is_number)
 }
 
-/// A cell of our own CSV, without the mark that kept it from being a formula.
+/// A cell that `batch` wrote, without the leading `'` that kept it from being a formula.
 pub fn from_cell(text: &str) -> &str {
     text.strip_prefix('\'').filter(|rest| is_formula(rest)).unwrap_or(text)
 }

@@ -9,7 +9,7 @@ use decider_core::{QuestionKind, Request, Response};
 use indexmap::IndexMap;
 
 use crate::labels::Scale;
-use crate::rows::{Fields, Row, cell, is_request};
+use crate::rows::{Fields, Lookup, Row, cell, is_request};
 use crate::samples::subject;
 use crate::{Asking, Collected, Error, Labels, Notice, Sample, Series, batch, saved};
 
@@ -80,6 +80,12 @@ impl<'a> Collector<'a> {
     /// The answers that `row` holds. `None` if it is left out for having none.
     fn saved_answers(&mut self, row: &Row) -> Result<Option<saved::Answers>, Error> {
         let questions = self.asking.questions;
+        if questions.is_none()
+            && let Some(name) = saved::numbered_question(&row.fields)
+        {
+            let reason = format!("a table does not name the levels of {name:?}; add --questions");
+            return Err(Error::InvalidRow { line: row.line, reason });
+        }
         let answers =
             match row.fault.clone().map_or_else(|| saved::answers(&row.fields, questions), Err) {
                 Ok(answers) => answers,
@@ -208,9 +214,9 @@ impl<'a> Collector<'a> {
     ) -> Result<Labelled, Error> {
         let names: Vec<_> = scales.iter().map(|(name, _)| name.clone()).collect();
         let names: Vec<_> = names.iter().collect();
-        let mut truths = Vec::new();
+        let (fields, mut truths) = (Lookup::new(&row.fields), Vec::new());
         for (name, scale) in scales {
-            let Some((_, label)) = self.labels.find(&row.fields, &name, &names) else { continue };
+            let Some(label) = self.labels.find(&fields, &name, &names) else { continue };
             let truth = self.labels.read(&label, &name, &scale).map_err(|mut reason| {
                 if scale.kind == QuestionKind::Noul {
                     reason += &format!("; --yes {}=LABEL says what is", subject(&name));
@@ -232,8 +238,8 @@ impl<'a> Collector<'a> {
         Ok(Labelled { line: row.line, row: number, group, excerpt: excerpt.into(), truths })
     }
 
-    /// Adds a row's `probabilities` by question, one for each option. They are `None` where the only
-    /// answer is that of a fit which has learned from the row, and that question goes without it.
+    /// Adds a row's `probabilities` by question, one for each option. Return `None` for a question
+    /// whose fit was trained on this row: the row is then left out of that question's measures.
     pub fn add_honest(
         &mut self,
         Labelled { line, row, group, excerpt, truths }: Labelled,
@@ -270,7 +276,8 @@ impl<'a> Collector<'a> {
         (self.notify)(Notice::LeftOut { line, reason });
     }
 
-    /// `labels` has each question that some row has a label for, with whether that label is a yes.
+    /// Refuses a file with no usable labels, and flags that name labels which it lacks. `labels`
+    /// has each question that some row has a label for, with whether that label is a yes.
     fn check(&mut self, labels: HashSet<(&str, bool)>) -> Result<(), Error> {
         let found = &self.found;
         let of = |name: &str| -> Vec<bool> {
@@ -298,10 +305,8 @@ impl<'a> Collector<'a> {
 
     /// The fields that must not reach the model in a whole row: labels, and earlier answers.
     fn hidden(&self, fields: &Fields, questions: &[&String]) -> Vec<String> {
-        let is_saved = saved::is_saved(fields);
-        let is_hidden = |key: &&String| {
-            self.labels.may_be_in(key, questions) || (is_saved && batch::may_be_own_field(key))
-        };
+        let (is_saved, is_label) = (saved::is_saved(fields), self.labels.column_test(questions));
+        let is_hidden = |key: &&String| is_label(key) || (is_saved && batch::may_be_own_field(key));
         fields.keys().filter(is_hidden).cloned().collect()
     }
 }

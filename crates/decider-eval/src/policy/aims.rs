@@ -42,7 +42,8 @@ pub struct Aims {
     pub note: Vec<Aim>,
     /// Pairs of a question and an option to watch. The default is yes, or every option.
     pub options: Vec<(String, String)>,
-    /// The questions to route. Those get rules only for the `options` that are named.
+    /// The questions to route. A routed question gets rules only for the options that `options`
+    /// names.
     pub routes: Vec<RouteAim>,
 }
 
@@ -74,7 +75,7 @@ impl Aims {
         })
     }
 
-    /// The accuracy that `series`, the answers to a question of `file`, is routed for, if it is.
+    /// The target accuracy for the question of `series`, or `None` if that question is not routed.
     pub(super) fn route(&self, series: &Series, file: &QuestionFile) -> Option<f64> {
         let has_choice = file.questions.values().any(|own| matches!(own, Question::Choice { .. }));
         let is_own =

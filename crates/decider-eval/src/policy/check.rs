@@ -11,9 +11,9 @@ use crate::metrics::{Confusion, Estimate};
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct PolicyCheck {
-    /// Two for each rule: acting, then noting. Whatever is acted on is noted too.
+    /// Two checks for each rule: acting, then noting. Whatever is acted on is noted too.
     pub tiers: Vec<TierCheck>,
-    /// One for each route.
+    /// One check for each route.
     pub routes: Vec<RouteCheck>,
 }
 
@@ -25,7 +25,7 @@ pub struct TierCheck {
     pub rule: String,
     /// `act` or `note`.
     pub tier: Tier,
-    /// `None` is never reached.
+    /// The threshold. `None` is never reached.
     pub threshold: Option<f64>,
     /// The share of the flagged rows that have the watched option as their label.
     pub precision: Option<Estimate>,
@@ -39,15 +39,15 @@ pub struct TierCheck {
 pub struct RouteCheck {
     /// The question's name.
     pub question: String,
-    /// `None` is never reached.
+    /// The threshold. `None` is never reached.
     pub threshold: Option<f64>,
-    /// The share that it takes, and how much of that is right.
+    /// The route's coverage and accuracy.
     #[serde(flatten)]
     pub routed: Routed,
 }
 
 impl PolicyCheck {
-    /// `collected` must hold answers to the policy's own questions.
+    /// Measures `policy` on `collected`, which must hold answers to the policy's own questions.
     pub fn new(policy: &Rules, collected: &Collected) -> Self {
         let series = |name: &str| collected.series.iter().find(|series| series.question == name);
         let check_tier = |(rule, tier): (&Rule, Tier)| {
@@ -74,7 +74,8 @@ impl PolicyCheck {
         Self { tiers: tiers.filter_map(check_tier).collect(), routes: routes.collect() }
     }
 
-    /// Its tables that have rows, each as its column heads and its cells.
+    /// The tables of rules and of routes, unless they are empty, each as its column heads and its
+    /// cells.
     pub fn tables(&self) -> Vec<([&'static str; 4], Vec<Vec<String>>)> {
         let row = |name: String, threshold, shares: [Option<Estimate>; 2]| {
             [[name, spell_threshold(threshold)], shares.map(Estimate::spell)].concat()
@@ -95,7 +96,7 @@ impl PolicyCheck {
     }
 }
 
-/// A threshold for a table.
+/// A threshold as a table shows it.
 pub fn spell_threshold(threshold: Option<f64>) -> String {
     threshold.map_or("never".to_owned(), |threshold| threshold.to_string())
 }

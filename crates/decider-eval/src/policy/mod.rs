@@ -22,7 +22,8 @@ use warnings::Warnings;
 use crate::thresholds::{self, HeldOut, MIN_ROWS, Objective, Scored};
 use crate::{Collected, Error, Identity, QuestionFile, Series, replace_file};
 
-/// With fewer rows of either kind, a share's interval is some 0.3 wide.
+/// With fewer positive or negative rows than this, the interval of a precision or a recall can be
+/// over 0.3 wide, so `tune` warns.
 const ENOUGH_ROWS: usize = 30;
 
 /// Thresholds for the answers of one model to one set of questions. Serialized, it is the policy file.

@@ -12,9 +12,9 @@ use crate::{ParseError, Series};
 #[derive(Debug, Clone, PartialEq)]
 #[non_exhaustive]
 pub struct RouteAim {
-    /// `None` is every choice, or every question if there is no choice.
+    /// The question to route. `None` is every choice, or every question if there is no choice.
     pub question: Option<String>,
-    /// Above 0, and at most 1.
+    /// The target accuracy: above 0, and at most 1.
     pub accuracy: f64,
 }
 

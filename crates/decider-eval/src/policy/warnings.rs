@@ -2,7 +2,8 @@
 
 use indexmap::IndexMap;
 
-/// From this many rules of one question on, a cause is told once for all of them.
+/// A cause that holds for at least this many of a question's rules is reported once for all of
+/// them.
 const SUMMED_FROM: usize = 3;
 /// How many of those rules' options are named.
 const NAMED_OPTIONS: usize = 5;
@@ -12,7 +13,8 @@ const NAMED_OPTIONS: usize = 5;
 pub(super) struct Warnings(IndexMap<(String, String), Vec<(String, String)>>);
 
 impl Warnings {
-    /// `cause` has no figures, so that it is the same for every option. `sentence` has them.
+    /// Adds a warning. `cause` has no figures, so that options can be grouped by it; `sentence` has
+    /// them.
     pub fn add(&mut self, question: &str, option: &str, cause: String, sentence: String) {
         let own = self.0.entry((question.to_owned(), cause)).or_default();
         own.push((option.to_owned(), sentence));

@@ -9,7 +9,7 @@ use crate::metrics::Estimate;
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct ConfusionMatrix {
-    /// In the question's order.
+    /// One report for each option, in the question's order.
     pub options: Vec<OptionReport>,
     /// `counts[label][answer]` rows have that label and that most probable option.
     pub counts: Vec<Vec<usize>>,

@@ -10,7 +10,7 @@ const HEAD: &str = r#"<!doctype html><html lang="en"><meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1"><title>decider-wgpu eval</title>"#;
 
-/// `series` are those that `report` was made from.
+/// The whole page. `series` must be the samples that `report` was made from.
 pub fn page(report: &Report, series: &[Series]) -> String {
     let measures = report.questions.iter().map(|one| {
         let cells = one
@@ -93,7 +93,7 @@ fn confusion(matrix: &ConfusionMatrix) -> String {
     table("confusion", &heads, rows)
 }
 
-/// The cells are markup already.
+/// An HTML table. The cells are markup, so the caller must have escaped their text.
 fn table(class: &str, heads: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
     let rows: String =
         rows.map(|cells| format!("<tr><td>{}</td></tr>", cells.join("</td><td>"))).collect();

@@ -33,7 +33,7 @@ pub struct Report {
     pub accuracy: f64,
     /// One report for each question that has labels.
     pub questions: Vec<QuestionReport>,
-    /// How a policy fares on these rows. Whoever has one fills this in.
+    /// How a policy fares on these rows. [`Report::new`] leaves this for the caller to set.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub policy: Option<PolicyCheck>,
 }
@@ -82,7 +82,7 @@ pub struct Mistake {
 }
 
 impl Report {
-    /// Measures every question of `collected`, and lists at most so many `mistakes` for each.
+    /// Measures every question of `collected`, and lists at most `mistakes` wrong rows for each.
     pub fn new(collected: &Collected, mistakes: usize) -> Self {
         let all = &collected.series;
         let samples = || all.iter().flat_map(|series| &series.samples);

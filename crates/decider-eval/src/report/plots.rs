@@ -60,7 +60,7 @@ fn reliability(series: &Series, of_yes: bool) -> Curve {
     filled.map(|bin| (bin.stated / bin.weight, bin.observed / bin.weight)).collect()
 }
 
-/// Of yes; or of every option against the rest, pooled.
+/// The precision-recall curve of yes, or else the micro average of every option against the rest.
 fn precision_recall(series: &Series) -> Curve {
     let skipped = usize::from(series.kind == QuestionKind::Noul);
     let pairs = series.samples.iter().flat_map(|sample| {

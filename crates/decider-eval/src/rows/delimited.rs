@@ -1,6 +1,7 @@
 //! Tables. The `csv` crate would take a stray quote for the start of a field that swallows the
 //! rows after it, without a word; here it costs one row, which is reported.
 
+use std::collections::HashSet;
 use std::io;
 
 use decider_core::limits::MAX_REQUEST_BYTES;
@@ -9,7 +10,7 @@ use super::lines::{Line, Lines};
 use super::{Row, invalid, plain_name};
 
 const DELIMITERS: [char; 4] = [',', ';', '\t', '|'];
-/// It separates nothing: no line holds it.
+/// The delimiter of a table with one column. No line contains it, so it never splits one.
 const NO_DELIMITER: char = '\n';
 /// Records that are looked at to find the delimiter and the header.
 const SAMPLE: usize = 40;
@@ -21,7 +22,7 @@ struct Record {
 
 pub struct Table {
     pub columns: Vec<String>,
-    /// Before the header.
+    /// How many lines come before the header.
     pub lines_above: usize,
     /// The line of the first row with fewer cells than columns.
     pub first_short: Option<usize>,
@@ -29,12 +30,12 @@ pub struct Table {
     delimiter: char,
 }
 
-/// One way to read the sample.
+/// A candidate delimiter and header for the first records.
 struct Reading {
     delimiter: char,
     line: usize,
     header: Vec<String>,
-    /// Records from the header on that are as wide as it.
+    /// How many records, from the header on, have as many cells as the header.
     fitting: usize,
 }
 
@@ -100,15 +101,16 @@ impl Table {
         {
         }
 
-        let mut columns: Vec<String> = Vec::new();
+        let wanted: HashSet<_> = wanted.iter().map(|name| plain_name(name)).collect();
+        let (mut columns, mut taken) = (Vec::new(), HashSet::new());
         for (number, cell) in (1..).zip(&header) {
             let name = if has_header { cell.trim() } else { "" };
-            let repeated = columns.iter().any(|earlier| plain_name(earlier) == plain_name(name));
-            if repeated && wanted.iter().any(|wanted| plain_name(wanted) == plain_name(name)) {
+            let plain = plain_name(name);
+            if taken.contains(&plain) && wanted.contains(&plain) {
                 return Err(invalid(format!("line {line}: two columns are called {name:?}")));
             }
             let mut name = if name.is_empty() { number.to_string() } else { name.to_owned() };
-            while columns.iter().any(|earlier| plain_name(earlier) == plain_name(&name)) {
+            while !taken.insert(plain_name(&name)) {
                 name += &format!("_{number}");
             }
             columns.push(name);
@@ -165,7 +167,7 @@ impl Table {
     }
 }
 
-/// Whether some delimiter cuts every one of the first lines into as many cells.
+/// Whether some delimiter splits each of the first lines into the same number of cells.
 pub fn looks_like_a_table(lines: &mut Lines) -> io::Result<bool> {
     for delimiter in DELIMITERS {
         let widths: Vec<_> =
@@ -192,15 +194,16 @@ fn reading(
         .map(|(_, cells)| cells.len())
         .max_by_key(|&width| (count(width, sample), width))?;
     let widest = sample.iter().map(|(_, cells)| used(cells)).max()?;
-    let holds = |cells: &[String], name: &String| {
-        cells.iter().any(|cell| plain_name(cell) == plain_name(name))
+    let holds_wanted = |cells: &[String]| {
+        let names: HashSet<_> = cells.iter().map(|cell| plain_name(cell)).collect();
+        wanted.iter().all(|name| names.contains(&plain_name(name)))
     };
     let index = sample.iter().position(|(_, cells)| match wanted {
         _ if !has_header => cells.len() == usual,
         // A spreadsheet pads a title to the table's width, with empty cells.
         // Rows may end with a delimiter that the header lacks.
         [] => (cells.len() >= usual || used(cells) == widest) && (used(cells) > 1 || usual == 1),
-        _ => wanted.iter().all(|name| holds(cells, name)),
+        _ => holds_wanted(cells),
     })?;
     let (line, cells) = &sample[index];
     // Columns on the right may have data and no name.
@@ -240,7 +243,7 @@ fn sample(lines: &mut Lines, delimiter: char) -> io::Result<Vec<(usize, Vec<Stri
     Ok(records)
 }
 
-/// The cells up to the last that is not blank.
+/// The number of cells, not counting blank ones at the end.
 fn used(cells: &[String]) -> usize {
     cells.iter().rposition(|cell| !cell.trim().is_empty()).map_or(0, |last| last + 1)
 }
@@ -273,7 +276,7 @@ fn any_record(lines: &mut Lines, delimiter: char) -> io::Result<Option<Record>> 
             None => break false,
         }
     };
-    // Where each line is a whole row by itself, two stray quotes have joined them.
+    // If each line of a quoted cell would be a whole row by itself, the quotes were stray ones.
     let is_whole_row = |line: &Line| line.text.split(delimiter).count() == splitter.cells.len();
     let are_joined = delimiter == '\t'
         && own.len() > 1

@@ -17,8 +17,25 @@ pub fn row(line: usize, text: &str) -> Row {
     }
 }
 
-/// Cuts an array into its items, or a file of objects on several lines into those, without
-/// holding more than one.
+/// Whether the text that begins with `start` is JSON that was printed over several lines.
+pub fn is_indented(start: &str) -> bool {
+    let mut lines = start.trim_start().lines().map(str::trim_end);
+    let (first, second) = (lines.next().unwrap_or_default(), lines.next().unwrap_or_default());
+    let goes_on = first.ends_with([',', '{', '[']) && second.starts_with([' ', '\t']);
+    ["{", "["].contains(&first)
+        || (first.starts_with(['{', '[']) && first.contains("\":") && goes_on)
+}
+
+/// Whether a file that begins with an array has one array on each line, and is not one array of
+/// rows.
+pub fn has_an_array_a_line(lines: &mut Lines) -> io::Result<bool> {
+    let start = lines.peek(MAX_REQUEST_BYTES)?;
+    let start = start.split(|byte| matches!(byte, b'\n' | b'\r')).map(<[u8]>::trim_ascii);
+    let mut filled = start.filter(|line| !line.is_empty());
+    Ok(filled.next().is_some_and(|first| first.ends_with(b"]")) && filled.next().is_some())
+}
+
+/// Reads the items of an array, or objects that each take several lines, and holds one at a time.
 #[derive(Default)]
 pub struct Values {
     place: Place,
@@ -43,6 +60,8 @@ impl Values {
                     return Ok(None);
                 }
                 let line = if length == 0 { lines.number() } else { number };
+                // In Shift_JIS, half of a character can look like a backslash.
+                lines.decode(line, bytes, length)?;
                 return Err(invalid(format!(
                     "line {line}: the JSON is cut short, or a quote or bracket is not closed"
                 )));
@@ -90,7 +109,7 @@ impl Values {
                 break;
             }
         }
-        let line = lines.decode(number, bytes, length);
+        let line = lines.decode(number, bytes, length)?;
         Ok(Some(match line.fault {
             Some(fault) => Row::bad(number, &line.text, fault),
             None => row(number, &line.text),

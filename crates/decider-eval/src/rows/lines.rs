@@ -4,18 +4,21 @@ use std::collections::VecDeque;
 use std::io::{self, BufRead, BufReader, Read};
 
 use decider_core::limits::MAX_REQUEST_BYTES;
-use encoding_rs::{Encoding, WINDOWS_1252};
+use encoding_rs::{Encoding, UTF_8};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use super::invalid;
+use crate::encoding::{Detector, sample};
 
-/// Of a row that is too long, this much is kept to show which it was.
+/// How much of a row that is too long is kept, to show which row it was.
 const EXCERPT_BYTES: usize = 200;
+/// How far to read ahead before guessing an encoding.
+const DETECTION_BYTES: usize = 64 << 10;
 
 #[derive(Clone)]
 pub struct Line {
     pub number: usize,
-    /// Without its line break.
+    /// The line without its line break.
     pub text: String,
     pub fault: Option<String>,
 }
@@ -28,14 +31,19 @@ pub struct Lines {
     /// The line that the next byte is on.
     number: usize,
     after_return: bool,
-    /// The first line that was not UTF-8.
-    pub first_legacy: Option<usize>,
+    /// The encoding that the user named. The source has been converted from it to UTF-8.
+    named: Option<&'static Encoding>,
+    /// Made at the first line that is not UTF-8.
+    detector: Option<Detector>,
+    /// The number of the first line that was read as Windows-1252, and a sample of its text.
+    pub first_legacy: Option<(usize, String)>,
 }
 
 impl Lines {
     pub fn new(source: Box<dyn Read>, encoding: Option<&'static Encoding>) -> io::Result<Self> {
         let mut decoded = DecodeReaderBytesBuilder::new()
-            .encoding(encoding)
+            // A decoder would replace invalid UTF-8 in silence, so `decode` checks that.
+            .encoding(encoding.filter(|&named| named != UTF_8))
             .utf8_passthru(true)
             .strip_bom(true)
             .build(source);
@@ -56,6 +64,8 @@ impl Lines {
             ahead: VecDeque::new(),
             number: 1,
             after_return: false,
+            named: encoding,
+            detector: None,
             first_legacy: None,
         })
     }
@@ -65,7 +75,16 @@ impl Lines {
         &self.beginning
     }
 
-    /// Lines end with LF, CRLF or CR.
+    /// Up to `limit` of the bytes that have not been read yet. They are left to be read again.
+    pub fn peek(&mut self, limit: usize) -> io::Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.source.by_ref().take(limit as u64).read_to_end(&mut bytes)?;
+        let rest = std::mem::replace(&mut self.source, BufReader::new(Box::new(io::empty())));
+        self.source = BufReader::new(Box::new(io::Cursor::new(bytes.clone()).chain(rest)));
+        Ok(bytes)
+    }
+
+    /// The next line. Lines end with LF, CRLF or CR.
     pub fn next(&mut self) -> io::Result<Option<Line>> {
         if let Some(line) = self.ahead.pop_front() {
             return Ok(Some(line));
@@ -80,7 +99,7 @@ impl Lines {
             }
             length += 1;
         }
-        Ok(Some(self.decode(number, bytes, length)))
+        self.decode(number, bytes, length).map(Some)
     }
 
     /// The next byte, with any line break as LF. For a reader that does not go by lines.
@@ -99,18 +118,54 @@ impl Lines {
         self.number
     }
 
-    /// `bytes` are the first of `length`.
-    pub fn decode(&mut self, number: usize, mut bytes: Vec<u8>, length: usize) -> Line {
+    /// Makes a line of `bytes`, which are the beginning of a row of `length` bytes. Text in an
+    /// unknown or wrong encoding ends the file, since its other rows would be misread too.
+    pub fn decode(&mut self, number: usize, mut bytes: Vec<u8>, length: usize) -> io::Result<Line> {
         if length > MAX_REQUEST_BYTES {
             bytes.truncate(EXCERPT_BYTES);
             let fault = Some(format!("the row is over the limit of {MAX_REQUEST_BYTES} bytes"));
-            return Line { number, text: String::from_utf8_lossy(&bytes).into_owned(), fault };
+            return Ok(Line { number, text: String::from_utf8_lossy(&bytes).into_owned(), fault });
         }
-        let text = String::from_utf8(bytes).unwrap_or_else(|error| {
-            self.first_legacy.get_or_insert(number);
-            WINDOWS_1252.decode_without_bom_handling(error.as_bytes()).0.into_owned()
-        });
-        Line { number, text, fault: None }
+        let text = match (String::from_utf8(bytes), self.named) {
+            (Ok(text), None) => text,
+            // Decoders write U+FFFD for invalid bytes. Only a Unicode file can mean that character.
+            (Ok(text), Some(named))
+                if named.output_encoding() == UTF_8 || !text.contains('\u{fffd}') =>
+            {
+                text
+            }
+            (Err(error), None) => self.decode_legacy(number, error.as_bytes())?,
+            (_, Some(named)) => {
+                let name = named.name();
+                return Err(invalid(format!(
+                    "line {number} is not {name}; name another --encoding"
+                )));
+            }
+        };
+        Ok(Line { number, text, fault: None })
+    }
+
+    fn decode_legacy(&mut self, number: usize, bytes: &[u8]) -> io::Result<String> {
+        let detector = match self.detector.take() {
+            Some(detector) => detector,
+            None => {
+                let mut ahead = self.peek(DETECTION_BYTES)?;
+                // Half a character at the end would rule out the right encoding.
+                if ahead.len() == DETECTION_BYTES {
+                    ahead.truncate(ahead.iter().rposition(u8::is_ascii_whitespace).unwrap_or(0));
+                }
+                Detector::new(&ahead)
+            }
+        };
+        let text = self.detector.insert(detector).decode(bytes).map_err(|undecided| {
+            invalid(format!(
+                "line {number} {undecided}. If that is right, add --encoding {}; if not, name \
+                 another, such as windows-1252, or save the file as UTF-8",
+                undecided.label()
+            ))
+        })?;
+        self.first_legacy.get_or_insert_with(|| (number, sample(&text)));
+        Ok(text)
     }
 
     pub fn put_back(&mut self, lines: Vec<Line>) {

@@ -5,6 +5,8 @@ mod json;
 mod lines;
 mod state;
 
+use std::cell::OnceCell;
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
@@ -77,8 +79,8 @@ pub struct InputOptions {
     pub delimiter: Option<char>,
     /// The table has no header. Its columns are then called 1, 2, 3 and so on.
     pub no_header: bool,
-    /// The file's encoding. Left out, it follows from a BOM; without one it is UTF-8, or
-    /// Windows-1252 for a line that is not UTF-8.
+    /// The file's encoding. Left out, UTF-8, UTF-16 with a BOM and Windows-1252 are recognised, and
+    /// any other is an error that names the likely one.
     pub encoding: Option<Encoding>,
 }
 
@@ -149,6 +151,9 @@ impl Rows {
                     wanted,
                 )?),
                 Format::Json => Reader::Values(json::Values::default()),
+                Format::Jsonl if json::is_indented(lines.beginning()) => {
+                    return Err(invalid("its JSON takes several lines a row; use --format json"));
+                }
                 Format::Jsonl => Reader::JsonLines,
                 Format::Lines => Reader::Text,
             };
@@ -176,9 +181,9 @@ impl Rows {
         });
         let title =
             (skipped > 0).then(|| format!("the header is taken to be line {}", skipped + 1));
-        let legacy = self.lines.first_legacy.map(|line| {
+        let legacy = self.lines.first_legacy.as_ref().map(|(line, sample)| {
             format!(
-                "line {line} is not UTF-8, and is read as Windows-1252; --encoding names another"
+                "line {line} is not UTF-8, and is read as Windows-1252: {sample:?}; --encoding names another"
             )
         });
         let assumed = |text| Notice::Assumed(format!("{}: {text}", self.name.display()));
@@ -219,19 +224,16 @@ fn guess(
     wanted: &[String],
 ) -> io::Result<Format> {
     let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
-    let start = lines.beginning().trim_start();
-    let first_line = start.lines().next().unwrap_or_default().trim_end();
+    let start = lines.beginning().trim_start().to_owned();
     let is_array = start
         .strip_prefix('[')
         .is_some_and(|rest| rest.trim_start().starts_with(['{', '"', '[', ']']));
     Ok(match extension.as_str() {
+        _ if json::is_indented(&start) => Format::Json,
         // Spreadsheets save tabs under either name.
         "csv" | "tsv" | "tab" => Format::Csv,
-        _ if first_line == "{"
-            || (is_array && !["jsonl", "ndjson"].contains(&extension.as_str())) =>
-        {
-            Format::Json
-        }
+        "jsonl" | "ndjson" if is_array && json::has_an_array_a_line(lines)? => Format::Jsonl,
+        _ if is_array => Format::Json,
         "json" if start.starts_with('[') => Format::Json,
         "json" | "jsonl" | "ndjson" => Format::Jsonl,
         _ if start.starts_with("{\"") || start.starts_with("{ \"") => Format::Jsonl,
@@ -252,10 +254,28 @@ pub(crate) fn plain_name(name: &str) -> String {
     words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("_").to_lowercase()
 }
 
-/// The field called `name`, exactly or else by its plain name.
-pub(crate) fn find<'a>(fields: &'a Fields, name: &str) -> Option<(&'a String, &'a Json)> {
-    let plain = plain_name(name);
-    fields.get_key_value(name).or_else(|| fields.iter().find(|(key, _)| plain_name(key) == plain))
+/// Finds a row's fields by name, however wide the row is.
+pub(crate) struct Lookup<'a> {
+    fields: &'a Fields,
+    /// The index of the first field with each plain name. It is built when an exact name first
+    /// fails.
+    plain: OnceCell<HashMap<String, usize>>,
+}
+
+impl<'a> Lookup<'a> {
+    pub fn new(fields: &'a Fields) -> Self {
+        Self { fields, plain: OnceCell::new() }
+    }
+
+    /// The value of the field called `name`, exactly or else by its [`plain_name`].
+    pub fn get(&self, name: &str) -> Option<&'a Json> {
+        let index = || {
+            let names = self.fields.keys().enumerate().rev();
+            names.map(|(index, key)| (plain_name(key), index)).collect()
+        };
+        let alike = || Some(&self.fields[*self.plain.get_or_init(index).get(&plain_name(name))?]);
+        self.fields.get(name).or_else(alike)
+    }
 }
 
 /// A value as it would stand in a table's cell.

@@ -1,10 +1,11 @@
 //! From a row to its request.
 
+use std::collections::HashSet;
 use std::str::FromStr;
 
 use decider_core::{Json, Request};
 
-use super::{Fields, TEXT, cell, find, plain_name};
+use super::{Fields, Lookup, TEXT, cell, plain_name};
 use crate::{ParseError, QuestionFile};
 
 const ATTACHMENTS: [&str; 3] = ["images", "assets", "audio"];
@@ -86,7 +87,7 @@ impl StateSource {
         !matches!(self, Self::Auto)
     }
 
-    /// A request must never be answered without what it came with.
+    /// Whether the row is read as a request, whose images must then reach the model or be refused.
     fn takes_attachments(&self, fields: &Fields, in_table: bool) -> bool {
         is_request(fields) || (!in_table && !self.is_chosen() && fields.contains_key("state"))
     }
@@ -102,7 +103,7 @@ impl StateSource {
         filled.next().filter(|_| !self.takes_attachments(fields, in_table))
     }
 
-    /// `hidden` are the fields that a whole row's state leaves out: its labels.
+    /// The row's request. A state that is the whole row leaves out the `hidden` fields, its labels.
     pub(crate) fn request(
         &self,
         fields: &Fields,
@@ -126,7 +127,8 @@ impl StateSource {
         // Beside a picture the state may be empty, and version 2 takes a request with none.
         let has_pictures = body.values().skip(1).any(is_filled);
         if !self.is_chosen() && (is_request(fields) || has_pictures) {
-            body.extend(find(fields, "state").map(|(_, own)| ("state".to_owned(), own.clone())));
+            let state = Lookup::new(fields).get("state");
+            body.extend(state.map(|own| ("state".to_owned(), own.clone())));
         } else {
             body.insert("state".to_owned(), self.state(fields, in_table, hidden)?);
         }
@@ -139,11 +141,8 @@ impl StateSource {
         in_table: bool,
         hidden: &[String],
     ) -> Result<Json, String> {
-        let value = |name: &str| {
-            find(fields, name)
-                .map(|(_, value)| value)
-                .ok_or_else(|| format!("the row has no {name:?}"))
-        };
+        let lookup = Lookup::new(fields);
+        let value = |name: &str| lookup.get(name).ok_or_else(|| format!("the row has no {name:?}"));
         if let Self::Template(Template(parts)) = self {
             let part = |(index, part): (usize, &String)| {
                 if index % 2 == 0 { Ok(part.clone()) } else { value(part).map(cell) }
@@ -155,18 +154,19 @@ impl StateSource {
                 .collect::<Result<String, _>>()
                 .map(Json::from);
         }
+        let hidden: HashSet<_> = hidden.iter().collect();
         let shown: Vec<_> = fields.iter().filter(|(name, _)| !hidden.contains(name)).collect();
         let column = match (self, shown.as_slice()) {
             (Self::Column(column), _) => column,
             (Self::WholeRow, _) => "",
             _ if is_request(fields) => return value("state").cloned(),
-            // In a table, `state` may well be part of an address.
+            // A table's column `state` may well be part of an address, so only JSON rows count.
             _ if !in_table && fields.contains_key("state") => "state",
             (_, [(only, _)]) if in_table || *only == TEXT => only,
             _ => "",
         };
         if column.is_empty() {
-            // A table's headers are prompt text here, so their spelling is evened out.
+            // A table's headers are prompt text here, so their case and spacing are normalized.
             let key = |name: &String| if in_table { plain_name(name) } else { name.clone() };
             return Ok(Json::Object(
                 shown.into_iter().map(|(name, value)| (key(name), value.clone())).collect(),

@@ -29,19 +29,18 @@ pub struct AdjustingArgs {
     policy: Option<PathBuf>,
 }
 
-/// The files of those flags. They are read before the model is loaded, so a bad one is refused at once.
+/// The fit and the policy. They are read before the model is loaded, so a bad one is refused at
+/// once.
 #[derive(Default)]
 pub struct Adjusting {
     pub fit: Option<Fit>,
     pub policy: Option<Policy>,
-    /// Where they came from, so that no output replaces them.
-    pub paths: Vec<PathBuf>,
 }
 
 impl FitArgs {
     pub fn read(&self) -> Result<Adjusting, Error> {
         let fit = self.fit.as_deref().map(|path| read(path, Fit::parse)).transpose()?;
-        Ok(Adjusting { fit, policy: None, paths: self.fit.iter().cloned().collect() })
+        Ok(Adjusting { fit, policy: None })
     }
 }
 
@@ -50,7 +49,6 @@ impl AdjustingArgs {
         let mut adjusting = self.fit.read()?;
         adjusting.policy =
             self.policy.as_deref().map(|path| read(path, Policy::parse)).transpose()?;
-        adjusting.paths.extend(self.policy.clone());
         Ok(adjusting)
     }
 }
@@ -64,14 +62,14 @@ fn read<T>(path: &Path, parse: fn(&[u8]) -> Result<T, StoredError>) -> Result<T,
 }
 
 impl Adjusting {
-    /// The questions that the files hold, for a command that was given none.
+    /// The questions of the policy, or else of the fit, for a command that was given none.
     pub fn own_questions(&self) -> Option<QuestionFile> {
         let of_policy = self.policy.as_ref().map(|policy| &policy.wire);
         QuestionFile::from_wire(of_policy.or(self.fit.as_ref().map(Fit::wire))?.clone()).ok()
     }
 
-    /// What to ask about a file's rows: the questions that were `given`, or else those of the files,
-    /// unless the rows have their own as the `first` does.
+    /// What to ask about a file's rows: the questions that were `given`, or else the policy's or
+    /// the fit's. `None` if none were given and the `first` row holds a whole request.
     pub fn questions(
         &self,
         given: Option<QuestionFile>,

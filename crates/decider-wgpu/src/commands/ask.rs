@@ -68,7 +68,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
             parts.join(", ")
         ));
     }
-    // Freeing a large vocabulary takes longer than leaving.
+    // The process is about to exit, and freeing a large vocabulary would only delay that.
     std::mem::forget(decider);
     if args.json { terminal::print_json(&response) } else { terminal::print(&table(&response)) }
 }

@@ -64,7 +64,8 @@ struct InputArgs {
     /// The table has no header. Its columns are then called 1, 2, 3 and so on.
     #[arg(long)]
     no_header: bool,
-    /// The input's encoding [default: by its BOM; else UTF-8, or Windows-1252 for a line that is not].
+    /// The input's encoding, such as shift_jis [default: UTF-8, UTF-16 with a BOM, or
+    /// Windows-1252].
     #[arg(long, value_name = "NAME")]
     encoding: Option<Encoding>,
 }
@@ -97,12 +98,12 @@ impl AskingArgs {
         Ok(file)
     }
 
-    /// With `warm_up`, the first row is answered as fast as the others.
+    /// Loads the model. With `warm_up`, the first row is answered as fast as the others.
     pub fn start(&self, model: &ModelArgs, warm_up: bool) -> Result<Decider, Error> {
         let mut options = Options::default();
         (options.warm_up, options.engine.strict_window) = (warm_up, self.strict_window);
-        // A state seldom comes twice, and keeping each would cost memory and time. One byte holds
-        // no state, but unlike zero it lets `mini` remember the options, which every row shares.
+        // A state seldom comes twice, so caching states would only cost memory and time. A cache of
+        // one byte holds none, whereas zero would also stop `mini` from caching the shared options.
         options.engine.runner.cache_bytes = 1;
         model.start(options)
     }
@@ -131,29 +132,18 @@ impl AskingArgs {
         wanted.extend(other_columns.into_iter().cloned());
         Ok(Rows::open(input, &options, &wanted)?)
     }
+}
 
-    /// Refuses an output that would replace one of `inputs` or the questions, or that has no folder to go in.
-    pub fn check_output<'a>(
-        &'a self,
-        out: &Path,
-        inputs: impl IntoIterator<Item = &'a PathBuf>,
-    ) -> Result<(), Error> {
-        let refusal =
-            |reason: &str| Err(Error::Usage(format!("cannot write {}: {reason}", out.display())));
-        let mut inputs = self.questions.iter().chain(inputs).flat_map(fs::canonicalize);
-        match fs::canonicalize(out) {
-            Ok(out) if inputs.any(|input| input == out) => refusal("it is an input"),
-            Ok(out) if !out.is_file() => refusal("it is not a regular file"),
-            Err(_)
-                if out
-                    .parent()
-                    .is_some_and(|folder| folder != Path::new("") && !folder.is_dir()) =>
-            {
-                refusal("there is no such folder")
-            }
-            _ => Ok(()),
-        }
-    }
+/// Refuses an output that is no regular file or has no folder to go in, before any work is done.
+pub fn check_output(out: &Path) -> Result<(), Error> {
+    let lacks_folder =
+        out.parent().is_some_and(|folder| folder != Path::new("") && !folder.is_dir());
+    let reason = match fs::canonicalize(out) {
+        Ok(out) if !out.is_file() => "it is not a regular file",
+        Err(_) if lacks_folder => "there is no such folder",
+        _ => return Ok(()),
+    };
+    Err(Error::Usage(format!("cannot write {}: {reason}", out.display())))
 }
 
 pub fn show(notice: &Notice) {

@@ -9,7 +9,7 @@ use decider_eval::rows::Rows;
 use decider_eval::{Asking, Fault, QuestionFile};
 
 use super::adjusting::{Adjusting, AdjustingArgs};
-use super::asking::{NAMED_FAULTS, show};
+use super::asking::{NAMED_FAULTS, check_output, show};
 use super::{AskingArgs, ModelArgs};
 use crate::batch;
 use crate::error::Error;
@@ -50,7 +50,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
     let (questions, adjusting) = (args.asking.questions()?, args.adjusting.read()?);
     let out = args.out.as_deref().filter(|out| *out != Path::new("-"));
     if let Some(out) = out {
-        args.asking.check_output(out, adjusting.paths.iter().chain([&args.input]))?;
+        check_output(out)?;
         Journal::check(out, args.force)?;
     }
     let mut rows = args.asking.open(&args.input, [])?;
@@ -60,7 +60,8 @@ pub fn run(args: &Args) -> Result<(), Error> {
     outcome
 }
 
-/// This shard's rows, if the input can be read twice. A file that breaks off is so refused early.
+/// Counts this shard's rows, if the input can be read twice. This also refuses a truncated or
+/// undecodable file before any output is written.
 fn count(args: &Args) -> Result<Option<u64>, Error> {
     if args.input == Path::new("-") || !fs::metadata(&args.input).is_ok_and(|found| found.is_file())
     {
@@ -102,7 +103,8 @@ fn answer(
     let (model, mut extras) = (decider.description(), Extras::default());
     (extras.has_fit, extras.policy) = (decider.current_fit().is_some(), adjusting.policy.as_ref());
     let layout = Layout::new(format, model.id, questions, columns);
-    // A table that a release without that column has begun is continued without it.
+    // Earlier releases wrote no column for the model's name. A table that one began must not gain
+    // it.
     let lacks_name =
         !args.force && out.is_some_and(|out| Journal::began_with(out, &layout.header()));
     extras.model_name = (!lacks_name).then_some(model.name);
@@ -130,7 +132,7 @@ fn answer(
             let fault = |message| Err(Fault { code: "invalid_row", message });
             adjusting.obstacle(&request.questions).map_or(Ok(request), fault)
         });
-        // `fit` hides a row's labels from the model, so it knows a whole row without them.
+        // A fit remembers a whole row without its label columns, so that form is looked up too.
         let is_seen = decider.current_fit().is_some_and(|fit| {
             let unlabelled = asking.request(&row, &asking.label_fields(&row));
             request.iter().chain(&unlabelled).any(|request| fit.has_seen(request))
@@ -171,7 +173,7 @@ fn answer(
     if bad > 0 { Err(decider_eval::Error::BadRows { bad, rows: done }.into()) } else { Ok(()) }
 }
 
-/// Returns whether anyone is still reading.
+/// Writes to standard output. Returns false if its reader has closed the pipe.
 fn print(bytes: &[u8]) -> Result<bool, Error> {
     match io::stdout().write_all(bytes) {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),

@@ -36,7 +36,7 @@ pub fn assignment(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-/// The whole input, with what says where its states and labels are.
+/// All rows of the input, and the settings that locate their states and labels.
 pub struct Table {
     pub rows: Vec<Row>,
     reader: Rows,
@@ -54,7 +54,7 @@ impl Table {
         Ok(Self { rows, reader, state: args.asking.state(), labels })
     }
 
-    /// A collector that tells of what it finds on standard error.
+    /// A collector that prints its notices on standard error.
     pub fn collector<'a>(&'a self, questions: Option<&'a QuestionFile>) -> Collector<'a> {
         let mut left_out = 0;
         let notify = move |notice: Notice| {
@@ -136,10 +136,12 @@ fn ask(
     Ok(Latency::of(times, count))
 }
 
-/// Adds the rows that `fit` has learned from. Its own answers to them would be far too good, so it
-/// is learned again, and each row is answered from the others. That stands for the fit only if they
-/// are nearly all of its rows, with the same labels. Otherwise the corrected questions go without
-/// these rows. Returns how many were cut.
+/// Adds the rows that `fit` was trained on, and returns how many of them were cut to fit the
+/// window.
+///
+/// The fit's own answers to them would be far too good, so they are cross-validated instead. That
+/// measures the fit only if these are nearly all of its rows, with the same labels. Otherwise they
+/// are left out of the corrected questions' measures.
 fn cross_validate(
     decider: &Decider,
     fit: &Fit,

@@ -21,14 +21,15 @@ struct Listed {
     info: DeviceInfo,
     /// Whether `--device auto` takes it, for the shape of model that was last tuned.
     auto: bool,
-    /// What is stored for it and still holds, the newest last.
+    /// The stored kernel timings that are still valid for this device, the newest last.
     tuning: Vec<TuningRecord>,
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    // The list would name another instruction set than the user meant.
+    // With a misspelt `DECIDER_WGPU_ISA`, the list would name another instruction set than was
+    // meant.
     InstructionSet::checked().map_err(|error| decider::Error::InvalidOption(error.to_string()))?;
-    // Any other variable that is wrong is no reason to list nothing.
+    // A fault in any other environment variable only hides the stored timings.
     let stored = Host::native().map(|host| block_on(host.tunings())).unwrap_or_default();
     let tuning_of = |info: &DeviceInfo| -> Vec<_> {
         let holds =

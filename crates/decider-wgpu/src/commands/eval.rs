@@ -8,6 +8,7 @@ use decider_eval::policy::PolicyCheck;
 use decider_eval::report::{ConfusionMatrix, HEADS, Mistake, Report};
 
 use super::adjusting::AdjustingArgs;
+use super::asking::check_output;
 use super::collect::{SourceArgs, Table, collect};
 use crate::error::Error;
 use crate::terminal::{self, printable};
@@ -33,11 +34,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    let SourceArgs { input, asking, .. } = &args.source;
     let adjusting = args.adjusting.read()?;
-    let inputs = adjusting.paths.iter().chain([input]);
-    args.html.as_ref().map(|out| asking.check_output(out, inputs)).transpose()?;
-    let (given, table) = (asking.questions()?, Table::read(&args.source)?);
+    args.html.as_deref().map(check_output).transpose()?;
+    let (given, table) = (args.source.asking.questions()?, Table::read(&args.source)?);
     // A policy is checked on its own questions, even if the rows have others.
     let first = table.rows.first().filter(|_| adjusting.policy.is_none());
     let questions = adjusting.questions(given, first)?;

@@ -8,7 +8,7 @@ use decider_eval::{Notice, QuestionFile, replace_file};
 use futures_lite::future::block_on;
 use indicatif::DecimalBytes;
 
-use super::asking::{NAMED_FAULTS, show};
+use super::asking::{NAMED_FAULTS, check_output, show};
 use super::collect::{SourceArgs, Table};
 use crate::error::Error;
 use crate::terminal::{self, printable};
@@ -29,8 +29,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    let SourceArgs { input, asking, model, .. } = &args.source;
-    asking.check_output(&args.out, [input])?;
+    let SourceArgs { asking, model, .. } = &args.source;
+    check_output(&args.out)?;
     let file = asking
         .questions()?
         .ok_or(Error::Usage("a fit is for certain questions; add --questions FILE".to_owned()))?;
@@ -63,7 +63,7 @@ pub fn run(args: &Args) -> Result<(), Error> {
     }
 }
 
-/// A fault in one of the examples, with its line in place of its index.
+/// Restates an error in one of the examples with that example's line in place of its index.
 fn by_line(error: decider::RequestError, lines: &[usize]) -> Error {
     let line = error.path().get(1).and_then(|index| lines.get(index.parse::<usize>().ok()?));
     match (line, error) {

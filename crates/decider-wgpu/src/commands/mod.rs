@@ -34,9 +34,9 @@ const STARTER_NOTICE: &str = "Using the small starter model, which is for trying
 pub enum Quant {
     /// The reference's answers, at four bytes a weight.
     F32,
-    /// Close to them, at about one byte a weight.
+    /// Close to the reference's answers, at about one byte a weight.
     Q8,
-    /// Half of that again, at some cost in accuracy.
+    /// About half a byte a weight, at some cost in accuracy.
     Q4,
 }
 
@@ -54,7 +54,8 @@ impl From<Quant> for Format {
 pub enum Method {
     /// Each weight to its nearest level. It is quick.
     Nearest,
-    /// For q4: so that the model's outputs stay close on sample requests. It takes minutes.
+    /// For q4: GPTQ calibration, which keeps the model's outputs close on sample requests. It takes
+    /// minutes.
     Calibrated,
 }
 
@@ -147,12 +148,12 @@ impl ModelArgs {
         self.model.as_deref().unwrap_or(STARTER)
     }
 
-    /// The model behind its queue. The flags override `options`.
+    /// Loads the model and starts its queue. The flags override `options`.
     pub fn start(&self, options: Options) -> Result<Decider, Error> {
         Ok(showing(self.loader(options)?, Loader::start_blocking)?)
     }
 
-    /// The model on this thread, for a command that works on its engine.
+    /// Loads the model on this thread, for a command that works on its engine.
     pub fn load(&self) -> Result<Model, decider::Error> {
         self.load_with(Options::default())
     }
@@ -168,7 +169,7 @@ impl ModelArgs {
         self.quiet_loader(options)
     }
 
-    /// Without the notice about the starter, for work that loads no model.
+    /// A loader that prints no notice about the starter, for work that loads no model.
     pub fn quiet_loader(&self, mut options: Options) -> Result<Loader, decider::Error> {
         (options.device, options.engine.kernel) = (self.device.into(), self.kernel);
         (options.format, options.method) =

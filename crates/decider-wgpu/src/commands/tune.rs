@@ -8,6 +8,7 @@ use decider_eval::policy::{Aim, Aims, Policy, Route, RouteAim, spell_threshold};
 use decider_eval::report::decimal;
 
 use super::adjusting::FitArgs;
+use super::asking::check_output;
 use super::collect::{SourceArgs, Table, assignment, collect};
 use crate::error::Error;
 use crate::terminal::{self, printable};
@@ -28,7 +29,7 @@ pub struct Args {
     /// [default: f1]. With QUESTION: before it, it is for that question alone. May be repeated.
     #[arg(long, value_name = "OBJECTIVE")]
     act: Vec<Aim>,
-    /// Likewise for the lower threshold [default: recall=0.9].
+    /// What the lower threshold is for, in the same forms as --act [default: recall=0.9].
     #[arg(long, value_name = "OBJECTIVE")]
     note: Vec<Aim>,
     /// Watch only this option of the question, such as grounded=false [default: true, or every option]. May be repeated.
@@ -43,12 +44,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args) -> Result<(), Error> {
-    let SourceArgs { input, asking, .. } = &args.source;
     let adjusting = args.fit.read()?;
-    let inputs = adjusting.paths.iter().chain([input]);
-    args.out.as_ref().map(|out| asking.check_output(out, inputs)).transpose()?;
+    args.out.as_deref().map(check_output).transpose()?;
     let file = adjusting
-        .questions(asking.questions()?, None)?
+        .questions(args.source.asking.questions()?, None)?
         .ok_or(Error::Usage("a policy holds its questions; add --questions FILE".to_owned()))?;
     let mut aims = Aims::default();
     (aims.act, aims.note, aims.options) =

@@ -17,12 +17,13 @@ use tokio::time::{Instant, timeout, timeout_at};
 
 use super::refusal::Refusal;
 
-/// Of all requests that are being read, waiting or running.
+/// The memory budget of all requests together, whether they are being read, waiting or running.
 pub const MAX_BYTES_IN_FLIGHT: usize = 128 << 20;
 /// About the most that one parsed value takes, beyond its text.
 const VALUE_BYTES: usize = 200;
-/// For a whole body, and for any pause in it.
+/// The time limit for a whole body.
 const UPLOAD_TIME: Duration = Duration::from_secs(30);
+/// The longest pause within a body.
 const PAUSE: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
@@ -36,12 +37,12 @@ enum Encoding {
 pub struct Upload {
     bytes: Vec<u8>,
     encoding: Encoding,
-    /// Present if it is multipart.
+    /// The boundary between its parts, if the body is multipart.
     boundary: Option<String>,
     held: Held,
 }
 
-/// A body without its encoding.
+/// A body after it has been decompressed and split into its parts.
 pub struct Content {
     pub json: Vec<u8>,
     /// The other parts of a multipart body.
@@ -62,14 +63,15 @@ impl Held {
         self.add(bytes.saturating_sub(self.0.num_permits()))
     }
 
-    /// Every value but the outermost follows a comma or an opening bracket.
+    /// Reserves memory for `json` once it is parsed. Its values are counted without parsing, since
+    /// all but the outermost follow a comma or an opening bracket.
     fn add_values_of(&mut self, json: &[u8]) -> Result<(), Refusal> {
         let values = json.iter().filter(|byte| matches!(byte, b',' | b'[' | b'{')).count();
-        // The largest are taken one at a time, and leave room for ordinary ones.
+        // The cap admits one huge request at a time, and leaves room for ordinary ones beside it.
         self.add((values * VALUE_BYTES).min(MAX_BYTES_IN_FLIGHT - 2 * MAX_REQUEST_BYTES))
     }
 
-    /// A request's pictures wait in the queue decoded, at three bytes a pixel.
+    /// Reserves memory for a request's tokens and its decoded pictures, at three bytes a pixel.
     pub fn add_prompt(&mut self, prepared: &decider::Prepared) -> Result<(), Refusal> {
         let images = prepared.prompt().groups.iter().take(1).flat_map(|group| &group.images);
         let pixels = images.map(|image| image.picture.tokens() as usize * PIXELS_PER_TOKEN);
@@ -121,7 +123,8 @@ impl Upload {
         Ok(Self { bytes, encoding, boundary, held })
     }
 
-    /// This can take a while, so call it off the thread that speaks HTTP.
+    /// Decompresses and splits the body. This can take a while, so call it off the thread that
+    /// speaks HTTP.
     pub fn decode(self) -> Result<(Content, Held), Refusal> {
         let Self { bytes, encoding, boundary, mut held } = self;
         let bytes = match encoding {
@@ -140,7 +143,8 @@ impl Upload {
     }
 }
 
-/// Reads on for a moment. Closing on a client that is still sending would cost it our reply.
+/// Drains a refused body for a few seconds. A client that is cut off while sending never sees the
+/// reply.
 pub fn discard(mut body: Body) {
     tokio::spawn(timeout(PAUSE, async move { while let Some(Ok(_)) = body.frame().await {} }));
 }

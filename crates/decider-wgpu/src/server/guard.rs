@@ -1,4 +1,4 @@
-//! Who may ask. It runs before every route, and marks every response.
+//! Access control. This middleware runs before every route, and adds the common response headers.
 
 use std::net::IpAddr;
 use std::sync::Arc;
@@ -16,7 +16,7 @@ use super::refusal::Refusal;
 use super::{Shared, body};
 
 const REQUEST_ID: &str = "x-typesafe-request-id";
-/// What liveness checks and documentation need without a key.
+/// The routes that need no API key: liveness checks and documentation.
 const OPEN_ROUTES: [&str; 4] = ["/", "/health", "/ping", "/openapi.json"];
 
 pub struct Access {
@@ -43,7 +43,8 @@ impl Access {
         })
     }
 
-    /// A page whose own name was made to resolve to loopback sends that name, and no foreign `Origin`.
+    /// Guards against DNS rebinding. A page whose name resolves to loopback counts as same-origin,
+    /// so only its `Host` gives it away.
     fn allows_host(&self, host: &HeaderValue) -> bool {
         let Some(listed) = &self.hosts else { return true };
         let Ok(authority) = Authority::try_from(host.as_bytes()) else { return false };
@@ -120,7 +121,8 @@ fn is_preflight(request: &Request) -> bool {
     request.method() == Method::OPTIONS && request.headers().contains_key(header::ORIGIN)
 }
 
-/// The origin is trusted, so it may send whatever headers it asks for.
+/// Answers a CORS preflight. The origin has been checked, so it may send whatever headers it asks
+/// for.
 fn preflight(asked: &HeaderMap) -> Response {
     let fixed = [
         ("access-control-allow-methods", "GET, POST"),

@@ -13,7 +13,7 @@ pub enum Status {
     Reloading,
 }
 
-/// The reference's keys, then three of our own.
+/// The body of `GET /health`: the reference's keys, then three of our own.
 #[derive(Clone, Serialize)]
 pub struct Health {
     pub status: Status,

@@ -15,15 +15,15 @@ use tokio::time::{sleep, timeout};
 
 use crate::terminal;
 
-/// Below the usual limit of 1,024 open files. Further clients wait to be accepted.
+/// The most open connections: below the usual limit of 1,024 files. Further clients wait.
 const MAX_CONNECTIONS: usize = 900;
-/// For a request's headers, counted from the connection's start or its last response. It outlasts
-/// the time for which the SDKs keep an idle connection.
+/// The time limit for a request's headers, from the connection's start or its last response. It
+/// outlasts the time for which the SDKs keep an idle connection.
 const HEADER_TIME: Duration = Duration::from_secs(10);
 const MAX_HEADER_BYTES: usize = 64 << 10;
 /// How long accepted requests get after a signal, unless a second one comes.
 const DRAIN: Duration = Duration::from_secs(30);
-/// How long the errors of a worker that has ended get to reach their clients.
+/// How long error replies get to reach their clients after the model's worker has stopped.
 const LAST_REPLIES: Duration = Duration::from_secs(1);
 
 pub async fn serve(
@@ -43,7 +43,8 @@ pub async fn serve(
     let accept = async {
         while let Ok(place) = Arc::clone(&places).acquire_owned().await {
             let Ok((stream, _)) = listener.accept().await else {
-                // Out of files, most likely. Some will close.
+                // The process has most likely run out of file descriptors, so wait for some to
+                // close.
                 sleep(Duration::from_millis(50)).await;
                 continue;
             };

@@ -82,7 +82,7 @@ impl Metrics {
         InFlight { metrics: self, is_finished: false }
     }
 
-    /// The model's queue keeps its own counts, which `status` brings here.
+    /// The metrics in Prometheus's text format, with the queue's own counts taken from `status`.
     pub fn text(&self, status: Status) -> String {
         let totals = [
             (&self.tokens_computed, status.tokens),
@@ -103,7 +103,7 @@ pub struct InFlight<'a> {
 }
 
 impl InFlight<'_> {
-    /// A request that failed has no `responses`.
+    /// Counts the request as finished. For one that failed, `responses` is empty.
     pub fn finish(mut self, responses: &[Response]) {
         self.is_finished = true;
         for response in responses {

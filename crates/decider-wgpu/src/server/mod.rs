@@ -29,7 +29,7 @@ pub struct Settings {
     pub caches: bool,
     /// Requests that may wait or run. More are told to come back.
     pub max_queue: usize,
-    /// How many of those may be at the model at once.
+    /// Requests that may be in the model's queue at once. The others wait for them.
     pub max_concurrency: usize,
     pub access: Access,
 }

@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use super::body::Content;
 
 const ENTRIES: usize = 512;
-/// Of a response's JSON.
+/// A response whose JSON is longer than this is not kept.
 const MAX_BYTES: usize = 8 << 10;
 
 pub type Key = [u8; 32];
@@ -20,7 +20,7 @@ pub fn key(Content { json, parts }: &Content) -> Key {
         .into()
 }
 
-/// Least recently used first.
+/// Responses by the hash of their request, the least recently used first.
 #[derive(Default)]
 pub struct Recent(IndexMap<Key, Response>);
 

@@ -8,7 +8,8 @@ use serde_json::{Value, json};
 
 pub struct Refusal {
     status: StatusCode,
-    /// Repeated in `detail`, but some clients print nothing when that is a list.
+    /// The message is sent beside `detail` too, because some clients print nothing when that is a
+    /// list.
     message: String,
     detail: Detail,
 }
@@ -40,7 +41,8 @@ impl From<RequestError> for Refusal {
             RequestError::TooLarge { .. } => {
                 return Self::new(StatusCode::PAYLOAD_TOO_LARGE, error.code(), message);
             }
-            // The one form that Strands takes for an overflow. The message is the reference's.
+            // Strands Agents recognises a context overflow only in this form. The message is the
+            // reference's.
             RequestError::WindowExceeded { .. } => {
                 return Self::new(StatusCode::BAD_REQUEST, "max_tokens_exceeded", message);
             }

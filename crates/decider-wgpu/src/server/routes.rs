@@ -141,7 +141,7 @@ async fn receive<T: Send + 'static>(
 async fn off_thread<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Refusal> + Send + 'static,
 ) -> Result<T, Refusal> {
-    // Only a decoder's panic, on a body that it cannot make sense of, ends up here.
+    // The task fails only if a decoder panics on a malformed body.
     let undecodable =
         |_| Refusal::new(StatusCode::BAD_REQUEST, "unreadable_body", "the body cannot be decoded");
     tokio::task::spawn_blocking(work).await.map_err(undecodable)?

@@ -151,3 +151,38 @@ fn a_whole_request_is_read_from_a_file() {
     ask("floats.jsonl").failed(2, &["not valid JSON"]);
     ask("nothing.json").failed(1, &["nothing.json"]);
 }
+
+#[test]
+fn a_machine_with_no_display_gets_no_message_from_its_drivers() {
+    let sandbox = Sandbox::new();
+    sandbox.convert(QWEN, "q8");
+    for arguments in [&["ask", "out", "--state", "late", "--noul", "Is it?"][..], &["devices"]] {
+        let mut command = sandbox.command(arguments);
+        for name in ["XDG_RUNTIME_DIR", "WAYLAND_DISPLAY", "DISPLAY"] {
+            command.env_remove(name);
+        }
+        let output = command.output().unwrap();
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        assert!(output.status.success() && !stderr.contains("error"), "{stderr}");
+    }
+}
+
+/// Each of these makes the tokenizers crate panic.
+#[test]
+fn a_malformed_tokenizer_is_one_error_and_no_panic() {
+    let template = serde_json::json!({
+        "type": "TemplateProcessing", "pair": [], "special_tokens": {},
+        "single": [{ "SpecialToken": { "id": "missing", "type_id": 0 } }],
+    });
+    for (part, value) in [
+        ("post_processor", template),
+        ("normalizer", serde_json::json!({ "type": "Precompiled", "precompiled_charsmap": "" })),
+        ("pre_tokenizer", serde_json::json!({ "type": "FixedLength", "length": 0 })),
+    ] {
+        let sandbox = Sandbox::new();
+        sandbox.edit_json(&format!("{QWEN}/tokenizer.json"), |file| file[part] = value);
+        let outcome = sandbox.ask(QWEN);
+        outcome.failed(1, &["the tokenizer cannot be used"]);
+        assert!(!outcome.stderr.contains("panick"), "{outcome:?}");
+    }
+}

@@ -150,7 +150,8 @@ fn csv_holds_every_field_and_no_formula() {
     assert_eq!((&cells(2)[..3], cells(2)[11]), (&["'\t-2", "'-2+3", ""][..], r#"{"late":true}"#));
 }
 
-/// Such a table is written here as the library writes it without extras, which is how it was released.
+/// A layout without extras writes a table as earlier releases did, with no column for the model's
+/// name.
 #[test]
 fn a_table_that_was_begun_without_the_models_name_is_continued_without_it() {
     use decider_eval::batch::{Journal, Layout, OutputFormat, Shard};

@@ -1,4 +1,4 @@
-//! Calibrated `q4`. Its quality on trained weights is in `starter.rs`.
+//! `q4` with GPTQ calibration. Its quality on trained weights is in `starter.rs`.
 
 use serde_json::{Value, json};
 
@@ -18,7 +18,8 @@ fn record_bytes(manifest: &Value) -> f64 {
     records.map(|record| record["size"].as_f64().unwrap()).sum()
 }
 
-/// The unquantized answers owe nothing to calibration, so a factor that is not undone would show.
+/// GPTQ calibration must not change the unquantized answers, so a scale that it failed to undo
+/// would show.
 #[test]
 fn it_is_the_default_for_q4_and_keeps_unseen_answers_better_within_its_budget() {
     let gains = [QWEN, LLAMA].map(|model| {
@@ -30,12 +31,13 @@ fn it_is_the_default_for_q4_and_keeps_unseen_answers_better_within_its_budget() 
         });
         assert_eq!(calibrated.1["quantization"], json!({ "format": "q4", "method": "calibrated" }));
         assert_eq!(nearest.1["quantization"]["method"], "nearest");
-        // 0.6 bits on 4.5.
+        // GPTQ calibration may add 0.6 bits a weight to the 4.5 of plain `q4`.
         let growth = record_bytes(&calibrated.1) / record_bytes(&nearest.1);
         assert!(growth > 1.0 && growth < 5.1 / 4.5, "{model}: {growth}");
         nearest.0 - calibrated.0
     });
-    // Together, since twelve questions are few and each processor rounds a little differently.
+    // The errors are summed, since twelve questions are few and each processor rounds a little
+    // differently.
     assert!(gains.iter().sum::<f64>() > 0.0, "{gains:?}");
 }
 

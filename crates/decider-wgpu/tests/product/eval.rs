@@ -210,3 +210,30 @@ fn labels_and_answers_that_would_mislead_are_refused() {
         .run(&["tune", "--input", "saved.jsonl", "--questions", "q.yaml"])
         .failed(2, &["another wording"]);
 }
+
+#[test]
+fn a_table_of_answers_needs_no_questions_unless_it_has_a_score() {
+    let sandbox = Sandbox::new();
+    let table = "late,team,answers.late,answers.team,answers.team.confidence,answers.team.p.a.b,\
+                 answers.team.p.c,model_id\nyes,a.b,0.9,a.b,0.6,0.8,0.2,m\nno,a.b,0.3,c,0.2,0.4,0.6,m\n";
+    sandbox.write("saved.csv", table);
+    let eval = |flags: &[&str]| {
+        sandbox.run(&[&["eval", "--json", "--input", "saved.csv"], flags].concat())
+    };
+    let report = eval(&[]).json();
+    // (0.1² + 0.3²) / 2, and (2 · 0.2² + 2 · 0.6²) / 2.
+    for (index, name, brier) in [(0, "late", 0.05), (1, "team", 0.4)] {
+        assert_eq!(report["questions"][index]["question"], name);
+        assert_near(&report["questions"][index]["brier"]["value"], brier, 1e-9);
+    }
+
+    let says_once = |flags: &[&str], words: &str| {
+        let outcome = eval(flags);
+        outcome.failed(2, &[words]);
+        assert_eq!(outcome.stderr.lines().count(), 1, "{outcome:?}");
+    };
+    sandbox.write("q.yaml", "other: Is it?");
+    says_once(&["--questions", "q.yaml"], "not to the question \"other\"");
+    sandbox.write("saved.csv", table.replace("p.a.b", "p.0").replace("p.c", "p.1"));
+    says_once(&[], "the levels of \"team\"; add --questions");
+}

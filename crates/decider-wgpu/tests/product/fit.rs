@@ -175,7 +175,8 @@ fn eval_and_tune_never_report_the_fits_own_rows_as_it_answers_them() {
     run(&sandbox, "tune mini --fit desk.fit --input turned.csv")
         .failed(2, &["labels have changed"]);
 
-    // A part of its rows cannot stand for the fit, and neither can its saved answers to them.
+    // Cross-validating some of the fit's rows does not measure the fit, nor do its saved answers to
+    // them.
     let part: Vec<_> = noisy.lines().take(21).collect();
     sandbox.write("part.csv", part.join("\n"));
     run(&sandbox, "eval mini --fit desk.fit --input part.csv")

@@ -18,7 +18,7 @@ fn a_calibrated_folder_with_a_tower_opens_whole() {
         (Some(0), json!([true, true, true, null]))
     );
     let server = sandbox.serve(&["formats/model", "--device", "cpu", "--vision"]);
-    // Policies name their model by it.
+    // The id must not change, because policies name their model by it.
     assert_eq!(server.get("/health").1["model_id"], "4624d3256f597e9f");
 
     let pinned: Value = serde_json::from_str(&sandbox.read("formats/model/manifest.json")).unwrap();

@@ -139,7 +139,7 @@ fn read_head(stream: &TcpStream) -> String {
 
 fn respond(mut stream: TcpStream, root: &Path, storage: &str, hub: &Mutex<Hub>) {
     let mut head = read_head(&stream);
-    // It is its own proxy too.
+    // The imitation also serves as the proxy.
     if head.starts_with("CONNECT") {
         hub.lock().unwrap().requests.push(head.to_lowercase());
         stream.write_all(b"HTTP/1.1 200 OK\r\n\r\n").unwrap();

@@ -226,7 +226,8 @@ fn it_converts_to_a_folder_and_to_four_bits() {
     assert_eq!(verify(&sandbox, "four", "cpu"), (Some(0), json!([true, true, true, null])));
 }
 
-/// A folder of that name was a model before `mini` was one.
+/// Earlier releases loaded a folder named `mini`, so such a folder still comes before the built-in
+/// model.
 #[test]
 fn a_model_in_a_folder_named_mini_comes_first() {
     let sandbox = Sandbox::new();

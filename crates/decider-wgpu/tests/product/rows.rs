@@ -58,6 +58,10 @@ fn a_table_gives_the_same_answers_however_it_was_saved() {
             "objects.json",
             objects.iter().flat_map(|row| serde_json::to_vec_pretty(row).unwrap()).collect(),
         ),
+        ("array.jsonl", serde_json::to_vec_pretty(&objects).unwrap()),
+        ("one-line.jsonl", json!(objects).to_string().into()),
+        ("item-a-line.ndjson", format!("[{}]", jsonl.trim_end().replace('\n', ",\n")).into()),
+        ("wrapped.jsonl", jsonl.replace("\",\"ticket", "\",\n \"ticket").into()),
         ("no-extension", json!(objects).to_string().into()),
     ];
     let answers = |file: &str, flags: &[&str]| {
@@ -164,10 +168,52 @@ fn a_file_that_is_ambiguous_or_no_text_is_refused_with_the_cause() {
         ("a.csv", b"", &[], "empty"),
         ("a.csv", &without_bom, &[], "--encoding utf-16le"),
         ("a.xlsx", b"PK\x03\x04", &[], "save it as CSV"),
+        ("a.jsonl", b"[\n  \"a\"\n]", &["--format", "jsonl"], "--format json"),
         ("a.json", b"[\"a\",\n\"b", &[], "line 2: the JSON is cut short"),
     ] {
         sandbox.write(file, content);
         sandbox.batch(file, flags).failed(2, &[words]);
     }
     assert!(!sandbox.path("cache").exists(), "no model was loaded for these");
+}
+
+#[test]
+fn an_array_on_each_line_is_a_row() {
+    let sandbox = sandbox();
+    sandbox.write("chats.jsonl", "[\"a\", \"b\"]\n[\"c\"]\n");
+    let lines = sandbox.batch("chats.jsonl", &[]).succeeded().lines();
+    assert_eq!(column(&lines, "/text"), [json!(["a", "b"]), json!(["c"])]);
+}
+
+#[test]
+fn values_are_carried_as_they_were() {
+    let sandbox = sandbox();
+    let row = r#"{"state":"a","n":NaN,"price":1.10,"all":[-Infinity,1e5],"zip":"00123","phone":"+4412","long":12345678901234567890,"plain":-2.5"#;
+    sandbox.write("a.jsonl", format!("{row}}}\n"));
+    let output = |format| sandbox.batch("a.jsonl", &["--out-format", format]).succeeded().stdout;
+    assert!(output("jsonl").starts_with(&format!("{row},\"answers\":")));
+    let cells =
+        r#""a","NaN","1.10","[-Infinity,1e5]","00123","+4412","12345678901234567890",-2.5,0."#;
+    assert!(output("csv").lines().nth(1).unwrap().starts_with(cells));
+}
+
+/// Work that grew with the square of the width would take a quarter of an hour here.
+#[test]
+fn a_very_wide_table_is_answered_and_measured() {
+    const WIDTH: usize = 50_000;
+    let sandbox = sandbox();
+    let heads: Vec<_> = (0..WIDTH).map(|number| format!("Column {number}")).collect();
+    let row = |label| format!("{label},{}\n", vec!["7"; WIDTH].join(","));
+    sandbox.write("wide.csv", format!("q,{}\n{}{}", heads.join(","), row("yes"), row("no")));
+    let flags = ["--state-column", "column_49999", "--out", "out.csv"];
+    sandbox.batch("wide.csv", &flags).succeeded();
+    assert!(
+        sandbox
+            .read("out.csv")
+            .lines()
+            .nth(2)
+            .unwrap()
+            .starts_with(&row("\"no\"").replace('\n', ","))
+    );
+    assert_eq!(sandbox.run(&["eval", "--json", "--input", "out.csv"]).json()["accuracy"], 0.5);
 }

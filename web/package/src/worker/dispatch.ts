@@ -39,6 +39,8 @@ export function dispatcher(
   const stoppers = new Map<number, () => void>();
   const cpu = new Cpu(cores, post);
   let started: Promise<unknown> | undefined;
+  /** The id of the call that began last. A request's images are decoded before the next begins. */
+  let latest = 0;
   /** `loaded` is the model from the folder. `model` is `loaded` with the caller's fit, and answers. */
   let loaded: wasm.Model | undefined;
   let model: wasm.Model | undefined;
@@ -93,6 +95,11 @@ export function dispatcher(
       "settings" in call && cpu.open(call.settings.threads, call.type === "inspect"),
     ]);
     if (cpu.module) wasm.useCpuModule(cpu.module);
+    wasm.onMalformedFile((cause) => {
+      const message = "the worker stopped on another call's malformed file; call again";
+      const culprit = { id: latest, failure: toFailure(cause) };
+      post({ type: "ended", failure: { code: "worker_failed", message }, culprit });
+    });
   }
 
   /** Posts a request's progress until the returned timer is cleared. */
@@ -143,6 +150,7 @@ export function dispatcher(
         stop: Promise<void>,
         id: number,
       ) => unknown;
+      latest = id;
       const result = await handle(call, stop, id);
       // A response is JSON text already.
       post({
