@@ -2,10 +2,10 @@
 
 use std::io::Cursor;
 
-use decider::{Error, Example, FitProgress, Json, QuestionFile, RequestError};
+use decider::{Error, Example, Fit, FitProgress, Json, QuestionFile, Refinement, RequestError};
 use decider_eval::rows::{Fields, InputOptions, Rows};
 use js_sys::{Function, Promise};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use wasm_bindgen::prelude::*;
 
 use crate::failure::Failure;
@@ -13,7 +13,8 @@ use crate::model::{Model, until};
 
 #[wasm_bindgen]
 impl Model {
-    /// The file and the report of a fit, as JSON text. `body` has `questions` and `examples`.
+    /// Learns a fit, and returns its file and its report, as JSON text. `body` has `questions` and
+    /// `examples`.
     pub async fn fit(
         &self,
         body: String,
@@ -24,7 +25,7 @@ impl Model {
         on_progress: Function,
         stop: Promise,
     ) -> Result<String, Failure> {
-        let (questions, examples) = read_lesson(&body)?;
+        let (questions, examples, refinement) = read_lesson(&body)?;
         drop(body);
         let report = |progress| {
             let (phase, done, total) = match progress {
@@ -35,13 +36,16 @@ impl Model {
             let _ = on_progress.call3(&JsValue::NULL, &phase.into(), &done.into(), &total.into());
         };
         let decider = self.0.with_priority(priority);
-        let fitted = until(stop, decider.fit(&questions, examples, report)).await?;
+        let fitted = match refinement {
+            Some(own) => until(stop, decider.refine(&questions, examples, own, report)).await?,
+            None => until(stop, decider.fit(&questions, examples, report)).await?,
+        };
         let file = serde_json::to_string(fitted.fit.to_text())?;
         Ok(format!(r#"{{"file":{file},"report":{}}}"#, serde_json::to_string(&fitted.report)?))
     }
 }
 
-fn read_lesson(body: &str) -> Result<(QuestionFile, Vec<Example>), RequestError> {
+fn read_lesson(body: &str) -> Result<(QuestionFile, Vec<Example>, Option<Refinement>), Error> {
     let mut fields = match Json::parse(body.as_bytes())? {
         Json::Object(fields) => fields,
         _ => Fields::new(),
@@ -52,10 +56,32 @@ fn read_lesson(body: &str) -> Result<(QuestionFile, Vec<Example>), RequestError>
         RequestError::Invalid { path: path.collect(), reason }
     };
     let Some(Json::Array(listed)) = fields.swap_remove("examples") else {
-        return Err(refusal(None, "expected an array".to_owned()));
+        return Err(refusal(None, "expected an array".to_owned()).into());
     };
     let read = |(index, json)| Example::from_json(json).map_err(|why| refusal(Some(index), why));
-    Ok((questions, listed.into_iter().enumerate().map(read).collect::<Result<_, _>>()?))
+    let examples = listed.into_iter().enumerate().map(read).collect::<Result<_, _>>()?;
+    let refine = fields.swap_remove("refine").filter(|json| *json != Json::Null);
+    Ok((questions, examples, refine.map(read_refinement).transpose()?))
+}
+
+fn read_refinement(json: Json) -> Result<Refinement, Error> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Written {
+        anchors: Vec<String>,
+        from: Option<String>,
+        threshold: Option<f64>,
+        strength: Option<f64>,
+    }
+    let written = serde_json::to_string(&json).and_then(|text| serde_json::from_str(&text));
+    let Written { anchors, from, threshold, strength } = written.map_err(|error| {
+        RequestError::Invalid { path: vec!["refine".to_owned()], reason: error.to_string() }
+    })?;
+    let mut refinement = Refinement::new(anchors);
+    refinement.from = from.map(|text| Fit::parse(text.as_bytes())).transpose()?;
+    refinement.threshold = threshold.unwrap_or(refinement.threshold);
+    refinement.strength = strength.unwrap_or(refinement.strength);
+    Ok(refinement)
 }
 
 #[derive(Default, Serialize)]

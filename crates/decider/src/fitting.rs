@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use decider_eval::QuestionFile;
-use decider_eval::fit::{Course, Example, Fitted};
+use decider_eval::fit::{Course, Example, Fitted, Refinement};
 use decider_model::Adjustments;
 use web_time::Instant;
 
@@ -42,9 +42,30 @@ impl Decider {
         &self,
         questions: &QuestionFile,
         examples: Vec<Example>,
+        on_progress: impl FnMut(FitProgress),
+    ) -> Result<Fitted, Error> {
+        self.learn(Course::new(questions, examples)?, on_progress).await
+    }
+
+    /// Like [`fit`](Self::fit), but from a few `corrections` of wrong yes/no answers. One is enough.
+    /// Nothing is held out, so the report has no figures.
+    pub async fn refine(
+        &self,
+        questions: &QuestionFile,
+        corrections: Vec<Example>,
+        refinement: Refinement,
+        on_progress: impl FnMut(FitProgress),
+    ) -> Result<Fitted, Error> {
+        let manifest = self.description().manifest;
+        refinement.from.iter().try_for_each(|fit| manifest.check_fit(fit))?;
+        self.learn(Course::new(questions, corrections)?.refining(refinement)?, on_progress).await
+    }
+
+    async fn learn(
+        &self,
+        mut course: Course<'_>,
         mut on_progress: impl FnMut(FitProgress),
     ) -> Result<Fitted, Error> {
-        let mut course = Course::new(questions, examples)?;
         self.read_examples(&mut course, &mut on_progress).await?;
         let mut paused = Instant::now();
         let pause = |done| {
@@ -66,7 +87,8 @@ impl Decider {
         Ok(fitted)
     }
 
-    /// It fails if the model refuses every example.
+    /// Runs the model over each labelled example, and adds its readings to `course`. An example
+    /// that the model refuses is left out, and if it refuses all, this fails.
     async fn read_examples(
         &self,
         course: &mut Course<'_>,

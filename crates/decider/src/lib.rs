@@ -80,7 +80,7 @@ pub use decider_core::{
     Answer, Image, Json, ManyStates, Question, Request, RequestError, Response, Truncated, Usage,
 };
 pub use decider_eval::QuestionFile;
-pub use decider_eval::fit::{Example, FitReport, Fitted, Label, Verdict as FitVerdict};
+pub use decider_eval::fit::{Example, FitReport, Fitted, Label, Refinement, Verdict as FitVerdict};
 pub use decider_kernels::InstructionSet;
 pub use decider_model::folder::{Manifest, Method, RangeReader};
 pub use decider_model::tuning::{Record as TuningRecord, Verdict};
@@ -104,7 +104,9 @@ pub use loader::{Inspection, Loader};
 pub use location::{Location, MINI, STARTER};
 pub use model::{Description, Model};
 #[cfg(not(target_arch = "wasm32"))]
-pub use native::{DiskStore, HttpClient, MODEL_CARD, NativeRuntime, add_fit, copy_folder, is_model_card};
+pub use native::{
+    DiskStore, HttpClient, MODEL_CARD, NativeRuntime, add_fit, copy_folder, is_model_card,
+};
 pub use options::{CacheMode, Conversion, Options, Vision};
 pub use proxy::proxy_for;
 pub use queue::{Decider, StateError, Status, TURN_TOKENS};

@@ -17,6 +17,20 @@ export interface Example<Asked extends Questions = Questions> {
 export interface FitRequest<Asked extends Questions = Questions> {
   readonly questions: Asked;
   readonly examples: readonly Example<NoInfer<Asked>>[];
+  /**
+   * Takes the examples for corrections of wrong yes/no answers, of which one is enough. Nothing is
+   * held out, so the report has no figures.
+   */
+  readonly refine?: {
+    /** Varied texts whose answers should stay as they are. A few dozen will do. */
+    readonly anchors: readonly string[];
+    /** The text of the fit that gave the wrong answers. The result includes its correction. */
+    readonly from?: string;
+    /** The probability from which an answer counts as yes. The default is 0.5. */
+    readonly threshold?: number;
+    /** How far a correction reaches, from 0.01 to 100. The default is 1. */
+    readonly strength?: number;
+  };
 }
 
 export interface FitOptions extends CallOptions {

@@ -49,6 +49,11 @@ impl Problem {
         Self { rows, options, width, features, transposed, prior, gain_unit, targets }
     }
 
+    /// The same problem, in which the model's logits keep a factor of one.
+    pub fn without_gain(self) -> Self {
+        Self { gain_unit: 0.0, ..self }
+    }
+
     /// The parameters of the model's own answer: `[options, width]` weights, the biases and the gain.
     pub fn origin(&self) -> Vec<f32> {
         vec![0.0; self.options * (self.width + 1) + 1]

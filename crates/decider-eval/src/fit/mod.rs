@@ -9,7 +9,9 @@
 mod descent;
 mod example;
 mod question;
+mod refine;
 mod report;
+mod standard;
 mod validation;
 
 use decider_core::fit::{Correction, Fit, FittedModel, Marks, Reading, state_key};
@@ -19,6 +21,7 @@ use indexmap::IndexMap;
 
 pub use example::{Example, Label};
 pub use question::MIN_ROWS;
+pub use refine::Refinement;
 pub use report::{Figures, FitReport, LeftOut, MoreRows, QuestionFit, Verdict};
 
 use crate::labels::Scale;
@@ -33,7 +36,7 @@ struct Observation {
     /// Equal for copies of a state.
     key: u64,
     reading: Reading,
-    /// The probability that each option should get.
+    /// The probability that each option should get. It is empty for a refinement's anchor.
     target: Vec<f64>,
     /// Whether that is another model's answer.
     is_soft: bool,
@@ -52,6 +55,7 @@ pub struct Course<'a> {
     observed: Vec<Vec<Observation>>,
     truncated_rows: usize,
     left_out: Vec<LeftOut>,
+    refinement: Option<Refinement>,
 }
 
 /// A fit, and how well it does.
@@ -92,7 +96,21 @@ impl<'a> Course<'a> {
     pub fn new(file: &'a QuestionFile, examples: Vec<Example>) -> Result<Self, RequestError> {
         let targets = Self::targets(file, &examples)?;
         let observed = file.questions.values().map(|_| Vec::new()).collect();
-        Ok(Self { file, examples, targets, observed, truncated_rows: 0, left_out: Vec::new() })
+        let (left_out, refinement) = (Vec::new(), None);
+        Ok(Self { file, examples, targets, observed, truncated_rows: 0, left_out, refinement })
+    }
+
+    /// Takes the examples for corrections of single answers. The anchors follow them as examples.
+    pub fn refining(mut self, mut refinement: Refinement) -> Result<Self, RequestError> {
+        refinement.check(self.file)?;
+        let is_corrected = |&index: &usize| self.targets.iter().flatten().any(|own| own.0 == index);
+        let asked = (0..self.observed.len()).filter(is_corrected);
+        let asked: Targets = asked.map(|index| (index, Vec::new())).collect();
+        for state in std::mem::take(&mut refinement.anchors) {
+            self.examples.push(Example { state, images: Vec::new(), labels: IndexMap::new() });
+            self.targets.push(asked.clone());
+        }
+        Ok(Self { refinement: Some(refinement), ..self })
     }
 
     /// Refuses what [`new`](Self::new) would. Call it so that a refusal does not wait for a model to load.
@@ -181,6 +199,17 @@ impl<'a> Course<'a> {
             rows.sort_by_key(|row| row.key);
             let (options, pause) = (question.options(), &mut pause);
             let mut pause = move |done: f64| pause((index as f64 + done) / count);
+            if let Some(refinement) = &self.refinement {
+                let labelled = rows.iter().filter(|row| !row.target.is_empty());
+                let keys: Vec<_> = labelled.map(|row| row.key).collect();
+                questions.push(QuestionFit::refined(name, &keys));
+                if !keys.is_empty() {
+                    let correction = refinement.learn((name, question), &mut rows, &mut pause);
+                    corrections.insert(name.clone(), correction.await);
+                    seen.extend(keys);
+                }
+                continue;
+            }
             let learned = question::learn(&options, &rows, &mut pause).await;
             questions.push(QuestionFit::new(name, &rows, &learned));
             labels.insert(name.clone(), learned.labels);

@@ -1,20 +1,18 @@
 //! Learning one question's correction, and judging whether it helps.
 
-use decider_core::fit::{Correction, Marks, OptionWeights, label_key, share_with_untaught};
+use decider_core::fit::{Correction, Marks, label_key, share_with_untaught};
 use decider_core::{most_probable, softmax};
-use decider_simd::math::dot;
 
 use super::Observation;
-use super::descent::{Problem, add_scaled};
+use super::descent::Problem;
 use super::report::{MoreRows, Verdict};
-use super::validation::{FOLDS, Folds, Validated, validate};
+use super::standard::Standard;
+use super::validation::{FOLDS, Folds, validate};
 
 /// The fewest different states from which anything is learned: two for each fold.
 pub const MIN_ROWS: usize = 2 * FOLDS;
 /// With fewer, a gain from more rows can hide in the noise.
 const TELLING_ROWS: usize = 100;
-/// The share of the features' variance that a reading's first hidden state gets, if it has two.
-const FIRST_SHARE: f32 = 0.75;
 
 /// Each row's probabilities.
 pub(super) type Answers = Vec<Vec<f64>>;
@@ -110,7 +108,8 @@ pub(super) async fn learn<Pause: Future<Output = ()>>(
     learned.held_out = Some(answers(&validated.unbiased));
     learned.verdict = if helps { Verdict::Corrected } else { Verdict::NoGain };
     learned.correction = helps.then(|| {
-        let (scale, options) = standard.weights(&problem, &validated, options, &taught);
+        let (parameters, sharpness) = (&validated.parameters, validated.sharpness);
+        let (scale, options) = standard.weights(&problem, parameters, sharpness, options, &taught);
         let distilled = rows.iter().any(|row| row.is_soft);
         let labels = learned.labels.sample();
         Correction { rows: folds.count, distilled, labels, scale, untaught_shift, options }
@@ -122,70 +121,6 @@ pub(super) async fn learn<Pause: Future<Output = ()>>(
 /// by chance, and with a lead of two, one such fit in thirty did harm on the development sets.
 fn needed_lead(states: usize) -> f64 {
     (1.0 + (35.0 / states as f64).powi(2)).min(5.0)
-}
-
-/// Centres and scales features, so that a penalty means the same for every model and every task.
-struct Standard {
-    means: Vec<f32>,
-    factors: Vec<f32>,
-}
-
-impl Standard {
-    fn of(rows: &[Observation], folds: &Folds) -> Self {
-        let (mut means, mut factors) = (Vec::new(), Vec::new());
-        let states = &rows[0].reading.features;
-        let shares = if states.len() == 1 { [1.0, 0.0] } else { [FIRST_SHARE, 1.0 - FIRST_SHARE] };
-        for (index, (state, share)) in states.iter().zip(shares).enumerate() {
-            let weighted = || {
-                let weights = folds.weights.iter().map(|weight| weight / folds.count as f32);
-                rows.iter().map(|row| &row.reading.features[index]).zip(weights)
-            };
-            let mut mean = vec![0.0; state.len()];
-            weighted().for_each(|(own, weight)| add_scaled(&mut mean, weight, own));
-            let spread = |(own, weight): (&Vec<f32>, f32)| {
-                weight * own.iter().zip(&mean).map(|(x, mean)| (x - mean).powi(2)).sum::<f32>()
-            };
-            // States that hardly differ must not have their rounding errors magnified.
-            let factor = (share / weighted().map(spread).sum::<f32>().max(1e-4)).sqrt();
-            factors.extend(std::iter::repeat_n(factor, mean.len()));
-            means.extend(mean);
-        }
-        Self { means, factors }
-    }
-
-    fn apply<'a>(&'a self, row: &'a Observation) -> impl Iterator<Item = f32> + 'a {
-        let features = row.reading.features.iter().flatten();
-        features.zip(&self.means).zip(&self.factors).map(|((x, mean), factor)| (x - mean) * factor)
-    }
-
-    /// The scale and the weights of a [`Correction`], which works on features as the model gives them.
-    fn weights(
-        &self,
-        problem: &Problem,
-        Validated { parameters, sharpness, .. }: &Validated,
-        names: &[String],
-        taught: &[usize],
-    ) -> (f32, Vec<OptionWeights>) {
-        let (weights, biases, scale) = problem.unpack(parameters);
-        let blank = |name: &String| OptionWeights {
-            name: name.clone(),
-            bias: 0.0,
-            step: 0.0,
-            weights: Vec::new(),
-        };
-        let mut options: Vec<_> = names.iter().map(blank).collect();
-        for ((own, bias), &index) in weights.chunks(problem.width).zip(biases).zip(taught) {
-            let own = own.iter().zip(&self.factors).map(|(w, factor)| sharpness * w * factor);
-            let step = own.clone().fold(1e-12, |top, w| w.abs().max(top)) / 127.0;
-            let levels: Vec<f32> = own.map(|weight| (weight / step).round()).collect();
-            let option = &mut options[index];
-            // The mean is taken off with the rounded weights, so their errors meet only the spread.
-            (option.bias, option.step) =
-                (sharpness * bias - step * dot(&levels, &self.means), step);
-            option.weights = levels.iter().map(|&level| (level as i8).cast_unsigned()).collect();
-        }
-        (sharpness * scale, options)
-    }
 }
 
 /// How many options are the label of just one state.

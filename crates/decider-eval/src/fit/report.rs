@@ -144,6 +144,27 @@ impl QuestionFit {
         report
     }
 
+    /// The report of a refinement, from the sorted keys of the corrected states. It has no figures.
+    pub(super) fn refined(question: &str, keys: &[u64]) -> Self {
+        let unmeasured = Figures { accuracy: None, ece: None, agreement: None };
+        let (verdict, remark) = match keys {
+            [] => (Verdict::TooFewRows, "Left alone: no example has a label for it."),
+            _ => (Verdict::Corrected, "Refined. No row was held out, so nothing is measured."),
+        };
+        Self {
+            question: question.to_owned(),
+            rows: keys.len(),
+            states: keys.chunk_by(|a, b| a == b).count(),
+            distilled_rows: 0,
+            verdict,
+            before: unmeasured,
+            after: unmeasured,
+            more_rows: MoreRows::Unknown,
+            untaught: Vec::new(),
+            remarks: vec![remark.to_owned()],
+        }
+    }
+
     /// Its row under [`HEADS`](Self::HEADS).
     pub fn cells(&self) -> Vec<String> {
         let Self { question, rows, before, after, .. } = self;

@@ -22,7 +22,10 @@ fn fit(rows: impl IntoIterator<Item = (String, Label, Reading)>) -> Fitted {
     let split =
         |(text, label, reading): (String, Label, _)| (Example::new(text, [("q", label)]), reading);
     let (examples, readings): (Vec<_>, Vec<_>) = rows.into_iter().map(split).unzip();
-    let mut course = Course::new(&file, examples).unwrap();
+    learn(Course::new(&file, examples).unwrap(), readings)
+}
+
+fn learn(mut course: Course, readings: Vec<Reading>) -> Fitted {
     for (index, reading) in readings.into_iter().enumerate() {
         course.add(index, vec![reading], false);
     }
@@ -167,4 +170,62 @@ fn an_option_that_a_small_sample_lacks_is_no_proof_that_the_fit_helps() {
         )
     };
     assert_eq!(fit((0..24).map(row)).report.questions[0].verdict, Verdict::NoGain);
+}
+
+/// A yes/no reading of a text of kind `kind`, whose log odds of yes are `odds`.
+fn answered(seed: u64, kind: usize, odds: f32) -> Reading {
+    Reading::new(vec![0.0, odds], reading(seed, kind, 4.0, [0.0; 3]).features)
+}
+
+/// One text of kind `wrong` is corrected to no. The anchors are of kinds 0 to 9, and all score `odds`.
+fn refined(wrong: usize, odds: f32, change: impl FnOnce(&mut Refinement)) -> Fit {
+    let file = QuestionFile::new([("q".to_owned(), Question::noul("Is it?"))]).unwrap();
+    let mut refinement = Refinement::new((0..40).map(|index| format!("anchor {index}")));
+    change(&mut refinement);
+    let course = Course::new(&file, vec![Example::new("wrong", [("q", false)])]).unwrap();
+    let anchors = (0..40).map(|index| answered(index, index as usize % 10, odds));
+    let readings = [answered(99, wrong, odds)].into_iter().chain(anchors).collect();
+    learn(course.refining(refinement).unwrap(), readings).fit
+}
+
+fn yes(fit: &Fit, kind: usize, odds: f32) -> f64 {
+    softmax(&fit.corrections()["q"].apply(&answered(500, kind, odds)).unwrap(), 1.0)[1]
+}
+
+#[test]
+fn one_correction_turns_texts_of_its_kind_and_no_others() {
+    let fit = refined(20, 2.0, |_| ());
+    assert!(yes(&fit, 20, 2.0) < 0.5 && yes(&fit, 3, 2.0) > 0.75 && yes(&fit, 30, 2.0) > 0.5);
+}
+
+/// The threshold's log odds are 4, so log odds of 6 lie as far above it as 2 do above even odds.
+#[test]
+fn a_refinement_is_the_same_around_any_threshold() {
+    let threshold = 1.0 / (1.0 + (-4.0_f64).exp());
+    let (plain, high) =
+        (refined(20, 2.0, |_| ()), refined(20, 6.0, |own| own.threshold = threshold));
+    assert!((yes(&plain, 20, 2.0) - yes(&high, 20, 2.0)).abs() < 0.01);
+}
+
+#[test]
+fn a_refinement_keeps_what_the_earlier_fit_had_learned() {
+    let first = refined(20, 2.0, |_| ());
+    let second = refined(21, 2.0, |own| own.from = Some(first));
+    assert!(
+        yes(&second, 20, 2.0) < 0.5 && yes(&second, 21, 2.0) < 0.5 && yes(&second, 3, 2.0) > 0.7
+    );
+}
+
+#[test]
+fn a_refinement_names_what_it_cannot_take() {
+    let refusal = |question: Question, label: &str, refinement: Refinement| {
+        let file = QuestionFile::new([("q".to_owned(), question)]).unwrap();
+        let course = Course::new(&file, vec![Example::new("a", [("q", label)])]).unwrap();
+        course.refining(refinement).err().unwrap().to_string()
+    };
+    let (one, noul) = (Refinement::new(["b"]), || Question::noul("Is it?"));
+    assert!(refusal(Question::choice("Which?", OPTIONS), "a", one.clone()).contains("only yes/no"));
+    assert!(refusal(noul(), "yes", Refinement::new([""; 0])).contains("1 to 1000 anchors"));
+    assert!(refusal(noul(), "yes", Refinement { threshold: 1.0, ..one.clone() }).contains("is 1"));
+    assert!(refusal(noul(), "yes", Refinement { strength: f64::NAN, ..one }).contains("is NaN"));
 }
