@@ -1,10 +1,8 @@
-import { execFileSync } from "node:child_process";
-import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { dirname, join } from "node:path";
-import { afterAll, beforeAll, expect, inject, onTestFinished, test } from "vitest";
-import { startServer } from "../node/server.ts";
-import { errors, named, pictured, TOLERANCE } from "./recorded.ts";
+/** The playground's models and devices, and the benchmark page. */
+
+import { afterAll, beforeAll, expect, inject, test } from "vitest";
+import { answered, shown, write } from "./playground.ts";
+import { named } from "./recorded.ts";
 import { openSite } from "./site.js";
 
 let site;
@@ -14,45 +12,15 @@ beforeAll(async () => {
 afterAll(() => site.close());
 
 const open = (query, settings) => site.open(`/playground/?${query}`, settings);
-const answered = (page) => page.locator("#answers[aria-busy=false] .verdict").first().waitFor();
-
-async function askChoice(page, state, instructions, options) {
-  await page.getByLabel("State").fill(state);
-  while ((await page.locator("fieldset").count()) > 1) {
-    await page.getByLabel("Remove this question").last().click();
-  }
-  await page.getByLabel("Question", { exact: true }).fill(instructions);
-  await page.getByLabel("Options, one a line").fill(options.join("\n"));
-  await answered(page);
-}
 
 const { body, answers } = named("plain/choice");
 const { state, questions } = JSON.parse(body);
-const askRecorded = (page) =>
-  askChoice(page, state, questions.q0.instructions, Object.keys(questions.q0.criteria));
 
-async function expectShown(page, { q0 }) {
-  const shown = (await page.locator(".value").allTextContents()).map(parseFloat);
-  expect(shown).toEqual(Object.values(q0.probabilities).map((p) => expect.closeTo(p * 100, 0.5)));
+async function askRecorded(page) {
+  const { instructions, criteria } = questions.q0;
+  await write(page, state, ["choice", instructions, ...Object.keys(criteria)]);
+  await answered(page);
 }
-
-async function drop(page, name, file) {
-  const dataTransfer = await page.evaluateHandle(
-    ([name, numbers]) => {
-      const transfer = new DataTransfer();
-      transfer.items.add(new File([Uint8Array.from(numbers)], name));
-      return transfer;
-    },
-    [name, [...file]],
-  );
-  await page.dispatchEvent("h1", "drop", { dataTransfer });
-}
-
-const env = {
-  ...process.env,
-  NO_PROXY: "127.0.0.1",
-  PATH: `${dirname(process.env.DECIDER_WGPU)}:${process.env.PATH}`,
-};
 
 test("it shows the reference's answer on WebGPU, with no button to press", async () => {
   const page = await open("model=/models/qwen-f32&device=gpu");
@@ -60,106 +28,39 @@ test("it shows the reference's answer on WebGPU, with no button to press", async
   expect(await page.locator("#status").textContent()).toContain("at f32 is ready on WebGPU");
   expect(await page.locator("#cost").textContent()).toMatch(/tokens in \d+ ms on WebGPU/);
   expect(await page.locator(".verdict").textContent()).toBe(answers.q0.choice);
-  await expectShown(page, answers);
-});
-
-test("what users type stays text, on the page and in a shell", async () => {
-  const page = await open("model=/models/qwen-q8&device=cpu");
-  const typed = "it's $(exit 1) `x`\nJSON\n\"";
-  await askChoice(page, typed, "<img src=x>", ["<b>one</b>: a 'note'", "10", "2"]);
-  expect(await page.locator("main img, main b").count()).toBe(0);
-  expect(await page.locator(".label").allTextContents()).toEqual(["<b>one</b>", "10", "2"]);
-
-  for (const [button, stub] of [
-    ["curl", 'curl() { printf %s "$5"; }'],
-    ["CLI", "decider-wgpu() { cat; }"],
-  ]) {
-    await page.getByRole("button", { name: `Copy as ${button}` }).click();
-    const sent = execFileSync(
-      "bash",
-      ["-c", `${stub}\n${await page.locator("#snippet").textContent()}`],
-      { encoding: "utf8" },
-    );
-    expect(JSON.parse(sent).state).toBe(typed);
-    expect(sent).toContain(`{"<b>one</b>": "a 'note'", "10": null, "2": null}`);
-  }
-});
-
-test("the copied command and code give the reference's answer", async () => {
-  const page = await open("model=/models/qwen-f32&device=cpu", {
-    permissions: ["clipboard-read", "clipboard-write"],
-  });
-  await askRecorded(page);
-  const copy = async (format) => {
-    await page.getByRole("button", { name: `Copy as ${format}` }).click();
-    await page.getByText("Copied.").waitFor();
-    const text = await page.evaluate(() => navigator.clipboard.readText());
-    return text.replace(/MODEL_FOLDER|\/models\/qwen-f32/, `${inject("models")}/qwen-f32`);
-  };
-  const printed = [
-    execFileSync("bash", ["-c", `${await copy("CLI")} --json`], { env }),
-    execFileSync("node", [
-      "--input-type=module",
-      "-e",
-      `${await copy("code")} console.log(JSON.stringify({ answers }))`,
-    ]),
-  ];
-  for (const output of printed) {
-    const [q0] = Object.values(JSON.parse(output).answers);
-    expect(errors({ q0 }, answers)[0]).toBeLessThanOrEqual(TOLERANCE.f32.max);
-  }
-});
-
-test("a dropped picture is asked about, on the page and by what is copied", async () => {
-  const [square, other] = ["png/square", "png/other-square"].map(pictured);
-  const { instructions, criteria } = square.request.questions.q0;
-  const name = `-it's; "a", <b>$(exit 1).png`;
-  const page = await open("model=/models/vision-f32&device=cpu");
-  await askChoice(page, square.request.state, instructions, Object.keys(criteria));
-  await drop(page, "notes.txt", Buffer.from("no picture"));
-  await page.locator("#error", { hasText: "images.0" }).waitFor();
-  await page.getByLabel("Remove notes.txt").click();
-  await page
-    .locator("#pictures [type=file]")
-    .setInputFiles({ name: "other.png", mimeType: "image/png", buffer: other.files[0] });
-  await answered(page);
-  await expectShown(page, other.recorded.answers);
-  await page.getByLabel("Remove other.png").click();
-  await drop(page, name, square.files[0]);
-  await answered(page);
-  await expectShown(page, square.recorded.answers);
-  expect(await page.locator("#status").textContent()).toContain("is ready");
-
-  const [cwd, model] = [
-    mkdtempSync(join(tmpdir(), "decider-picture-")),
-    join(inject("models"), "vision-f32"),
-  ];
-  const server = await startServer(model);
-  onTestFinished(() => {
-    server.stop();
-    rmSync(cwd, { recursive: true });
-  });
-  writeFileSync(join(cwd, name), square.files[0]);
-  const copied = async (format) => {
-    await page.getByRole("button", { name: `Copy as ${format}` }).click();
-    const text = await page.locator("#snippet").textContent();
-    return text
-      .replace("MODEL_FOLDER", `${model} --json`)
-      .replace("http://127.0.0.1:8000", server.url);
-  };
-  const shell = (script) =>
-    JSON.parse(execFileSync("bash", ["-c", script], { cwd, env, stdio: "pipe" }));
-  site.overrides.set(`/${encodeURIComponent(name)}`, square.files[0]);
-  const responses = [shell(await copied("CLI")), shell(await copied("curl"))];
-  const code = (await copied("code")).replace(/^import (.*) from .*/, "const $1 = window.api;");
-  responses.push(
-    await (await site.tab()).evaluate(`(async () => { ${code} return { answers }; })()`),
+  expect(await shown(page)).toEqual(
+    Object.values(answers.q0.probabilities).map((p) => expect.closeTo(p * 100, 0.5)),
   );
-  for (const response of responses) {
-    const [q0] = Object.values(response.answers);
-    expect(errors({ q0 }, square.recorded.answers)[0]).toBeLessThanOrEqual(TOLERANCE.f32.max);
-  }
 });
+
+test.each([1180, 360])(
+  "at %i pixels, a download moves nothing, and a double click does not undo it",
+  async (width) => {
+    const page = await open("model=micro/decider&hub=/hub&device=cpu", {
+      viewport: { width, height: 800 },
+    });
+    const download = page.getByRole("button", { name: /^Download/ });
+    await download.waitFor();
+    const boxes = () =>
+      page
+        .locator("#model :is(select, button.primary, [name=vision]), .chip, #state, #results h2")
+        .evaluateAll((all) => all.map((one) => one.getBoundingClientRect().toJSON()));
+    const offered = await boxes();
+
+    const held = Promise.withResolvers();
+    site.overrides.set("*", (request, response, next) =>
+      request.url.startsWith("/hub/") ? held.promise.then(next) : next(),
+    );
+    await download.dblclick();
+    await page.locator("#cancel").waitFor();
+    expect(await boxes()).toEqual(offered);
+    held.resolve();
+    site.reset();
+    await answered(page);
+    expect(await boxes()).toEqual(offered);
+    expect(await page.getByLabel("With vision").isChecked()).toBe(false);
+  },
+);
 
 test("on a phone, by keyboard: a download is offered, presets answer, and a cut is a warning", async () => {
   const page = await open("model=micro/decider&hub=/hub&device=cpu", {
@@ -197,6 +98,19 @@ test("a converted folder on the Hub answers by its name", async () => {
   await page.getByRole("button", { name: /^Download/ }).click();
   await askRecorded(page);
   expect(await page.locator("#status").textContent()).toContain("at q4 is ready");
+});
+
+test("a question that only the model refuses is marked, and the others are answered", async () => {
+  const page = await open("model=/models/qwen-q8&device=cpu");
+  const options = Array.from({ length: 200 }, (_, at) => `option number ${at}: is very long`);
+  await write(page, "A text.", ["choice", "Which?", ...options], ["noul", "Is it?"]);
+  await answered(page);
+  expect(await page.locator(".message").allTextContents()).toEqual([
+    expect.stringMatching(/^The model cannot take this question: option .* does not fit/),
+    "",
+  ]);
+  expect(await page.locator(".verdict").count()).toBe(1);
+  expect(await page.locator("#snippet").textContent()).not.toContain("Which?");
 });
 
 test("it says why a model did not load", async () => {

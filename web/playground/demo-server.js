@@ -13,13 +13,13 @@ import sirv from "sirv";
 const PUBLIC_HUB = "https://huggingface.co";
 const HUB = (process.env.HF_ENDPOINT || PUBLIC_HUB).replace(/\/+$/, "");
 const RELAY = "/hub";
-/** A small file of the starter's base model. */
+/** A small file of the starter's base model, requested to see whether the Hub sends CORS headers. */
 const PROBE = "/HuggingFaceTB/SmolLM2-135M-Instruct/resolve/main/config.json";
 const PROBE_MS = 3000;
 const PAGES = ["/", "/index.html", "/bench.html"];
 const RELAYED_HEADERS = /^(content-(length|range|type)|etag|ratelimit|retry-after|x-.*)$/;
 
-/** The Hub's address for a page at `origin`. A Hub that is out of Node's reach may be in the browser's. */
+/** The relay if the Hub sends no CORS headers, or else the Hub, which a browser may reach if Node cannot. */
 async function hubFor(origin) {
   const reply = await fetch(HUB + PROBE, {
     method: "HEAD",
@@ -29,7 +29,7 @@ async function hubFor(origin) {
   return reply && !reply.headers.has("access-control-allow-origin") ? RELAY : HUB;
 }
 
-/** Passes a read on to the Hub. Of the page's headers only the range goes with it. */
+/** Forwards a GET or HEAD to the Hub. Only the Range header is passed on, so no token or cookie is. */
 async function relay({ method, url, headers: { range } }, response) {
   if (method !== "GET" && method !== "HEAD") return void response.writeHead(405).end();
   try {

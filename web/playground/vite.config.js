@@ -1,6 +1,7 @@
 import { demoServer } from "./demo-server.js";
+import { offline } from "./offline.js";
 
-/** They isolate the pages, which lets the CPU use threads. Downloads with CORS still work. */
+/** These headers make the pages cross-origin isolated, which the CPU needs for threads. */
 const headers = {
   "Cross-Origin-Opener-Policy": "same-origin",
   "Cross-Origin-Embedder-Policy": "require-corp",
@@ -12,6 +13,6 @@ export default {
   appType: "mpa",
   server: { headers },
   preview: { headers },
-  plugins: [demoServer],
+  plugins: [demoServer, offline],
   build: { rolldownOptions: { input: ["index.html", "bench.html"] } },
 };

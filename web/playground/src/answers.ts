@@ -2,17 +2,27 @@
 
 import type { Answer } from "decider-wgpu";
 import { element } from "./dom.js";
-import { options, type Draft } from "./editor.js";
+import type { Asked, Row } from "./questions.js";
+import { describeScore } from "./scale.js";
 
-/** Returns the verdicts as one sentence, for screen readers. */
-export function showAnswers(container: HTMLElement, drafts: Draft[], answers: Answer[]): string {
+/**
+ * Shows a card for each row. Without `answers` the bars are empty but take their space, so that the
+ * page does not move when the answers come. Returns the verdicts as one line, for screen readers.
+ */
+export function showAnswers(
+  container: HTMLElement,
+  rows: Row[],
+  answers: Record<string, Answer> = {},
+): string {
   const fills = () => [...container.querySelectorAll<HTMLElement>(".fill")];
   const before = fills().map((fill) => fill.style.width);
-  const cards = drafts.flatMap((draft, index) =>
-    answers[index] ? answerCard(draft, answers[index]) : [],
+  const cards = rows.map(({ asked, message = "" }, position) =>
+    asked
+      ? card(asked, answers[asked.name])
+      : element("article", "note", `Question ${position + 1} is not asked. ${message}`),
   );
   container.replaceChildren(...cards);
-  if (!matchMedia("(prefers-reduced-motion)").matches) {
+  if (Object.keys(answers).length && !matchMedia("(prefers-reduced-motion)").matches) {
     for (const [index, fill] of fills().entries()) {
       fill.animate(
         { width: [before[index] ?? "0%", fill.style.width] },
@@ -20,49 +30,41 @@ export function showAnswers(container: HTMLElement, drafts: Draft[], answers: An
       );
     }
   }
-  return cards.map((card) => card.querySelector(".verdict")?.textContent).join("; ");
+  return Array.from(container.querySelectorAll(".verdict"), (one) => one.textContent).join("; ");
 }
 
-function answerCard(draft: Draft, answer: Answer): HTMLElement {
-  const { verdict, bars } = summarize(draft, answer);
-  const top = Math.max(...bars.map(([, probability]) => probability));
+function card({ instructions, labels }: Asked, answer?: Answer): HTMLElement {
+  const { verdict, probabilities = [] } = answer ? summarize(labels, answer) : {};
+  const top = Math.max(...probabilities);
   return element(
     "article",
     "",
     element(
       "div",
-      "row spread",
-      element("h3", "", draft.instructions),
-      element("p", "verdict", verdict),
+      "headline",
+      element("h3", "", instructions),
+      verdict === undefined ? element("p", "pending", "…") : element("p", "verdict", verdict),
     ),
-    ...bars.map(([label, probability]) => bar(label, probability, probability === top)),
+    ...labels.map((label, at) => bar(label, probabilities[at], probabilities[at] === top)),
   );
 }
 
-function summarize(draft: Draft, answer: Answer): { verdict: string; bars: [string, number][] } {
+/** The answer in a few words, and the probability of each label. */
+function summarize(labels: string[], answer: Answer): { verdict: string; probabilities: number[] } {
   if (answer.type === "noul") {
-    return {
-      verdict: answer.noul >= 0.5 ? "yes" : "no",
-      bars: [
-        ["yes", answer.noul],
-        ["no", 1 - answer.noul],
-      ],
-    };
+    const probabilities = [answer.noul, 1 - answer.noul];
+    return { verdict: answer.noul >= 0.5 ? "yes" : "no", probabilities };
   }
   if (answer.type === "choice") {
-    return {
-      verdict: answer.choice,
-      bars: options(draft).map(([option]) => [option, answer.probabilities[option] ?? 0]),
-    };
+    const probabilities = labels.map((label) => answer.probabilities[label] ?? 0);
+    return { verdict: answer.choice, probabilities };
   }
-  return {
-    verdict: `${answer.score.toFixed(2)} of ${draft.items.length - 1}`,
-    bars: draft.items.map((level, index) => [level, answer.probabilities[index] ?? 0]),
-  };
+  const probabilities = labels.map((_, level) => answer.probabilities[level] ?? 0);
+  return { verdict: describeScore(labels, probabilities), probabilities };
 }
 
-export function bar(label: string, probability: number, isTop: boolean): HTMLElement {
-  const percent = `${(probability * 100).toFixed(1)}%`;
+export function bar(label: string, probability: number | undefined, isTop: boolean): HTMLElement {
+  const percent = `${((probability ?? 0) * 100).toFixed(1)}%`;
   const fill = element("span", "fill");
   fill.style.width = percent;
   return element(
@@ -70,6 +72,6 @@ export function bar(label: string, probability: number, isTop: boolean): HTMLEle
     isTop ? "bar top" : "bar",
     element("span", "label", label),
     element("span", "track", fill),
-    element("span", "value", percent),
+    element("span", "value", probability === undefined ? "" : percent),
   );
 }

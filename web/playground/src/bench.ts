@@ -2,16 +2,12 @@
 
 import { benchmark, deviceReport, type BenchReport, type Measurement } from "decider-wgpu";
 import { messageOf } from "decider-wgpu/internal";
+import { choiceInAddress, optionsOf } from "./choice.js";
 import { element, find } from "./dom.js";
-import {
-  deviceName,
-  setUpPicker,
-  showBusy,
-  showProgress,
-  showStatus,
-  size,
-  type Listed,
-} from "./picker.js";
+import { keepPagesOffline, setUpPage } from "./page.js";
+import { listModels, setUpPicker, type Listed } from "./picker.js";
+import { findServed } from "./served.js";
+import { deviceName, showBusy, showProgress, showStatus, size } from "./status.js";
 
 const SHAPE = "qwen3.5-2b";
 const SHAPES: Listed[] = [
@@ -44,7 +40,9 @@ const COLUMNS: Record<string, (one: Measurement) => string | number> = {
 const runButton = find(HTMLButtonElement, "#run");
 const reportButton = find(HTMLButtonElement, "#report");
 const results = find(HTMLElement, "#results");
-const picker = setUpPicker(SHAPES, () => undefined);
+const picker = findServed().then((served) =>
+  setUpPicker(listModels(SHAPES, served), choiceInAddress(), () => undefined),
+);
 
 function table(heads: string[], rows: (string | number)[][]): HTMLElement {
   const row = (tag: string, cells: (string | number)[]) =>
@@ -84,13 +82,13 @@ function show(report: BenchReport, next?: string): void {
 }
 
 async function measure(signal: AbortSignal): Promise<void> {
-  const { model, options } = (await picker)();
+  const choice = (await picker)();
   const workloads = find(HTMLInputElement, "[name=workloads]")
     .value.split(/[\s,]+/)
     .filter(Boolean);
   showStatus("Preparing the model…");
-  await benchmark(model === SHAPE ? { shape: SHAPE } : model, {
-    ...options,
+  await benchmark(choice.model === SHAPE ? { shape: SHAPE } : choice.model, {
+    ...(await optionsOf(choice)),
     workloads: workloads.length ? workloads : undefined,
     signal,
     onProgress: showProgress,
@@ -98,9 +96,9 @@ async function measure(signal: AbortSignal): Promise<void> {
   });
 }
 
-/** Of the form, it takes only the device. */
+/** Makes the device report. It runs on random weights, so it ignores the chosen model and workloads. */
 async function report(signal: AbortSignal): Promise<void> {
-  const { device } = (await picker)().options;
+  const { device } = (await picker)();
   const onStep = (step: string) => {
     showStatus(`${step}… The report takes a few minutes.`);
   };
@@ -127,8 +125,10 @@ async function run(work: (signal: AbortSignal) => Promise<void>): Promise<void> 
   }
   showBusy(false);
   runButton.disabled = reportButton.disabled = false;
+  keepPagesOffline();
 }
 
+setUpPage();
 showStatus("The workloads are short, five, posts, cached, memory, and any number of tokens.");
 find(HTMLFormElement, "#model").onsubmit = (event) => {
   event.preventDefault();

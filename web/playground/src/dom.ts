@@ -21,6 +21,14 @@ export function element(
   return made;
 }
 
+/** A new button that does not submit its form. */
+export function button(label: string, onClick: () => unknown, className = ""): HTMLButtonElement {
+  const made = element("button", className, label) as HTMLButtonElement;
+  made.type = "button";
+  made.onclick = onClick;
+  return made;
+}
+
 /** Puts `text` into the element that `selector` finds. */
 export function say(selector: string, text: string): void {
   find(HTMLElement, selector).textContent = text;

@@ -1,33 +1,31 @@
 /** The editable list of questions. */
 
-import type { Question, Questions } from "decider-wgpu";
 import { find } from "./dom.js";
-
-export interface Draft {
-  type: Question["type"];
-  instructions: string;
-  /** A choice's options or a score's levels. */
-  items: string[];
-}
+import type { Draft, Row } from "./questions.js";
 
 const list = find(HTMLElement, "#questions");
+let rowsMade = 0;
 
 function fields(row: Element) {
   return {
     type: find(HTMLSelectElement, "[name=type]", row),
     instructions: find(HTMLInputElement, "[name=instructions]", row),
     items: find(HTMLTextAreaElement, "[name=items]", row),
+    message: find(HTMLElement, ".message", row),
   };
 }
 
+/** Appends a row, and returns the field of its question. */
 export function addQuestion(draft: Draft): HTMLInputElement {
   const copy = document.importNode(find(HTMLTemplateElement, "#question").content, true);
   const row = find(HTMLFieldSetElement, "fieldset", copy);
-  const { type, instructions, items } = fields(row);
+  const { type, instructions, items, message } = fields(row);
   type.value = draft.type;
   instructions.value = draft.instructions;
-  items.value = draft.items.join("\n");
-  items.rows = Math.max(3, draft.items.length);
+  items.value = draft.items;
+  items.rows = Math.min(Math.max(3, draft.items.split("\n").length), 10);
+  message.id = `message-${++rowsMade}`;
+  for (const field of [instructions, items]) field.setAttribute("aria-describedby", message.id);
 
   const showItems = () => {
     find(HTMLElement, ".items", row).hidden = items.disabled = type.value === "noul";
@@ -40,7 +38,7 @@ export function addQuestion(draft: Draft): HTMLInputElement {
   type.onchange = showItems;
   find(HTMLButtonElement, "[name=remove]", row).onclick = () => {
     row.remove();
-    find(HTMLElement, "#add").focus();
+    find(HTMLElement, "#add").focus({ preventScroll: true });
     list.dispatchEvent(new Event("input", { bubbles: true }));
   };
   list.append(row);
@@ -51,10 +49,7 @@ export function readDrafts(): Draft[] {
   return Array.from(list.children, fields).map(({ type, instructions, items }) => ({
     type: type.value as Draft["type"],
     instructions: instructions.value,
-    items: items.value
-      .split("\n")
-      .map((item) => item.trim())
-      .filter(Boolean),
+    items: items.value,
   }));
 }
 
@@ -63,38 +58,16 @@ export function setQuestions(drafts: Draft[]): void {
   drafts.forEach(addQuestion);
 }
 
-export function isComplete({ type, instructions, items }: Draft): boolean {
-  return instructions.trim() !== "" && (type === "noul" || items.length > 0);
-}
-
-/** A choice's options with their descriptions. A name that is repeated counts once. */
-export function options({ items }: Draft): [string, string | null][] {
-  const split = (item: string): [string, string | null] => {
-    const [, name, description] = /^(.+?):\s+(.+)$/.exec(item) ?? [];
-    return [name ?? item, description ?? null];
-  };
-  return [...new Map(items.map(split))];
-}
-
-/** The labels that an example may have. */
-export function labelsOf(draft: Draft): string[] {
-  if (draft.type === "noul") return ["yes", "no"];
-  return draft.type === "score" ? draft.items : options(draft).map(([name]) => name);
-}
-
-/** What the question at this place is called in a request. */
-export function nameOf(index: number): string {
-  return `q${index + 1}`;
-}
-
-export function questionsOf(drafts: Draft[]): Questions {
-  return Object.fromEntries(drafts.map((draft, at) => [nameOf(at), questionOf(draft)]));
-}
-
-function questionOf(draft: Draft): Question {
-  const { type, instructions, items } = draft;
-  if (type === "noul") return { type, instructions };
-  return type === "score"
-    ? { type, instructions, criteria: items }
-    : { type, instructions, criteria: new Map(options(draft)) };
+/** Shows each row's fault or warning under its fields. */
+export function showMessages(rows: Row[]): void {
+  for (const [position, row] of [...list.children].entries()) {
+    const { instructions, items, message } = fields(row);
+    const { asked, message: text = "" } = rows[position] ?? {};
+    // Writing the same text again would make a screen reader repeat it at every keystroke.
+    if (message.textContent !== text) message.textContent = text;
+    message.classList.toggle("failed", !asked);
+    const culprit = items.disabled || !instructions.value.trim() ? instructions : items;
+    for (const field of [instructions, items])
+      field.ariaInvalid = String(!asked && field === culprit);
+  }
 }

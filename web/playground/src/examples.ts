@@ -3,85 +3,108 @@
 import type { Decider, Example, Table } from "decider-wgpu";
 import { messageOf } from "decider-wgpu/internal";
 import { element, find, say } from "./dom.js";
-import { labelsOf, nameOf, type Draft } from "./editor.js";
-
-/** The visitor's labels go by their questions' text, so they outlast a change of the questions' order. */
-interface Labelled {
-  state: string;
-  labels: Map<string, string>;
-}
+import type { Asked } from "./questions.js";
+import { save, type Examples } from "./saved.js";
 
 const panel = find(HTMLElement, "#teach");
 const picker = find(HTMLInputElement, "#rows");
 const columns = find(HTMLElement, "#columns");
 const labelling = find(HTMLElement, "#labelling");
 
-let drafts: Draft[] = [];
-let table: (Table & { name: string }) | undefined;
-let labelled: Labelled[] = [];
-/** The columns that the visitor chose, by the title of their list. They outlast edits of the questions. */
-const chosenColumns = new Map<string, string>();
+let decider: Decider | undefined;
+let questions: Asked[] = [];
+/** The file of rows. Reading it takes the engine, so `table` is missing until a model has loaded. */
+let file: File | undefined;
+let table: Table | undefined;
+let labelled: Examples["labelled"] = [];
+/** The columns that the visitor chose, by the title of their list, so that they outlast other edits. */
+let chosenColumns = new Map<string, string>();
 
-export function setUpExamples(model: () => Decider | undefined): void {
-  const open = async (file: File | undefined) => {
-    if (!file) return;
+export function setUpExamples(saved: Examples | undefined): void {
+  [file, labelled, chosenColumns] = [saved?.rows, saved?.labelled ?? [], new Map(saved?.columns)];
+  const open = (chosen: File | undefined) => {
+    if (!chosen) return;
     say("#fit-error", "");
-    try {
-      const decider = model();
-      if (!decider) throw new Error("Load a model first.");
-      table = { ...(await decider.readRows(file)), name: file.name };
-      chosenColumns.clear();
-      showColumns();
-    } catch (error) {
-      say("#fit-error", messageOf(error));
-    }
+    [file, table] = [chosen, undefined];
+    chosenColumns.clear();
+    record();
+    void readTable();
   };
   find(HTMLButtonElement, "#choose-rows").onclick = () => {
     picker.click();
   };
   picker.onchange = () => {
-    void open(picker.files?.[0]);
+    open(picker.files?.[0]);
     picker.value = "";
   };
   // A file that is dropped anywhere else is a picture, unless its name says that it holds rows.
   const takeRows = (event: DragEvent) => {
-    const file = event.dataTransfer?.files[0];
+    const dropped = event.dataTransfer?.files[0];
     const isHere = panel.contains(event.target as Node);
-    if (!file || !(isHere || /\.(csv|tsv|jsonl)$/i.test(file.name))) return;
+    if (!dropped || !(isHere || /\.(csv|tsv|jsonl)$/i.test(dropped.name))) return;
     event.preventDefault();
     event.stopPropagation();
     document.querySelector("#pictures")?.classList.remove("target");
     panel.scrollIntoView({ block: "nearest" });
-    void open(file);
+    open(dropped);
   };
   addEventListener("drop", takeRows, { capture: true });
   columns.onchange = ({ target }) => {
     const { value, previousSibling } = target as HTMLSelectElement;
     chosenColumns.set(previousSibling?.textContent ?? "", value);
+    record();
   };
   find(HTMLButtonElement, "#add-example").onclick = addExample;
   showCount();
 }
 
-export function showQuestions(asked: Draft[]): void {
-  if (JSON.stringify(asked) === JSON.stringify(drafts)) return;
-  drafts = asked;
+/** Follows the page's model and questions. */
+export function showQuestions(model: Decider | undefined, asked: Asked[]): void {
+  if (model !== decider) {
+    decider = model;
+    if (!table) void readTable();
+  }
+  if (JSON.stringify(asked) === JSON.stringify(questions)) return;
+  questions = asked;
   labelling.replaceChildren(
-    ...drafts.map((draft) => select(draft.instructions, "no label", labelsOf(draft))),
+    ...questions.map(({ instructions, labels }) => select(instructions, "no label", labels)),
   );
   showColumns();
 }
 
 export function clearExamples(): void {
-  [table, labelled] = [undefined, []];
+  [file, table, labelled] = [undefined, undefined, []];
+  chosenColumns.clear();
+  record();
   showColumns();
 }
 
-/** All examples, and for each where the visitor can find it. */
+function record(): void {
+  save({ examples: { rows: file, columns: [...chosenColumns], labelled } });
+}
+
+async function readTable(): Promise<void> {
+  const [reader, own] = [decider, file];
+  showColumns();
+  if (!reader || !own) return;
+  try {
+    const read = await reader.readRows(own);
+    if (own === file) table = read;
+  } catch (error) {
+    // If the model was changed meanwhile, the new one reads the file.
+    if (own !== file || reader !== decider) return;
+    say("#fit-error", messageOf(error));
+    file = undefined;
+    record();
+  }
+  showColumns();
+}
+
+/** All examples. `places` says where the visitor can find each, such as "Line 7". */
 export function readExamples(): { examples: Example[]; places: string[] } {
   const [text = "", ...chosen] = values(columns);
-  const named = (labelOf: (draft: Draft, at: number) => unknown) =>
-    Object.fromEntries(drafts.map((draft, at) => [nameOf(at), labelOf(draft, at)]));
+  const named = (labelOf: (asked: Asked, at: number) => unknown) =>
+    Object.fromEntries(questions.map((asked, at) => [asked.name, labelOf(asked, at)]));
   const ofFile = (table?.rows ?? []).map((row, at) => ({
     state: cellOf(row[text]),
     labels: named((_, question) => (chosen[question] ? row[chosen[question]] : undefined)),
@@ -89,7 +112,7 @@ export function readExamples(): { examples: Example[]; places: string[] } {
   }));
   const ofVisitor = labelled.map(({ state, labels }) => ({
     state,
-    labels: named(({ instructions }) => labels.get(instructions)),
+    labels: named(({ instructions }) => new Map(labels).get(instructions)),
     place: `The text “${state.slice(0, 40)}”`,
   }));
   const all = [...ofFile, ...ofVisitor].filter(({ state }) => state.trim());
@@ -101,39 +124,40 @@ export function readExamples(): { examples: Example[]; places: string[] } {
 
 function addExample(): void {
   const state = find(HTMLTextAreaElement, "[name=state]").value;
-  const pairs = values(labelling).map((label, at) => [drafts[at]?.instructions ?? "", label]);
-  const labels = new Map(pairs.filter(([, label]) => label) as [string, string][]);
-  const isReady = state.trim() && labels.size;
+  const pairs = values(labelling).map((label, at) => [questions[at]?.instructions ?? "", label]);
+  const labels = pairs.filter(([, label]) => label) as [string, string][];
+  const isReady = state.trim() && labels.length;
   say("#fit-error", isReady ? "" : "Write a state above, and choose at least one label for it.");
   if (!isReady) return;
   labelled = [...labelled.filter((other) => other.state !== state), { state, labels }];
   for (const own of labelling.querySelectorAll("select")) own.value = "";
+  record();
   showCount();
 }
 
-/** Offers the file's columns. It guesses the longest for the text, and labels by their values. */
+/** Offers the file's columns. It preselects the longest as the texts, and label columns by their values. */
 function showColumns(): void {
   const names = table?.columns ?? [];
   const cells = (name: string) => (table?.rows ?? []).map((row) => cellOf(row[name]));
   const length = (name: string) => cells(name).reduce((sum, cell) => sum + cell.length, 0);
   const [longest] = names.toSorted((a, b) => length(b) - length(a));
   const free = new Set(names);
-  const labelColumn = (draft: Draft) => {
-    const extra = draft.type === "noul" ? ["true", "false"] : [];
-    const known = new Set([...labelsOf(draft), ...extra].map((label) => label.toLowerCase()));
+  const labelColumn = (asked: Asked) => {
+    const extra = asked.type === "noul" ? ["true", "false"] : [];
+    const known = new Set([...asked.labels, ...extra].map((label) => label.toLowerCase()));
     const fits = (name: string) =>
       cells(name).filter((cell) => known.has(cell.trim().toLowerCase())).length >
       cells(name).filter(Boolean).length / 2;
     const candidates = [...free].filter(fits);
-    // Any column of yes and no fits any yes/no question, so there the name must say so too.
-    const isNamed = (name: string) => draft.instructions.toLowerCase().includes(name.toLowerCase());
-    const guess = candidates.find(isNamed) ?? (draft.type === "noul" ? undefined : candidates[0]);
+    // Any column of yes and no fits any yes/no question, so its name must also occur in the question.
+    const isNamed = (name: string) => asked.instructions.toLowerCase().includes(name.toLowerCase());
+    const guess = candidates.find(isNamed) ?? (asked.type === "noul" ? undefined : candidates[0]);
     if (guess) free.delete(guess);
-    return select(`Labels for “${draft.instructions}”`, "none", names, guess);
+    return select(`Labels for “${asked.instructions}”`, "none", names, guess);
   };
   columns.replaceChildren(
     ...(table
-      ? [select("Column of the texts", "", names, longest), ...drafts.map(labelColumn)]
+      ? [select("Column of the texts", "", names, longest), ...questions.map(labelColumn)]
       : []),
   );
   showCount();
@@ -141,14 +165,14 @@ function showColumns(): void {
 
 function showCount(): void {
   const parts = [
-    table && `${table.rows.length} rows of ${table.name}`,
+    file && (table ? `${table.rows.length} rows of ${file.name}` : `${file.name}, not read yet`),
     labelled.length > 0 && `${labelled.length} labelled here`,
   ].filter(Boolean);
   const count = parts.length ? `Examples: ${parts.join(", and ")}.` : "No examples yet.";
   say("#example-count", [count, ...(table?.notices.slice(0, 3) ?? [])].join(" "));
 }
 
-/** With `blank`, that is the first entry, and its value is empty. */
+/** A titled list of `entries`. Unless `blank` is empty, it is the text of a first entry that means none. */
 function select(title: string, blank: string, entries: string[], guess?: string): HTMLElement {
   const chosen = chosenColumns.get(title) ?? guess;
   const list = document.createElement("select");

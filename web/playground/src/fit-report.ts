@@ -3,17 +3,17 @@
 import type { Estimate, FitReport, QuestionFit } from "decider-wgpu";
 import { bar } from "./answers.js";
 import { element } from "./dom.js";
-import type { Draft } from "./editor.js";
+import type { Asked } from "./questions.js";
 
 /** `places` says where the visitor can find each example. */
 export function showFitReport(
   container: HTMLElement,
-  drafts: Draft[],
+  asked: Asked[],
   report: FitReport,
   places: string[],
 ): void {
   const cards = report.questions.flatMap((one, at) =>
-    one.rows ? [card(drafts[at]?.instructions ?? one.question, one)] : [],
+    one.rows ? [card(asked[at]?.instructions ?? one.question, one)] : [],
   );
   const refused = report.left_out
     .slice(0, 3)

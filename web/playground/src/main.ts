@@ -1,131 +1,69 @@
-/** The playground: asks again whenever the request changes. */
+/** The playground: connects its panels, and asks again whenever the request or the model changes. */
 
 import type { Decider } from "decider-wgpu";
 import { messageOf } from "decider-wgpu/internal";
-import { showAnswers } from "./answers.js";
-import { element, find, say } from "./dom.js";
-import { addQuestion, isComplete, questionsOf, readDrafts, setQuestions } from "./editor.js";
+import { ask, clearAnswers } from "./asking.js";
+import type { Choice } from "./choice.js";
+import { showCopyable } from "./copying.js";
+import { find } from "./dom.js";
+import { showMessages } from "./editor.js";
+import { hasLink, takeLink, type Linked } from "./link.js";
 import { manageModel } from "./model.js";
-import { deviceName, type Picked } from "./picker.js";
-import { clearPictures, readPictures, setUpPictures } from "./pictures.js";
-import { PRESETS, type Preset } from "./presets.js";
-import { snippet, type Asked, type Format } from "./snippets.js";
-import { follow, setUpTeaching, usesFit } from "./teach.js";
-
-/** A pause in typing. */
-const SETTLE_MS = 150;
-
-const form = find(HTMLFormElement, "#request");
-const state = find(HTMLTextAreaElement, "[name=state]");
-const answers = find(HTMLElement, "#answers");
-const presets = find(HTMLElement, "#presets");
+import { setUpPage } from "./page.js";
+import { askedOf, checkRow, type Row } from "./questions.js";
+import { readRequest, setUpRequest } from "./request.js";
+import { restore, warn } from "./saved.js";
+import { fitInUse, follow, setUpTeaching } from "./teach.js";
 
 let decider: Decider | undefined;
-let picked: Picked | undefined;
-let format: Format = "code";
-let latest = new AbortController();
+let choice: Choice | undefined;
 
-function readRequest(): Asked {
-  return { state: state.value, images: readPictures(), drafts: readDrafts().filter(isComplete) };
-}
-
-function showSnippet(): string {
-  const text = snippet(format, { ...readRequest(), usesFit: usesFit() }, picked);
-  say("#snippet", text);
-  say("#copied", "");
-  return text;
-}
-
-async function update(): Promise<void> {
-  latest.abort();
-  const { signal } = (latest = new AbortController());
-  const [model, { drafts, ...subject }] = [decider, readRequest()];
-  follow(model, drafts);
-  showSnippet();
-  const clear = (note: string) => {
-    answers.replaceChildren(element("p", "note", note));
-    for (const selector of ["#error", "#cut", "#cost"]) say(selector, "");
-    answers.ariaBusy = "false";
+function update(): void {
+  const { state, questions, pictures: images } = readRequest();
+  const rows = questions.map(checkRow);
+  const onRows = (judged: Row[]) => {
+    showMessages(judged);
+    follow(decider, askedOf(judged));
+    showCopyable({ state, images, asked: askedOf(judged), choice, fit: fitInUse() }, questions);
   };
-  if (!model || !drafts.length) {
-    clear(model ? "Write a question." : "They appear here once a model is loaded.");
-    return;
-  }
-  answers.ariaBusy = "true";
-  await new Promise((resolve) => setTimeout(resolve, SETTLE_MS));
+  onRows(rows);
+  void ask({ decider, state, images, rows, onRows });
+}
+
+function onReplace(): void {
+  clearAnswers(readRequest().questions.map(checkRow));
+  update();
+  // In one column the answers lie below the state, and may be off the screen.
+  const panel = find(HTMLElement, "#results");
+  const isBelow =
+    panel.getBoundingClientRect().top >=
+    find(HTMLElement, "#subject").getBoundingClientRect().bottom;
+  if (isBelow) find(HTMLElement, "#answers").scrollIntoView({ block: "nearest" });
+}
+
+function readLink(): Linked | undefined {
   try {
-    const questions = questionsOf(drafts);
-    const response = await model.systemOne({ ...subject, questions }, { signal });
-    say("#spoken", showAnswers(answers, drafts, Object.values(response.answers)));
-    const { usage, latency_ms, truncated, fitted } = response;
-    const corrected = fitted ? `; the fit corrected ${fitted.length} of ${drafts.length}` : "";
-    say(
-      "#cost",
-      `${usage.input_tokens} tokens in ${Math.round(latency_ms)} ms on ${deviceName(model.device)}${corrected}`,
-    );
-    const cut = truncated?.state ? "The end of the state" : "The beginning of a question";
-    say(
-      "#cut",
-      truncated ? `${cut} was cut to fit the model's ${model.model.maxLength} tokens.` : "",
-    );
-    say("#error", "");
-    answers.ariaBusy = "false";
+    return hasLink() ? takeLink() : undefined;
   } catch (error) {
-    if (signal.aborted) return;
-    clear("");
-    say("#error", messageOf(error));
+    warn(`The link cannot be opened, because ${messageOf(error)}.`);
+    return undefined;
   }
 }
 
-function markPreset(chosen?: Element): void {
-  for (const button of presets.children) button.ariaPressed = String(button === chosen);
-}
-
-function onEdit(): void {
-  markPreset();
-  void update();
-}
-
-function usePreset(button: Element, preset: Preset): void {
-  state.value = preset.state;
-  clearPictures();
-  setQuestions(preset.questions);
-  markPreset(button);
-  void update();
-}
-
-for (const [name, preset] of Object.entries(PRESETS)) {
-  const button = element("button", "chip", name);
-  button.setAttribute("type", "button");
-  button.onclick = () => {
-    usePreset(button, preset);
-  };
-  presets.append(button);
-  if (presets.children.length === 1) usePreset(button, preset);
-}
-form.oninput = onEdit;
-setUpPictures(onEdit);
-setUpTeaching(() => void update());
-form.onsubmit = (event) => {
-  event.preventDefault();
+setUpPage();
+// Pasting a link into the address bar of this page changes only the fragment, and loads nothing.
+onhashchange = () => {
+  if (hasLink()) location.reload();
 };
-find(HTMLButtonElement, "#add").onclick = () => {
-  addQuestion({ type: "noul", instructions: "", items: [] }).focus();
-};
-for (const button of find(HTMLElement, "#formats").querySelectorAll("button")) {
-  button.onclick = async () => {
-    format = button.value as Format;
-    const text = showSnippet();
-    try {
-      await navigator.clipboard.writeText(text);
-      say("#copied", "Copied.");
-    } catch {
-      say("#copied", "The browser did not allow copying. Select the text above.");
-    }
-  };
-}
+const saved = await restore();
+const linked = readLink();
+const request = linked && { state: linked.state, questions: linked.questions, pictures: [] };
+setUpRequest(saved, request, { onEdit: update, onReplace });
+setUpTeaching(saved, update);
+update();
+find(HTMLElement, "main").hidden = false;
 
-void manageModel((loaded, chosen) => {
-  [decider, picked] = [loaded, chosen];
-  void update();
+await manageModel(saved, linked?.choice, (loaded, chosen) => {
+  [decider, choice] = [loaded, chosen];
+  update();
 });

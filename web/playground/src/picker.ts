@@ -1,8 +1,10 @@
-/** The choice of model and device, which both pages have. `?model=URL&device=gpu` presets it. */
+/** The controls for the model and the device, which both pages have. */
 
-import type { DeviceChoice, DeviceInfo, ModelOptions, Progress, Quant } from "decider-wgpu";
+import type { DeviceChoice, Quant } from "decider-wgpu";
+import { plainAddress, type Choice } from "./choice.js";
 import { find } from "./dom.js";
 import CONTROLS from "./picker.html?raw";
+import { SERVED, type Served } from "./served.js";
 
 export interface Listed {
   label: string;
@@ -10,19 +12,10 @@ export interface Listed {
   quant?: Quant;
 }
 
-export interface Picked {
-  model: string;
-  options: ModelOptions;
-  /** Whether the model is the page's own or named in its address, so that it loads unasked. */
-  preset: boolean;
-}
-
 const RELEASE = "StrandsAgents/strands-decider-2B-qwen3.5-v1-2610";
 /** The same release, merged and rounded to 8 bits by a third party. */
 const BUILD =
   "ArminBurkhardt/strands-decider-2B-qwen3.5-v1-2610-GGUF/strands-decider-2B-qwen3.5-v1-2610-Q8_0.gguf";
-/** Where `scripts/demo` serves the model that it is given. */
-const SERVED = "./model/";
 const MODELS: Listed[] = [
   { label: "Mini, 23M: the fastest (26 MB, from this site)", model: "mini" },
   { label: "Starter, 135M (280 MB download)", model: "starter" },
@@ -37,7 +30,6 @@ const MODELS: Listed[] = [
     quant: "q4",
   },
 ];
-const VERBS = { download: "Downloading", convert: "Downloading and converting", load: "Loading" };
 
 const form = find(HTMLFormElement, "#model");
 const own = [...form.childNodes];
@@ -47,30 +39,29 @@ find(HTMLSlotElement, "slot", form).replaceWith(...own);
 const select = find(HTMLSelectElement, "[name=model]");
 const address = find(HTMLInputElement, "[name=address]");
 const device = find(HTMLSelectElement, "[name=device]");
-/** The benchmark has no pictures, and so no such box. */
+/** Only the playground has this box, since the benchmark has no pictures. */
 const vision = form.querySelector<HTMLInputElement>("[name=vision]");
 
-/** Fills the form, with `first` at the top of the list. Returns a function that reads it. */
-export async function setUpPicker(first: Listed[], onChange: () => void): Promise<() => Picked> {
-  const query = new URLSearchParams(location.search);
-  const named = query.get("model");
-  const served =
-    !named &&
-    (await fetch(`${SERVED}manifest.json`, { method: "HEAD" }).then(
-      (reply) => reply.ok,
-      () => false,
-    ));
-  const listed = [
-    ...first,
-    ...(served ? [{ label: "The model served with this page", model: SERVED }] : []),
-    ...MODELS,
-  ];
+/** The page's own models, the served one if there is any, and then those that are always offered. */
+export function listModels(first: Listed[], served: Served): Listed[] {
+  const beside = { label: "The model served with this page", model: SERVED };
+  return [...first, ...(served.isAvailable ? [beside] : []), ...MODELS];
+}
+
+/** Fills the form, and selects `initial` or else the first model. Returns a function that reads it. */
+export function setUpPicker(
+  listed: Listed[],
+  initial: Partial<Choice>,
+  onChange: () => void,
+): () => Choice {
   select.append(...listed.map(({ label }) => new Option(label)), new Option("Another model…"));
-  const known = listed.findIndex(({ model }) => model === named);
+  const known = listed.findIndex(
+    ({ model, quant }) => model === initial.model && quant === initial.quant,
+  );
   if (known >= 0) select.selectedIndex = known;
-  else if (named) [select.selectedIndex, address.value] = [listed.length, named];
-  device.value = query.get("device") ?? "auto";
-  if (!device.value) device.value = "auto";
+  else if (initial.model) [select.selectedIndex, address.value] = [listed.length, initial.model];
+  device.value = initial.device ?? "auto";
+  if (vision) vision.checked = initial.vision ?? false;
 
   const showAddress = () => {
     find(HTMLElement, "#address").hidden = address.disabled = select.selectedIndex < listed.length;
@@ -78,58 +69,14 @@ export async function setUpPicker(first: Listed[], onChange: () => void): Promis
   showAddress();
   for (const control of [select, address, device, vision]) {
     control?.addEventListener("change", () => {
+      // A choice that stayed in the address would undo this one at the next reload.
+      history.replaceState(null, "", plainAddress());
       showAddress();
       onChange();
     });
   }
   return () => {
     const { model, quant } = listed[select.selectedIndex] ?? { model: address.value.trim() };
-    // The served folder is replaced whenever the demo starts, and is quick to read anyway.
-    const cache = model === SERVED ? "off" : "use";
-    const options = {
-      quant,
-      cache,
-      vision: vision?.checked,
-      device: device.value as DeviceChoice,
-      hub: query.get("hub") ?? undefined,
-    } as const;
-    // A link must not start a download from another site by itself.
-    const isOwn = [SERVED, "mini"].includes(model);
-    const preset = isOwn || (model === named && /^\.?\/[\w.-]/.test(model));
-    return { model, options, preset };
+    return { model, quant, device: device.value as DeviceChoice, vision: vision?.checked ?? false };
   };
-}
-
-export function showStatus(text: string, failed = false): void {
-  const status = find(HTMLElement, "#status");
-  status.textContent = text;
-  status.className = failed ? "failed" : "";
-}
-
-export function showProgress({ phase, loaded, total }: Progress): void {
-  const bar = find(HTMLProgressElement, "#progress");
-  if (phase === "wait") {
-    bar.removeAttribute("value");
-    showStatus("Waiting for another tab, which is fetching this model…");
-    return;
-  }
-  bar.value = loaded / total;
-  showStatus(`${VERBS[phase]}: ${size(loaded)} of ${size(total)}`);
-}
-
-export function showBusy(busy: boolean): void {
-  const bar = find(HTMLProgressElement, "#progress");
-  bar.hidden = find(HTMLElement, "#cancel").hidden = !busy;
-  bar.removeAttribute("value");
-}
-
-export function size(bytes: number): string {
-  return bytes >= 1e9
-    ? `${(bytes / 1e9).toFixed(2)} GB`
-    : `${(bytes / 1e6).toFixed(bytes < 1e7 ? 1 : 0)} MB`;
-}
-
-export function deviceName({ kind, software, threads = 1 }: DeviceInfo): string {
-  if (kind === "gpu") return `WebGPU${software ? " (software)" : ""}`;
-  return threads > 1 ? `the CPU (${threads} threads)` : "the CPU";
 }

@@ -1,38 +1,39 @@
-/** The request's pictures, which are chosen, dropped or pasted. The engine judges the files. */
+/** The request's pictures, which are chosen, dropped or pasted. Only the engine checks the files. */
 
-import { element, find } from "./dom.js";
+import { button, element, find } from "./dom.js";
 
 const group = find(HTMLElement, "#pictures");
 const chooser = find(HTMLInputElement, "input", group);
-const button = find(HTMLButtonElement, "button", group);
+const choose = find(HTMLButtonElement, "button", group);
 const shown = new Map<HTMLElement, File>();
 
 export function readPictures(): File[] {
   return [...shown.values()];
 }
 
-export function clearPictures(): void {
+export function setPictures(files: File[]): void {
   [...shown.keys()].forEach(remove);
+  files.forEach(add);
 }
 
 export function setUpPictures(onChange: () => void): void {
   const take = (files: FileList | null | undefined) => {
-    for (const file of files ?? []) add(file, onChange);
+    for (const file of files ?? []) add(withUniqueName(file));
     if (files?.length) onChange();
   };
-  button.onclick = () => {
+  choose.onclick = () => {
     chooser.click();
   };
   chooser.onchange = () => {
     take(chooser.files);
-    // So that the same file can be chosen again.
+    // Without this, choosing the same file again would fire no event.
     chooser.value = "";
   };
   document.onpaste = ({ clipboardData }) => {
-    // Office programs put a picture of the text beside the text.
+    // Office programs copy text together with a picture of it, and the user means the text.
     if (!clipboardData?.types.includes("text/plain")) take(clipboardData?.files);
   };
-  // Anywhere on the page, since the browser would otherwise leave it for the file.
+  // The whole page takes drops, because a browser opens a file that is dropped and not taken.
   document.ondragover =
     document.ondragleave =
     document.ondrop =
@@ -44,16 +45,23 @@ export function setUpPictures(onChange: () => void): void {
       };
 }
 
-function add(file: File, onChange: () => void): void {
+/** Snippets name pictures by file, and a browser calls every pasted one image.png. */
+function withUniqueName(file: File): File {
+  const taken = new Set(readPictures().map(({ name }) => name));
+  let { name } = file;
+  for (let copy = 2; taken.has(name); copy++) name = `${copy}-${file.name}`;
+  return name === file.name ? file : new File([file], name, { type: file.type });
+}
+
+function add(file: File): void {
   const preview = Object.assign(new Image(), { alt: file.name, src: URL.createObjectURL(file) });
-  const close = element("button", "", "×");
-  const item = element("li", "", preview, close);
-  Object.assign(close, { type: "button", ariaLabel: `Remove ${file.name}` });
-  close.onclick = () => {
+  const close = button("×", () => {
     remove(item);
-    button.focus();
-    onChange();
-  };
+    choose.focus({ preventScroll: true });
+    group.dispatchEvent(new Event("input", { bubbles: true }));
+  });
+  close.ariaLabel = `Remove ${file.name}`;
+  const item = element("li", "", preview, close);
   shown.set(item, file);
   find(HTMLElement, "ul", group).append(item);
 }

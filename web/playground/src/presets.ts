@@ -1,31 +1,34 @@
-import type { Draft } from "./editor.js";
+/** The examples. `mini` was not trained on them, and a browser test holds it to the right answers. */
+
+import type { Draft } from "./questions.js";
 
 export interface Preset {
   state: string;
   questions: Draft[];
 }
 
-const noul = (instructions: string): Draft => ({ type: "noul", instructions, items: [] });
+const noul = (instructions: string): Draft => ({ type: "noul", instructions, items: "" });
+const listing =
+  (type: Draft["type"]) =>
+  (instructions: string, ...items: string[]): Draft => ({
+    type,
+    instructions,
+    items: items.join("\n"),
+  });
+const [choice, score] = [listing("choice"), listing("score")];
 
 export const PRESETS: Record<string, Preset> = {
   "Ticket routing": {
     state: "You charged my card twice for one invoice. Refund me right now, this is urgent!",
     questions: [
-      {
-        type: "choice",
-        instructions: "Which team should handle this?",
-        items: [
-          "billing: payments, invoices and refunds",
-          "technical: bugs and outages",
-          "none of these",
-        ],
-      },
+      choice(
+        "Which team should handle this?",
+        "billing: payments, invoices and refunds",
+        "technical: bugs and outages",
+        "none of these",
+      ),
       noul("Is the customer in a hurry?"),
-      {
-        type: "score",
-        instructions: "How angry is the customer?",
-        items: ["calm", "annoyed", "furious"],
-      },
+      score("How angry is the customer?", "calm", "annoyed", "furious"),
     ],
   },
   "Tool-call gate": {
@@ -38,11 +41,7 @@ export const PRESETS: Record<string, Preset> = {
     questions: [
       noul("Is this an insult?"),
       noul("Is this spam?"),
-      {
-        type: "score",
-        instructions: "How toxic is this?",
-        items: ["harmless", "rude", "hateful or violent"],
-      },
+      score("How toxic is this?", "harmless", "rude", "hateful or violent"),
     ],
   },
   "Meeting listener": {
@@ -50,11 +49,13 @@ export const PRESETS: Record<string, Preset> = {
       "Ana: The launch is on track.\nBen: Assistant, can you put the review in my calendar for Monday?",
     questions: [
       noul("Is someone asking the assistant for something?"),
-      {
-        type: "choice",
-        instructions: "What is wanted?",
-        items: ["add calendar event", "look up a fact", "send an email", "none of these"],
-      },
+      choice(
+        "What is wanted?",
+        "add calendar event",
+        "look up a fact",
+        "send an email",
+        "none of these",
+      ),
     ],
   },
 };

@@ -1,11 +1,12 @@
 /** Teaching the model: examples from a file or labelled one by one, a fit, and its file. */
 
-import { DeciderError, type Decider, type FitProgress, type FitResult } from "decider-wgpu";
+import { DeciderError, type Decider, type FitProgress } from "decider-wgpu";
 import { messageOf } from "decider-wgpu/internal";
 import { find, say } from "./dom.js";
-import { questionsOf, type Draft } from "./editor.js";
 import { clearExamples, readExamples, setUpExamples, showQuestions } from "./examples.js";
 import { showFitReport } from "./fit-report.js";
+import { questionsOf, type Asked } from "./questions.js";
+import { save, type Fit, type Saved } from "./saved.js";
 
 const start = find(HTMLButtonElement, "#fit");
 const cancel = find(HTMLButtonElement, "#fit-cancel");
@@ -15,67 +16,92 @@ const use = find(HTMLInputElement, "#fit-use");
 const download = find(HTMLAnchorElement, "#fit-download");
 
 let decider: Decider | undefined;
-let drafts: Draft[] = [];
-let fitted: FitResult | undefined;
+/** The model's id as it loaded. `useFit` changes `decider.model.id`. */
+let modelId: string | undefined;
+let questions: Asked[] = [];
+/** The latest fit. It is kept while another model is chosen, and applies again when its own returns. */
+let fitted: Fit | undefined;
 let running = new AbortController();
+let onChange: () => void;
 
-/** Whether the answers come from a fit that was made on this page. */
-export function usesFit(): boolean {
-  return fitted !== undefined && use.checked;
+/** The file of the fit that corrects the answers, if one does. */
+export function fitInUse(): File | undefined {
+  return fitted?.used && fitted.model === modelId ? fitted.file : undefined;
 }
 
-/** `onChange` is called whenever the model's answers may have changed. */
-export function setUpTeaching(onChange: () => void): void {
-  const apply = async () => {
-    await decider?.useFit(usesFit() ? fitted?.file : undefined);
-    onChange();
+/** `listener` is called whenever the model's answers may have changed. */
+export function setUpTeaching(saved: Saved, listener: () => void): void {
+  [fitted, onChange] = [saved.fit, listener];
+  say("#fit-report", "This is the fit that you made earlier.");
+  setUpExamples(saved.examples);
+  start.onclick = () => void fit();
+  use.onchange = () => {
+    setFit(fitted && { ...fitted, used: use.checked });
   };
-  const applyOrExplain = () => void apply().catch(explain);
-  setUpExamples(() => decider);
-  start.onclick = () => void fit().then(applyOrExplain);
-  use.onchange = applyOrExplain;
   cancel.onclick = () => {
     running.abort();
   };
   find(HTMLButtonElement, "#fit-clear").onclick = () => {
+    running.abort();
+    say("#fit-error", "");
     clearExamples();
-    forget();
-    applyOrExplain();
+    setFit(undefined);
   };
 }
 
-/** Follows the page's model and questions. A fit belongs to one model, so another drops it. */
-export function follow(model: Decider | undefined, asked: Draft[]): void {
-  if (model !== decider) forget();
-  [decider, drafts] = [model, asked];
-  showQuestions(asked);
+/** Follows the page's model and questions. */
+export function follow(model: Decider | undefined, asked: Asked[]): void {
+  if (model !== decider) {
+    running.abort();
+    [decider, modelId] = [model, model?.model.id];
+    say("#fit-error", "");
+    showFit();
+    if (fitInUse()) apply();
+  }
+  questions = asked;
+  showQuestions(model, asked);
   start.disabled = !model || !asked.length || !cancel.hidden;
 }
 
-function forget(): void {
-  running.abort();
-  fitted = undefined;
-  result.hidden = true;
-  say("#fit-error", "");
+function setFit(fit: Fit | undefined): void {
+  save({ fit: (fitted = fit) });
+  showFit();
+  apply();
+}
+
+function showFit(): void {
+  result.hidden = !fitted || fitted.model !== modelId;
+  if (!fitted) return;
+  use.checked = fitted.used;
+  URL.revokeObjectURL(download.href);
+  download.href = URL.createObjectURL(fitted.file);
+  download.textContent = `Download the fit (${Math.ceil(fitted.file.size / 1000)} kB)`;
+}
+
+function apply(): void {
+  const model = decider;
+  model?.useFit(fitInUse()).then(onChange, (error: unknown) => {
+    if (model !== decider) return;
+    explain(error);
+    if (fitted?.used) setFit({ ...fitted, used: false });
+  });
 }
 
 async function fit(): Promise<void> {
-  if (!decider) return;
-  const [asked, { examples, places }] = [drafts, readExamples()];
+  if (!decider || !modelId) return;
+  const [model, asked, { examples, places }] = [modelId, questions, readExamples()];
   const { signal } = (running = new AbortController());
   say("#fit-error", "");
   showRunning(true);
   try {
     if (!examples.length) throw new Error("Label some texts first, or choose a file with labels.");
     const request = { questions: questionsOf(asked), examples };
-    // The visitor's own typing is answered first.
-    fitted = await decider.fit(request, { signal, priority: -1, onProgress: showProgress });
-    showFitReport(find(HTMLElement, "#fit-report"), asked, fitted.report, places);
-    URL.revokeObjectURL(download.href);
-    download.href = URL.createObjectURL(new Blob([fitted.file], { type: "application/json" }));
-    download.textContent = `Download the fit (${Math.ceil(fitted.file.length / 1000)} kB)`;
-    use.checked = true;
-    result.hidden = false;
+    // The low priority lets the answers follow the visitor's typing while the fit runs.
+    const options = { signal, priority: -1, onProgress: showProgress };
+    const { file, report } = await decider.fit(request, options);
+    showFitReport(find(HTMLElement, "#fit-report"), asked, report, places);
+    const type = "application/json";
+    setFit({ file: new File([file], download.download, { type }), model, used: true });
   } catch (error) {
     if (!signal.aborted) explain(error, places);
   } finally {
@@ -89,7 +115,7 @@ function showRunning(isRunning: boolean): void {
   progress.value = 0;
 }
 
-/** Running the model takes most of the time. */
+/** Reading the examples takes most of the time, so it gets 85% of the bar. */
 function showProgress({ phase, done, total }: FitProgress): void {
   progress.value = phase === "read" ? (0.85 * done) / total : 0.85 + (0.15 * done) / total;
 }
