@@ -1,9 +1,13 @@
 /** Keeps track of a page's posts as they come, change and go. */
 
+import { authorAt, Chooser } from "./choice.js";
 import * as is from "./elements.js";
-import { picturesAmong, type FoundPicture } from "./pictures.js";
-import { survey, type FoundText } from "./reader.js";
+import { matcherOf } from "./example.js";
+import { Outliner } from "./outline.js";
+import { pictureOf, isPostPicture, type FoundPicture } from "./pictures.js";
+import { read, type FoundText } from "./reader.js";
 import type { Slicer } from "./slicer.js";
+import { survey } from "./survey.js";
 
 const OBSERVED = {
   subtree: true,
@@ -13,43 +17,57 @@ const OBSERVED = {
 };
 /** No event tells of a shadow root that is attached late. */
 const SHADOW_POLL_MS = 1000;
-/** In a list this short, a new item may be what shows the others to be posts. */
-const SHORT_LIST = 3;
+/** After a long pass the finder rests, so that a large page that never stops changing stays cheap. */
+const REST = { afterMs: 8, factor: 3, longestMs: 300 };
 
 export type Found = FoundText | FoundPicture;
 
-/** `found` gives all the posts that a block now holds directly, in place of those it held. */
+/** `found` gives all the posts that an element now stands for, in place of those it stood for. */
 export type OnFound = (block: Element, found: Found[]) => void;
+
+/** A post as it was last reported. It is read again when its `sources` or its author change. */
+interface Report {
+  block: Element;
+  sources: readonly object[];
+  author: string | undefined;
+}
 
 export class Finder {
   readonly #slicer: Slicer;
   readonly #onFound: OnFound;
   readonly #observer: MutationObserver;
   readonly #poll: ReturnType<typeof setInterval>;
-  /** The blocks that hold posts. */
-  readonly #holders = new Set<Element>();
-  /** The blocks that have been surveyed by themselves, unlike the paragraphs of a post. */
-  readonly #surveyed = new WeakSet<Element>();
+  readonly #listening = new AbortController();
+  readonly #chooser = new Chooser();
+  /** Custom elements that may yet get a shadow root. */
   readonly #pending = new Set<Element>();
   readonly #roots = new WeakSet<ShadowRoot>();
-  #records: MutationRecord[] = [];
-  #behind = false;
+  /** Undefined when the whole page must be read again. */
+  #outliner: Outliner | undefined;
+  /** By the first of their sources. */
+  #reports = new Map<object, Report>();
+  /** What has changed or is new since the last pass began. */
+  readonly #changed = new Set<Node>();
+  readonly #added = new Set<Node>();
+  #state: "new" | "idle" | "busy" | "stopped" = "new";
+  #isBehind = false;
   #findsPictures = false;
   #example: string | undefined;
-  readonly #listening = new AbortController();
 
   constructor(slicer: Slicer, onFound: OnFound) {
     this.#slicer = slicer;
     this.#onFound = onFound;
     this.#observer = new MutationObserver((records) => {
+      const news = records.filter(isNews);
+      if (!news.length) return;
       // A hidden tab's timers are too slow to keep up with a busy page.
-      if (document.hidden) {
-        this.#behind = true;
-        return;
+      if (document.hidden) this.#outliner = undefined;
+      for (const { type, target, addedNodes } of this.#outliner ? news : []) {
+        this.#changed.add(target);
+        if (type === "attributes") this.#added.add(target);
+        addedNodes.forEach((node) => this.#added.add(node));
       }
-      const waiting = this.#records.length > 0;
-      this.#records = this.#records.concat(records);
-      if (!waiting) slicer.add(this.#digest());
+      this.#update();
     });
     this.#poll = setInterval(() => {
       if (this.#pending.size && !document.hidden) slicer.add(this.#lookForRoots());
@@ -59,31 +77,32 @@ export class Finder {
   start(findsPictures: boolean): void {
     this.#findsPictures = findsPictures;
     this.#observe(document);
-    this.#scanPage();
+    this.#state = "idle";
+    this.#begin();
   }
 
   /** Reads the page again, if that is a change. */
   setFindsPictures(findsPictures: boolean): void {
     if (findsPictures === this.#findsPictures) return;
     this.#findsPictures = findsPictures;
-    this.#scanPage();
+    this.#begin();
   }
 
   /** Follows an example from `exampleFrom`, or none. Reads the page again, if that is a change. */
   setExample(example: string | undefined): void {
     if (example === this.#example) return;
     this.#example = example;
+    this.#outliner = undefined;
+    this.#begin();
   }
 
   /** Reads the page again, if it changed while it was hidden. */
   catchUp(): void {
-    if (!this.#behind || document.hidden) return;
-    this.#behind = false;
-    this.#slicer.add(this.#prune(true));
-    this.#scanPage();
+    if (this.#isBehind) this.#update();
   }
 
   stop(): void {
+    this.#state = "stopped";
     this.#observer.disconnect();
     this.#listening.abort();
     clearInterval(this.#poll);
@@ -93,117 +112,122 @@ export class Finder {
     this.#observer.observe(root, OBSERVED);
     const onLoad = ({ target }: Event) => {
       if (!this.#findsPictures || !(target instanceof HTMLImageElement)) return;
-      const block = this.#blockOf(target);
-      if (document.hidden) this.#behind = true;
-      else if (block) this.#slicer.add(this.#refresh(block, new Set()));
+      this.#changed.add(target);
+      this.#update();
     };
     // The event neither bubbles nor leaves a shadow root.
     root.addEventListener("load", onLoad, { capture: true, signal: this.#listening.signal });
   }
 
-  #scanPage(): void {
-    if (!is.isOffLimits(document.documentElement)) {
-      this.#slicer.add(this.#scan(document.documentElement));
+  #update(): void {
+    this.#isBehind = true;
+    if (!document.hidden) this.#begin();
+  }
+
+  /** Begins a pass over the page, or has one follow the pass that is under way. */
+  #begin(): void {
+    this.#isBehind = this.#state !== "idle";
+    if (this.#isBehind) return;
+    this.#state = "busy";
+    this.#slicer.add(this.#passAndRest());
+  }
+
+  *#passAndRest(): Generator {
+    const began = performance.now();
+    const finish = () => {
+      if (this.#state !== "busy") return;
+      this.#state = "idle";
+      this.catchUp();
+    };
+    try {
+      yield* this.#pass();
+    } finally {
+      const took = performance.now() - began;
+      if (took < REST.afterMs) finish();
+      else setTimeout(finish, Math.min(REST.factor * took, REST.longestMs));
     }
   }
 
-  /** Surveys a block and all the blocks in it. */
-  *#scan(root: Element): Generator {
-    const stack = [root];
-    for (let block = stack.pop(); block; block = stack.pop()) {
-      // The page runs between steps, and may have made an editor of it.
-      if (!block.isConnected || is.isEditor(block)) continue;
-      for (const nested of this.#visit(block).reverse()) stack.push(nested);
+  *#pass(): Generator {
+    const outliner = (this.#outliner ??= new Outliner({
+      isExample: matcherOf(this.#example),
+      onHost: this.#watch.bind(this),
+    }));
+    const [changed, added] = [[...this.#changed], [...this.#added]];
+    this.#changed.clear();
+    this.#added.clear();
+    for (const node of added) outliner.added(node);
+    for (const node of changed) {
+      outliner.changed(node);
       yield;
     }
+    const page = document.firstElementChild;
+    const root = page && !is.isInEditor(page) ? yield* outliner.outline(page) : null;
+    const { candidates = [], pictures = [] } = root ? yield* survey(root, this.#findsPictures) : {};
+    const posts = yield* this.#chooser.choose(candidates);
+
+    const reports = new Map<object, Report>();
+    const report = (
+      sources: [object, ...object[]],
+      author: string | undefined,
+      find: () => Found | undefined,
+    ) => {
+      const last = this.#reports.get(sources[0]);
+      const isSame = last?.sources.length === sources.length && last.author === author;
+      if (isSame && sources.every((source, at) => source === last.sources[at])) {
+        reports.set(sources[0], last);
+        return;
+      }
+      const found = find();
+      if (!found) return;
+      const block = found.parts[0].element;
+      reports.set(sources[0], { block, sources, author });
+      this.#onFound(block, [author === undefined ? found : { ...found, author }]);
+    };
+    for (const { pieces, author } of posts) {
+      report(pieces, author, () => read(pieces));
+      yield;
+    }
+    for (const { node, parent, place } of pictures) {
+      // The parent is a source because a picture's cover is in it, and the page may remove that.
+      if (isPostPicture(place, posts.length > 0)) {
+        report([node, parent], authorAt(place), () => pictureOf(node.element));
+      }
+      yield;
+    }
+    const blocks = new Set([...reports.values()].map(({ block }) => block));
+    for (const { block } of this.#reports.values()) {
+      if (blocks.has(block)) continue;
+      this.#onFound(block, []);
+      yield;
+    }
+    this.#reports = reports;
   }
 
-  /** Returns the blocks in it. */
-  #visit(block: Element): Element[] {
-    const { shadowRoot } = block;
-    if (shadowRoot && !this.#roots.has(shadowRoot)) {
+  #watch(host: Element): void {
+    const { shadowRoot } = host;
+    if (!shadowRoot) this.#pending.add(host);
+    else if (!this.#roots.has(shadowRoot)) {
       this.#roots.add(shadowRoot);
       this.#observe(shadowRoot);
     }
-    const { posts, images, nested, pending } = survey(block);
-    this.#surveyed.add(block);
-    for (const element of pending) this.#pending.add(element);
-    // A paragraph that stood alone may now be part of a post.
-    for (const { parts } of posts) {
-      for (const { element } of parts) if (element !== block) this.#forget(element);
-    }
-    const found = [...posts, ...(this.#findsPictures ? picturesAmong(images) : [])];
-    if (found.length) this.#holders.add(block);
-    if (found.length || this.#holders.delete(block)) this.#onFound(block, found);
-    return nested;
-  }
-
-  #forget(block: Element): void {
-    this.#surveyed.delete(block);
-    if (this.#holders.delete(block)) this.#onFound(block, []);
-  }
-
-  /** Surveys again the blocks that have changed, and what is new in them. */
-  *#digest(): Generator {
-    const changed = new Set<Element>();
-    const added = new Set<Node>();
-    let [removed, edited] = [false, false];
-    for (const { type, target, addedNodes, removedNodes } of this.#records.splice(0)) {
-      // A cover that is removed counts as a change, since it may be the page that removed it.
-      if (addedNodes[0] && is.ours.has(addedNodes[0]) && addedNodes.length === 1) continue;
-      addedNodes.forEach((node) => added.add(node));
-      removed ||= removedNodes.length > 0;
-      if (type === "attributes") edited = Boolean(added.add(target));
-      const block = this.#blockOf(type === "childList" ? target : (target.parentNode ?? target));
-      if (block) changed.add(block);
-      yield;
-    }
-    if (removed || edited) yield* this.#prune(edited);
-    for (const block of changed) yield* this.#refresh(block, added);
-  }
-
-  /** Forgets the posts that have left the page and, if asked, those that are now in an editor. */
-  *#prune(editors: boolean): Generator {
-    for (const block of [...this.#holders]) {
-      if (!block.isConnected || (editors && is.isOffLimits(block))) this.#forget(block);
-      yield;
-    }
-  }
-
-  *#refresh(block: Element, added: Set<Node>): Generator {
-    if (!block.isConnected || is.isOffLimits(block)) return;
-    const nested = this.#visit(block);
-    const isNew = (element: Element) => {
-      for (let at: Element | null = element; at && at !== block; at = is.parentOf(at)) {
-        if (added.has(at)) return true;
-      }
-      return !this.#surveyed.has(element);
-    };
-    const hasNewTwin = (element: Element) =>
-      nested.length <= SHORT_LIST &&
-      nested.some((other) => added.has(other) && is.areAlike(element, other));
-    yield;
-    for (const child of nested) if (isNew(child) || hasNewTwin(child)) yield* this.#scan(child);
-  }
-
-  /** The block whose survey reads this node's children. */
-  #blockOf(node: Node): Element | null {
-    if (node === document) return document.documentElement;
-    let at = node instanceof ShadowRoot ? node.host : node instanceof Element ? node : null;
-    while (at && !this.#surveyed.has(at)) {
-      if (is.isEditor(at)) return null;
-      at = is.parentOf(at);
-    }
-    return at;
   }
 
   *#lookForRoots(): Generator {
     for (const element of [...this.#pending]) {
       const { shadowRoot, isConnected } = element;
       if (shadowRoot || !isConnected || element.matches(":defined")) this.#pending.delete(element);
-      const block = shadowRoot && this.#blockOf(element.parentNode ?? element);
-      if (block) yield* this.#refresh(block, new Set([element]));
+      if (shadowRoot) {
+        this.#changed.add(element);
+        this.#update();
+      }
       yield;
     }
   }
+}
+
+/** A cover that is removed counts as a change, since it may be the page that removed it. */
+function isNews({ addedNodes, removedNodes }: MutationRecord): boolean {
+  const [added] = addedNodes;
+  return !(added && is.ours.has(added) && addedNodes.length === 1 && !removedNodes.length);
 }

@@ -2,7 +2,8 @@
 
 import { encodePicture, MAX_CAPTION_CHARACTERS } from "../core/picture.js";
 import { tidy } from "../core/text.js";
-import * as is from "./elements.js";
+import { isInEditor } from "./elements.js";
+import type { Place } from "./place.js";
 
 /** In pixels, as shown and in the file. Anything narrower is taken for an avatar or an icon. */
 const MIN_SIDE = 64;
@@ -16,17 +17,24 @@ export interface FoundPicture {
   author?: string;
 }
 
-/** Those of `images` that are judged. One that has yet to load has no size. */
-export function picturesAmong(images: readonly HTMLImageElement[]): FoundPicture[] {
-  const isLarge = ({ naturalWidth, naturalHeight, width, height }: HTMLImageElement) =>
-    Math.min(naturalWidth, naturalHeight, width, height) >= MIN_SIDE;
-  return images
-    .filter((image) => isLarge(image) && is.isInPost(image))
-    .map((element) => ({
-      parts: [{ element }],
-      text: tidy(element.alt).slice(0, MAX_CAPTION_CHARACTERS).toWellFormed(),
-      address: element.currentSrc,
-    }));
+/** On a page with no posts of text, any picture in a list is taken for a post. */
+export function isPostPicture(place: Place, hasPosts: boolean): boolean {
+  if (place.isTrim || place.isAside || place.isArticle) return false;
+  return Boolean(place.unit ?? place.example ?? (place.item && (place.byline ?? !hasPosts)));
+}
+
+/** Undefined if the picture is too small to be judged. One that has yet to load has no size. */
+export function pictureOf(element: Element): FoundPicture | undefined {
+  if (!(element instanceof HTMLImageElement) || isInEditor(element)) return undefined;
+  const { naturalWidth, naturalHeight } = element;
+  // The size in the file comes first, because asking for the size on the page forces a layout.
+  if (Math.min(naturalWidth, naturalHeight) < MIN_SIDE) return undefined;
+  if (Math.min(element.width, element.height) < MIN_SIDE) return undefined;
+  return {
+    parts: [{ element }],
+    text: tidy(element.alt).slice(0, MAX_CAPTION_CHARACTERS).toWellFormed(),
+    address: element.currentSrc,
+  };
 }
 
 /** As a data URI, or undefined if the picture's host does not let the page read it. */

@@ -1,16 +1,14 @@
-/** Reads the posts that lie directly in one block of a page. */
+/** Reads a post's text, and finds the elements that must be hidden to cover all of it. */
 
 import { MAX_POST_CHARACTERS, tidy } from "../core/text.js";
 import * as is from "./elements.js";
+import type { Piece } from "./pieces.js";
 
-/** A longer run of bare paragraphs is taken for a list of posts. */
-const MAX_PARAGRAPHS = 12;
-/** A block that holds only links is a post from this many words on, or if it shows an address. */
-const MIN_LINKED_WORDS = 5;
 /** Enough for a post of the greatest length, even in deeply indented markup. */
 const MAX_RAW_CHARACTERS = 10 * MAX_POST_CHARACTERS;
+const MAX_PARAGRAPHS = 12;
 
-/** An element whose text belongs to a post. */
+/** An element whose text belongs to a post. It has a box, so it can be watched and blurred. */
 export interface Part {
   element: Element;
   text: string;
@@ -23,7 +21,7 @@ export interface Part {
   others: Element[];
 }
 
-/** A post is one element, or a run of paragraphs. */
+/** A post is one element, or several that follow one another. */
 export interface FoundText {
   parts: [Part, ...Part[]];
   text: string;
@@ -31,116 +29,133 @@ export interface FoundText {
   author?: string;
 }
 
-export interface Survey {
-  posts: FoundText[];
-  /** Of any size, and whether or not they are in a post. */
-  images: HTMLImageElement[];
-  /** The blocks inside it, which are surveyed by themselves. */
-  nested: Element[];
-  /** Custom elements that may yet get a shadow root. */
-  pending: Element[];
-}
-
-export function survey(block: Element): Survey {
-  const own = new Reading(block, false);
-  if (own.isSpeech) {
-    const whole = own.nested.some(is.isProse) && !is.isList(block) ? new Reading(block, true) : own;
-    return { ...whole.rest, posts: postOf([whole], block) };
-  }
-  const result: Survey = { ...own.rest, posts: [], nested: [] };
-  const runs: Element[][] = [];
-  for (const child of own.nested) {
-    const run = runs.at(-1);
-    if (!is.isProse(child)) result.nested.push(child);
-    else if (run?.at(-1) === child.previousElementSibling) run.push(child);
-    else runs.push([child]);
-  }
-  const listed = runs.length > 0 && is.isList(block);
-  for (const run of runs) {
-    if (listed || run.length > MAX_PARAGRAPHS) {
-      for (const paragraph of run) result.nested.push(paragraph);
-      continue;
-    }
-    const readings = run.map((paragraph) => new Reading(paragraph, true));
-    if (!is.isDocument(block)) result.posts.push(...postOf(readings, block));
-    result.nested.push(...readings.flatMap(({ nested }) => nested));
-    result.images.push(...readings.flatMap(({ images }) => images));
-    result.pending.push(...readings.flatMap(({ pending }) => pending));
-  }
-  return result;
-}
-
-function postOf(readings: Reading[], block: Element): FoundText[] {
-  const [first, ...rest] = readings.flatMap(({ part }) => part ?? []);
-  if (!first || !readings.some(({ isSpeech }) => isSpeech) || !is.isInPost(block)) return [];
-  if (is.isProse(block) && is.isDocument(is.parentOf(block) ?? block)) return [];
+export function read(pieces: readonly Piece[]): FoundText | undefined {
+  const parts = pieces.flatMap(({ node, members, isWhole }) => {
+    // The page has run since the pieces were found, and may have made an editor of them.
+    if (!node.element.isConnected || is.isInEditor(node.element)) return [];
+    // Each of a few paragraphs gets a cover of its own, which keeps the shape of the post.
+    const isParagraphs =
+      !node.bare && members.length <= MAX_PARAGRAPHS && members.every(({ tag }) => tag === "p");
+    if (!isWhole || isParagraphs)
+      return members.flatMap(({ element }) => partsOf(element, new Set()));
+    const apart = new Set(node.children.map(({ element }) => element));
+    for (const { element } of members) apart.delete(element);
+    return partsOf(node.element, apart);
+  });
+  const [first, ...rest] = new Map(parts.map((part) => [part.element, part])).values();
+  if (!first) return undefined;
   const whole = [first, ...rest].map(({ text }) => text).join(" ");
-  return [{ parts: [first, ...rest], text: whole.slice(0, MAX_POST_CHARACTERS).trim() }];
+  return { parts: [first, ...rest], text: whole.slice(0, MAX_POST_CHARACTERS).trim() };
 }
 
-/** A block's own text: that of its inline descendants and, `withProse`, of its paragraphs. */
+/** The parts that show an element's text, without the descendants that are `apart`. */
+function partsOf(element: Element, apart: Set<Element>): Part[] {
+  if (is.isUnread(element) || is.SILENT_TAGS.has(element.localName)) return [];
+  const { display } = getComputedStyle(element);
+  const parent = is.parentOf(element);
+  if (parent && display === "contents") return partsOfBoxless(element, parent, apart);
+  const isAlone =
+    parent && parent !== document.body && display === "inline" && contentIn(parent).length === 1;
+  if (isAlone) return partsOf(parent, apart);
+  const { part } = new Reading(element, apart);
+  return part ? [part] : [];
+}
+
+/** An element with `display: contents` has no box, so its children or its parent stand in for it. */
+function partsOfBoxless(element: Element, parent: Element, apart: Set<Element>): Part[] {
+  const content = contentIn(element);
+  const hasBox = (node: Node): node is Element =>
+    node instanceof Element && !/^(inline|contents)/.test(getComputedStyle(node).display);
+  if (content.every(hasBox)) {
+    return content.flatMap((child) => (apart.has(child) ? [] : partsOf(child, apart)));
+  }
+  // Siblings of the same sort would have to share the parent, so they are one post with this one.
+  const isAlike = (other: Element) =>
+    other.localName === element.localName &&
+    other.className === element.className &&
+    getComputedStyle(other).display === "contents";
+  const others = contentIn(parent).filter((node) => node instanceof Element);
+  return partsOf(parent, new Set([...apart, ...others.filter((other) => !isAlike(other))]));
+}
+
+/** The children that show something. A shadow root with no text only frames what is slotted in. */
+function contentIn(element: Element): Node[] {
+  return is.childrenOf(element).filter((node) => {
+    if (node instanceof Element && node.parentNode === element) return !is.ours.has(node);
+    return (
+      !(node instanceof Comment) && node.nodeName !== "STYLE" && /\S/.test(node.textContent ?? "")
+    );
+  });
+}
+
+function isBlock(element: Element): boolean {
+  if (element.shadowRoot) return true;
+  if (!is.isNeutralTag(element.localName)) return !is.INLINE_TAGS.has(element.localName);
+  return !/^(inline|contents)/.test(getComputedStyle(element).display);
+}
+
 class Reading {
-  readonly nested: Element[] = [];
-  readonly pending: Element[] = [];
-  readonly images: HTMLImageElement[] = [];
   readonly part: Part | undefined;
-  /** Whether it says something, unlike a row of links or a number. */
-  readonly isSpeech: boolean;
-  readonly #withProse: boolean;
+  readonly #apart: Set<Element>;
   readonly #others: Element[] = [];
   #text = "";
-  #unlinked = "";
-  #ends: Pick<Part, "first" | "last" | "anchor"> | undefined;
+  #first: Text | undefined;
+  #last: Text | undefined;
+  /** The block that the last text lies in, and the last paragraph with text. */
+  #lastBlock: Element | undefined;
+  #lastParagraph: Element | undefined;
 
-  constructor(element: Element, withProse: boolean) {
-    this.#withProse = withProse;
-    this.#enter(element, element, false);
-    const text = tidy(this.#text);
-    this.part = this.#ends && { element, text, others: this.#others, ...this.#ends };
-    this.isSpeech =
-      /\p{L}.*\p{L}|\p{Extended_Pictographic}/su.test(this.#unlinked) ||
-      text.split(" ", MIN_LINKED_WORDS).length === MIN_LINKED_WORDS ||
-      /https?:\/\/|www\./.test(text);
+  constructor(element: Element, apart: Set<Element>) {
+    this.#apart = apart;
+    this.#walk(element, element);
+    const [first, last] = [this.#first, this.#last];
+    if (!first || !last) return;
+    const anchor = anchorIn(element, this.#lastParagraph ?? this.#lastBlock ?? element);
+    this.part = { element, text: tidy(this.#text), first, last, anchor, others: this.#others };
   }
 
-  get rest(): Omit<Survey, "posts"> {
-    return { nested: this.nested, pending: this.pending, images: this.images };
-  }
-
-  #enter(element: Element, anchor: ParentNode, linked: boolean): void {
-    const { shadowRoot, localName } = element;
-    if (shadowRoot) this.#walk(shadowRoot, shadowRoot, linked);
-    else if (localName.includes("-")) this.pending.push(element);
-    // Beside a shadow root, a new child shows only if there is a slot for it.
-    this.#walk(element, shadowRoot ?? anchor, linked || is.isLink(element));
-  }
-
-  #walk(parent: Node, anchor: ParentNode, linked: boolean): void {
-    for (let node = parent.firstChild; node; node = node.nextSibling) {
-      if (node instanceof Text) this.#add(node, anchor, linked);
+  #walk(parent: Element, block: Element): void {
+    for (const node of is.childrenOf(parent)) {
+      if (node instanceof Text) this.#add(node, block);
       else if (!(node instanceof Element) || is.ours.has(node)) continue;
-      else if (is.isSkipped(node)) {
+      else if (is.isEditor(node)) this.#others.push(node);
+      else if (this.#apart.has(node) || is.isUnread(node) || is.SILENT_TAGS.has(node.localName)) {
         // A name within a line is covered with it, or the cover would be drawn over the name.
-        if (is.isEditor(node) || is.isBlock(node)) this.#others.push(node);
+        if (!isBlock(node)) continue;
+        this.#others.push(node);
+        if (this.#apart.has(node)) this.#text += " ";
       } else if (node.localName === "br") this.#text += " ";
-      else if (node instanceof HTMLImageElement) this.images.push(node);
-      else if (!is.isBlock(node)) this.#enter(node, anchor, linked);
-      else if (this.#withProse && is.isProse(node)) {
-        this.#text += " ";
-        this.#enter(node, node, linked);
+      else if (this.#text.length > MAX_RAW_CHARACTERS || !isBlock(node)) this.#walk(node, block);
+      else if (node.getAttribute("role") === "button" && !node.firstElementChild) {
+        this.#others.push(node);
         this.#text += " ";
       } else {
         this.#text += " ";
-        this.nested.push(node);
-        this.#others.push(node);
+        this.#walk(node, node);
+        this.#text += " ";
       }
     }
   }
 
-  #add(node: Text, anchor: ParentNode, linked: boolean): void {
-    const data = node.data.slice(0, Math.max(0, MAX_RAW_CHARACTERS - this.#text.length));
-    this.#text += data;
-    if (!linked) this.#unlinked += data;
-    if (/\S/.test(node.data)) this.#ends = { first: this.#ends?.first ?? node, last: node, anchor };
+  #add(node: Text, block: Element): void {
+    this.#text += node.data.slice(0, Math.max(0, MAX_RAW_CHARACTERS - this.#text.length));
+    if (!/\S/.test(node.data)) return;
+    this.#first ??= node;
+    [this.#last, this.#lastBlock] = [node, block];
+    if (block.localName === "p") this.#lastParagraph = block;
   }
+}
+
+/** The deepest element on the way to `block` in which a cover still shows, and spans `element`. */
+function anchorIn(element: Element, block: Element): ParentNode {
+  let anchor = block;
+  for (let at: Element | null = block; at && at !== element; at = is.parentOf(at)) {
+    const { position, display, transform, filter, contain } = getComputedStyle(at);
+    const confines =
+      position !== "static" || [transform, filter, contain].some((one) => one !== "none");
+    if (confines || display === "none" || at.localName === "details")
+      anchor = is.parentOf(at) ?? element;
+  }
+  // Beside a shadow root, a new child shows only if there is a slot for it.
+  return anchor.shadowRoot ?? anchor;
 }
