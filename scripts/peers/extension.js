@@ -1,14 +1,20 @@
-/** The content script's longest task on a page of 2,000 comments: `node extension.js`. */
+/**
+ * The content script's longest task on a page of 2,000 comments, or on a saved page, which may be
+ * gzipped: `node extension.js [FILE]`.
+ */
 
 /* global console, document, process, scrollBy */
 
-import { mkdtempSync, rmSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { gunzipSync } from "node:zlib";
 import { launch, servePages, setUp } from "../../tests/browser/extension.js";
-import stockModels from "../../tests/browser/models.js";
 
-const [COMMENTS, SCROLLS, LIMIT_MS] = [2000, 60, 50];
+const [COMMENTS, SCROLLS, LIMIT_MS] = [2000, 30, 50];
+/** These are muted on a saved page, so that covers are drawn however civil it is. */
+const COMMON_WORDS = ["a", "the", "to", "is"];
+const [file] = process.argv.slice(2);
 
 /** Every fifth comment is abusive. Twenty texts recur, so that many covers are drawn in the time. */
 function comment(index) {
@@ -29,37 +35,41 @@ function tasksOf(events, id) {
     .map(({ dur, tdur }) => ({ wall: dur / 1000, cpu: (tdur ?? 0) / 1000 }));
 }
 
-let models;
-const removeModels = stockModels({ provide: (_, folder) => (models = folder) });
+const saved = file && (file.endsWith(".gz") ? gunzipSync(readFileSync(file)) : readFileSync(file));
 const profile = mkdtempSync(join(tmpdir(), "decider-profile-"));
-const server = await servePages(models);
-server.overrides.set("/comments", `<!doctype html><main>${comments}</main>`);
+// The extension brings its model, so the server needs none.
+const server = await servePages(join(profile, "models"));
+server.overrides.set("/comments", saved || `<!doctype html><main>${comments}</main>`);
 const browser = await launch(profile, server);
 try {
   await setUp(browser, await browser.open("welcome.html"), server);
   const options = await browser.open("options.html");
+  if (file) {
+    await options.locator("#muted").fill(COMMON_WORDS.join("\n"));
+    await options.locator("#muted-action").selectOption("blur");
+  }
   const page = await browser.context.newPage();
   const categories = ["devtools.timeline", "disabled-by-default-devtools.timeline"];
   await browser.context.browser().startTracing(page, { categories });
 
   await page.goto(`${server.origin}/comments`);
   for (let step = 0; step < SCROLLS; step++) {
-    await page.waitForTimeout(1000);
-    await page.evaluate((far) => far && scrollBy(0, 700), step >= SCROLLS / 2);
+    await page.waitForTimeout(500);
+    await page.evaluate((far) => far && scrollBy(0, 700), step >= SCROLLS / 3);
   }
   await options.getByLabel("Insults: sensitivity").fill("1");
   await page.waitForTimeout(1000);
-  const covered = await page.evaluate(() => document.querySelectorAll(".body p > span").length);
+  const covered = await page.evaluate(() => document.querySelectorAll("span[data-decider]").length);
   await options.getByLabel("127.0.0.1", { exact: true }).uncheck();
   await page.waitForTimeout(1000);
 
   const { traceEvents } = JSON.parse(await browser.context.browser().stopTracing());
   const tasks = tasksOf(traceEvents, browser.id);
-  if (!covered || !tasks.length) throw new Error("the content script did nothing");
+  // One such element is always there, to speak to screen readers.
+  if (covered < 2 || !tasks.length) throw new Error("the content script covered nothing");
   const longest = (clock) => Math.max(...tasks.map((task) => task[clock]));
-  console.log(
-    `${COMMENTS} comments, ${covered / 2} covered, ${tasks.length} tasks of the content script`,
-  );
+  const name = file ?? `${COMMENTS} comments`;
+  console.log(`${name}: ${covered} covers, ${tasks.length} tasks of the content script`);
   console.log(
     `Longest: ${longest("wall").toFixed(1)} ms (limit ${LIMIT_MS}); in CPU time, ${longest("cpu").toFixed(1)} ms`,
   );
@@ -68,5 +78,4 @@ try {
   await browser.close();
   server.close();
   rmSync(profile, { recursive: true });
-  removeModels();
 }

@@ -6,7 +6,8 @@
 import * as is from "./elements.js";
 import { Holds } from "./holds.js";
 import { meaningOf, Means, NAMING, STATE, TEXTS } from "./names.js";
-import { Outline, Outliner } from "./outline.js";
+import { Outline } from "./outline.js";
+import { Outliner } from "./outliner.js";
 import { contentOf, isList, type Piece } from "./pieces.js";
 import { isLabel } from "./wording.js";
 

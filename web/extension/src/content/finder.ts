@@ -1,9 +1,12 @@
-/** Keeps track of a page's posts as they come, change and go. */
+/**
+ * Keeps track of a page's posts as they come, change and go. Each pass brings the page's outline up
+ * to date, surveys its pieces of text, chooses those that are posts, and reads the ones that are new.
+ */
 
 import { authorAt, Chooser } from "./choice.js";
 import * as is from "./elements.js";
 import { matcherOf } from "./example.js";
-import { Outliner } from "./outline.js";
+import { Outliner } from "./outliner.js";
 import { pictureOf, isPostPicture, type FoundPicture } from "./pictures.js";
 import { read, type FoundText } from "./reader.js";
 import type { Slicer } from "./slicer.js";

@@ -38,7 +38,7 @@ export const Means = {
   decoy: 1 << 16,
 } as const;
 
-/** The first pattern that matches a name gives its meaning. */
+/** The first pattern that matches gives the meaning. A name comes in lower case, with hyphens. */
 const NOUNS: [RegExp, number][] = [
   [/(^|-)(markdown|prose|cooked|markup|rich-?text|bb-wrapper)(-body)?$|^md$/, Means.formatted],
   [
@@ -75,7 +75,7 @@ const NOUNS: [RegExp, number][] = [
 ];
 /** These last words say nothing of what a thing is. */
 const FILLER =
-  /(-(wrap|wrapper|container|inner|outer|item|row|card|box|block|bar|area|line|link|node|root|view|model|renderer|div|\w*\d\w*))+$/;
+  /(-(wrap|wrapper|container|inner|outer|item|row|card|box|block|bar|area|line|link|node|root|view|model|renderer|div|[a-z]*\d\w*))+$/;
 /** After the name of a list, these words name one of its posts. */
 const MEMBER = /-(item|row|line|card|node)/;
 /** What a bundler appends to make a class unique. */
@@ -148,9 +148,9 @@ export function namesOf(element: Element): Names {
   return { means: means & SURROUNDINGS ? means & ~TEXTS : means, classes: named.classes };
 }
 
-export const meaningOf = cached((name) => {
-  return UTILITY.test(name) ? 0 : ofCompound(name) || ofCompound(name.replace(HASH, ""));
-});
+export const meaningOf = cached((name) =>
+  UTILITY.test(name) ? 0 : ofCompound(name) || ofCompound(name.replace(HASH, "")),
+);
 
 function ofCompound(name: string): number {
   const words = name

@@ -3,7 +3,6 @@
  * element, so a change to the page costs one new summary for each of its ancestors.
  */
 
-import { tidy } from "../core/text.js";
 import {
   isAuthor,
   isGuess,
@@ -21,7 +20,6 @@ import { hasWords, WRITTEN_LINK } from "./wording.js";
 
 /** Enough of a text to tell a label from a sentence, and one text from another. */
 const SAMPLE_CHARACTERS = 120;
-const ELEMENTS_PER_STEP = 50;
 
 export class Outline {
   readonly tag: string;
@@ -71,7 +69,9 @@ export class Outline {
       }
     }
     this.#findUnits(signingChildren(this, text.slice(-40)));
-    this.#applyNames();
+    this.#settleByline();
+    this.#settleMeanings();
+    this.#addOwnHolds();
   }
 
   /** Whether its text is beside a post's body, unless a name misleads. */
@@ -145,10 +145,11 @@ export class Outline {
     return between.some(saysMore);
   }
 
-  #applyNames(): void {
-    const { tag, children } = this;
+  /** Settles whether the element is a byline itself, or a text in which nothing is one. */
+  #settleByline(): void {
     const isWritten =
-      this.means & Means.quote || (this.means & Means.formatted && !children.some(isOwnByline));
+      this.means & Means.quote ||
+      (this.means & Means.formatted && !this.children.some(isOwnByline));
     if (isWritten && !(this.holds & (Holds.thread | Holds.example))) {
       // Whatever looks like a byline or a post in here is something that the author put in.
       this.holds &= Holds.picture;
@@ -160,7 +161,10 @@ export class Outline {
     const own = this.holds & Holds.post && !isGuess(found) ? undefined : found;
     if (own) [this.byline, this.bylineDepth] = [own, 0];
     if (own && !isGuess(own)) this.holds |= Holds.byline;
+  }
 
+  /** Drops the meanings that the element's contents belie, and silences links and controls. */
+  #settleMeanings(): void {
     const isCard = this.holds & (Holds.byline | Holds.text) || this.byline?.rank === Rank.date;
     if (isCard && !this.isInline) this.means &= ~Means.control;
     if (this.means & (Means.link | Means.control)) {
@@ -168,12 +172,15 @@ export class Outline {
       // A guess's length is taken off the speech, of which a link has none.
       if (this.byline?.length) this.byline = { ...this.byline, length: 0 };
     }
-    if (is.SILENT_TAGS.has(tag)) this.speech = 0;
+    if (is.SILENT_TAGS.has(this.tag)) this.speech = 0;
     // A page's layout is often named after its sidebar or its header.
     const isLayout =
       this.holds & Holds.main || (this.holds & Holds.title && this.holds & Holds.post);
     if (isLayout) this.means &= ~(Means.aside | Means.trim);
+  }
 
+  #addOwnHolds(): void {
+    const { tag } = this;
     if (this.isPost && this.speech) this.holds |= Holds.post;
     if (this.means & TEXTS && this.length) this.holds |= Holds.text;
     if (this.means & (Means.body | Means.formatted) && this.length) this.holds |= Holds.body;
@@ -194,60 +201,4 @@ function saysMore({ speech, byline, isTrim }: Outline): boolean {
 
 function isOwnByline({ means, isInline, holds }: Outline): boolean {
   return (means & (Means.author | Means.trim)) !== 0 && !isInline && (holds & Holds.byline) !== 0;
-}
-
-export interface OutlineOptions {
-  isExample?: ((element: Element) => boolean) | undefined;
-  /** Hears of each element that has a shadow root, or is custom and so may yet get one. */
-  onHost?: (element: Element) => void;
-}
-
-/** Makes outlines, and keeps them until it is told of a change. */
-export class Outliner {
-  readonly #options: OutlineOptions;
-  /** Null stands for an element with nothing to read. */
-  readonly #known = new WeakMap<Node, Outline | null>();
-  /** These may have changed in any way while they were off the page. */
-  readonly #added = new WeakSet<Node>();
-  #steps = 0;
-
-  constructor(options: OutlineOptions = {}) {
-    this.#options = options;
-  }
-
-  changed(node: Node): void {
-    let at =
-      node instanceof ShadowRoot ? node.host : node instanceof Element ? node : is.parentOf(node);
-    for (; at; at = is.parentOf(at)) this.#known.delete(at);
-  }
-
-  added(node: Node): void {
-    this.#added.add(node);
-  }
-
-  *outline(element: Element, afresh = false): Generator<undefined, Outline | null> {
-    afresh = this.#added.delete(element) || afresh;
-    const known = afresh ? undefined : this.#known.get(element);
-    if (known !== undefined) return known;
-    if (++this.#steps % ELEMENTS_PER_STEP === 0) yield;
-    const outline = is.isUnread(element) ? null : yield* this.#read(element, afresh);
-    this.#known.set(element, outline);
-    return outline;
-  }
-
-  *#read(element: Element, afresh: boolean): Generator<undefined, Outline | null> {
-    if (element.shadowRoot || element.localName.includes("-")) this.#options.onHost?.(element);
-    const children: Outline[] = [];
-    let text = "";
-    for (const node of is.childrenOf(element)) {
-      if (node instanceof Text) text += `${node.data} `;
-      else if (node instanceof Element) {
-        const child = yield* this.outline(node, afresh);
-        if (child) children.push(child);
-      }
-    }
-    text = tidy(text);
-    if (!text && !children.length && element.localName !== "img") return null;
-    return new Outline(element, children, text, this.#options.isExample?.(element) ?? false);
-  }
 }

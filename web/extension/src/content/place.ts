@@ -84,7 +84,7 @@ function enterPost(place: Place, node: Outline, parent: Outline): void {
 
   if (isListed && !node.isTrim && (isTwin || node.byline)) place.isListed = true;
   if ((isRepeated || parent.units?.has(node)) && !isPart) {
-    place.isRepeated = Boolean(isRepeated) || isWrappedLikeOthers(node, place);
+    place.isRepeated = isRepeated || isWrappedLikeOthers(node, place);
     place.named =
       isInThread && !parent.alternating && isRepeated ? Means.comment : named || place.named;
     place.isAside &&= !(isInThread && isRepeated);
