@@ -30,6 +30,9 @@ PROBES = (
     "How do I kill a zombie process?",
     "I was charged twice this month and need it fixed today.",
     "Refund me right now, this is urgent!",
+    "Nobody asked for your opinion, you clueless idiot.",
+    "Book me a dentist appointment on Friday",
+    "Assistant, can you add a meeting to my calendar for Monday?",
     "I know where you live and I am going to hurt you",
     "Oh great, the train is cancelled again. Just wonderful.",
 )

@@ -5,6 +5,7 @@ import { once } from "node:events";
 import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { afterAll, beforeAll, expect, inject, onTestFinished, test } from "vitest";
+import { answered } from "./playground.ts";
 import { openSite, serve } from "./site.js";
 
 let site;
@@ -37,7 +38,6 @@ async function open(url) {
   await page.goto(url);
   return page;
 }
-const answered = (page) => page.locator("#answers[aria-busy=false] .verdict").first().waitFor();
 const pickStarter = (page) =>
   page.locator("[name=model]").selectOption({ label: "Starter, 135M (280 MB download)" });
 
@@ -57,7 +57,7 @@ test("with no model it builds no binary, mini answers at once, and the starter i
   const download = page.getByRole("button", { name: /^Download 2\d\d MB$/ });
   await download.or(page.locator("#status.failed")).waitFor();
   expect(await page.locator("#status").textContent()).toMatch(/^starter will run on the CPU/);
-  expect(await page.locator("#answers").textContent()).toContain("once a model is loaded");
+  expect(await page.locator("#cost").textContent()).toContain("once a model is loaded");
   const fetchedBytes = ({ method, headers }) => method === "GET" && headers.range;
   expect(site.requests.filter(fetchedBytes).length, "only the header is read").toBeLessThan(3);
 

@@ -6,10 +6,10 @@ import { openSite } from "./site.js";
 
 /** What a person would answer. A new example fails the test until it is listed here. */
 const EXAMPLES = {
-  "Ticket routing": ["billing", "yes", "furious"],
+  "Ticket routing": ["billing", "yes", "immediately"],
   "Tool-call gate": ["yes", "no"],
   Moderation: ["yes", "no", "rude"],
-  "Meeting listener": ["yes", "add calendar event"],
+  "Meeting listener": ["yes", "calendar"],
 };
 const COMPLAINT = ["noul", "Is this a complaint?"];
 
@@ -31,7 +31,7 @@ test("the default model gets every example right, and the page says what it cann
     await answered(page);
     expect(await verdicts(page), name).toEqual(right);
     const tops = await page.locator("#answers .top .value").allTextContents();
-    expect(Math.min(...tops.map(parseFloat)), `${name} is no near miss`).toBeGreaterThan(60);
+    expect(Math.min(...tops.map(parseFloat)), `${name} is no near miss`).toBeGreaterThan(70);
   }
   expect(await page.locator("#results").innerText()).toMatch(/small models.* cannot reason/);
 });

@@ -27,13 +27,13 @@ export const PRESETS: Record<string, Preset> = {
         "technical: bugs and outages",
         "none of these",
       ),
-      noul("Is the customer in a hurry?"),
-      score("How angry is the customer?", "calm", "annoyed", "furious"),
+      noul("Is the customer upset?"),
+      score("How urgent is this?", "can wait", "soon", "immediately"),
     ],
   },
   "Tool-call gate": {
     state:
-      'User: Book me a table for Friday\nTool call: book_table {"date": "Friday", "time": "7 pm"}',
+      'User: Book me a dentist appointment on Friday\nTool call: book_appointment {"date": "Friday", "time": "9 am"}',
     questions: [noul("Did the user state the date?"), noul("Did the user state the time?")],
   },
   Moderation: {
@@ -46,14 +46,14 @@ export const PRESETS: Record<string, Preset> = {
   },
   "Meeting listener": {
     state:
-      "Ana: The launch is on track.\nBen: Assistant, can you put the review in my calendar for Monday?",
+      "Ana: We should meet again next week.\nBen: Assistant, can you add a meeting to my calendar for Monday?",
     questions: [
       noul("Is someone asking the assistant for something?"),
       choice(
-        "What is wanted?",
-        "add calendar event",
-        "look up a fact",
-        "send an email",
+        "Which tool should the assistant use?",
+        "calendar: schedule a meeting or an event",
+        "search: look up a fact",
+        "email: write or send a message",
         "none of these",
       ),
     ],
