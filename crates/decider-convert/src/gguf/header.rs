@@ -5,6 +5,7 @@
 //! parsing starts again.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use crate::{ConvertError, Repository};
 
@@ -43,6 +44,9 @@ pub(super) struct Tensor {
 pub(super) struct Header {
     pub keys: BTreeMap<String, Value>,
     pub tensors: BTreeMap<String, Tensor>,
+    /// The offset of every tensor, in ascending order.
+    offsets: Vec<u64>,
+    alignment: u64,
 }
 
 enum Stop {
@@ -52,6 +56,14 @@ enum Stop {
 }
 
 impl Header {
+    /// Whether the tensor at `extent` is the last, or ends where the next begins, but for padding.
+    /// llama.cpp requires that too. It exposes a wrong offset or type, which would read as noise.
+    pub fn is_contiguous(&self, extent: &Range<u64>) -> bool {
+        let own = self.offsets.partition_point(|&offset| offset < extent.start);
+        let padded_end = extent.end.checked_next_multiple_of(self.alignment);
+        self.offsets.get(own + 1).is_none_or(|&next| Some(next) == padded_end)
+    }
+
     /// The header of `file`, which has `size` bytes.
     pub async fn read(
         repository: &impl Repository,
@@ -113,7 +125,9 @@ impl Cursor<'_> {
         };
         let data = self.at.next_multiple_of(alignment);
         tensors.values_mut().for_each(|tensor| tensor.offset = tensor.offset.saturating_add(data));
-        Ok(Header { keys, tensors })
+        let mut offsets: Vec<_> = tensors.values().map(|tensor| tensor.offset).collect();
+        offsets.sort_unstable();
+        Ok(Header { keys, tensors, offsets, alignment })
     }
 
     fn tensor(&mut self) -> Result<Tensor, Stop> {

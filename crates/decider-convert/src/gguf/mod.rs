@@ -67,6 +67,10 @@ impl Gguf {
         if let Some(name) = header.tensors.keys().find(|it| !used.contains(it) && !is_spare(it)) {
             return Err(ConvertError::UnmatchedTensor(name.clone()));
         }
+        if let Some(view) = views.values().find(|view| !header.is_contiguous(&view.extent)) {
+            let reason = format!("tensor {} does not end where the next one begins", view.name);
+            return Err(ConvertError::malformed(file, reason));
+        }
         let most = weights.into_iter().max_by_key(|&(_, count)| count);
         let kind = most.map_or(Type::F32, |(kind, _)| kind);
         let origin = GgufOrigin {
@@ -75,13 +79,7 @@ impl Gguf {
             tensor_type: kind.name().to_owned(),
             head_sha256: String::new(),
         };
-        let gguf = Self { origin, config, views, kind };
-        // Without this check, a small file with overlapping tensors could claim a model of any
-        // size.
-        if gguf.bytes() > size {
-            return Err(ConvertError::malformed(file, "its tensors overlap"));
-        }
-        Ok(gguf)
+        Ok(Self { origin, config, views, kind })
     }
 
     /// The file and its type, as the manifest gives them.

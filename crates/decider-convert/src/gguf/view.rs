@@ -58,6 +58,8 @@ pub(super) struct View {
     pub kind: Type,
     pub shape: [usize; 2],
     pub row_bytes: usize,
+    /// The bytes of the file's whole tensor.
+    pub extent: Range<u64>,
     offset: u64,
     change: Change,
 }
@@ -113,7 +115,8 @@ impl View {
         if after(all_rows) > size {
             return Err(ConvertError::malformed(file, cut_short(size, after(all_rows))));
         }
-        Ok(Self { name, kind, shape: [rows, columns], row_bytes, offset: after(first_row), change })
+        let (extent, offset) = (tensor.offset..after(all_rows), after(first_row));
+        Ok(Self { name, kind, shape: [rows, columns], row_bytes, extent, offset, change })
     }
 
     pub fn bytes(&self) -> u64 {

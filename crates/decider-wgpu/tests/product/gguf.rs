@@ -129,7 +129,7 @@ fn a_truncated_or_absurd_file_is_refused_with_the_reason() {
     let (matrix, tokens) = (after(&whole, "blk.0.ffn_up.weight"), after(&whole, "ggml.tokens"));
     let value = |key| after(&whole, key) + 4;
     let scale = whole.len() - 1024;
-    let faults: [(usize, &[u8], &str); 14] = [
+    let faults: [(usize, &[u8], &str); 17] = [
         (4, &3_u32.to_be_bytes(), "little-endian"),
         (8, &huge, "tensors; the limit is"),
         (16, &huge, "keys; the limit is"),
@@ -143,6 +143,10 @@ fn a_truncated_or_absurd_file_is_refused_with_the_reason() {
         (matrix + 4, &word(128), "blk.0.ffn_up.weight has shape [96, 128]"),
         (matrix + 20, &word(12), "the type Q4_K of tensor blk.0.ffn_up.weight"),
         (matrix + 24, &huge, "cut short"),
+        // On top of the first tensor, misaligned, and in a smaller type than its data has.
+        (matrix + 24, &word(0), "does not end where the next one begins"),
+        (matrix + 24, &[whole[matrix + 24] + 2], "does not end where the next one begins"),
+        (matrix + 20, &word(2), "blk.0.ffn_up.weight does not end where"),
         (scale, &[0xff; 1024], "not finite"),
     ];
     for (at, bytes, words) in faults {
