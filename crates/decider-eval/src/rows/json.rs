@@ -26,6 +26,20 @@ pub fn is_indented(start: &str) -> bool {
         || (first.starts_with(['{', '[']) && first.contains("\":") && goes_on)
 }
 
+/// Refuses JSON over several lines as JSON Lines, where each of its lines would be a bad row.
+pub fn check_lines(start: &str) -> io::Result<()> {
+    let lines = start.split_inclusive('\n');
+    let before: Vec<_> = lines.take_while(|line| !line.starts_with(['[', '{'])).collect();
+    let before = before.concat();
+    if !is_indented(&start[before.len()..]) {
+        return Ok(());
+    }
+    Err(invalid(match before.trim().lines().next() {
+        Some(stray) => format!("{stray:?} comes before its JSON; remove that"),
+        None => "its JSON takes several lines a row; use --format json".to_owned(),
+    }))
+}
+
 /// Whether a file that begins with an array has one array on each line, and is not one array of
 /// rows.
 pub fn has_an_array_a_line(lines: &mut Lines) -> io::Result<bool> {

@@ -151,10 +151,9 @@ impl Rows {
                     wanted,
                 )?),
                 Format::Json => Reader::Values(json::Values::default()),
-                Format::Jsonl if json::is_indented(lines.beginning()) => {
-                    return Err(invalid("its JSON takes several lines a row; use --format json"));
+                Format::Jsonl => {
+                    json::check_lines(lines.beginning()).map(|()| Reader::JsonLines)?
                 }
-                Format::Jsonl => Reader::JsonLines,
                 Format::Lines => Reader::Text,
             };
             Ok(Self { name: name.to_owned(), lines, reader })

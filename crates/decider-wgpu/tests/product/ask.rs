@@ -1,7 +1,7 @@
 use serde_json::Value;
 
 use crate::recorded::{self, F32};
-use crate::sandbox::{Outcome, QWEN, Sandbox};
+use crate::sandbox::{LLAMA, Outcome, QWEN, Sandbox};
 
 /// The recorded case `plain/all-types`, as flags.
 fn ask_all_types(sandbox: &Sandbox, more: &[&str]) -> Outcome {
@@ -180,8 +180,8 @@ fn a_malformed_tokenizer_is_one_error_and_no_panic() {
         ("pre_tokenizer", serde_json::json!({ "type": "FixedLength", "length": 0 })),
     ] {
         let sandbox = Sandbox::new();
-        sandbox.edit_json(&format!("{QWEN}/tokenizer.json"), |file| file[part] = value);
-        let outcome = sandbox.ask(QWEN);
+        sandbox.edit_json(&format!("{LLAMA}/tokenizer.json"), |file| file[part] = value);
+        let outcome = sandbox.ask(LLAMA);
         outcome.failed(1, &["the tokenizer cannot be used"]);
         assert!(!outcome.stderr.contains("panick"), "{outcome:?}");
     }

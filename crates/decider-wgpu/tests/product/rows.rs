@@ -169,6 +169,7 @@ fn a_file_that_is_ambiguous_or_no_text_is_refused_with_the_cause() {
         ("a.csv", &without_bom, &[], "--encoding utf-16le"),
         ("a.xlsx", b"PK\x03\x04", &[], "save it as CSV"),
         ("a.jsonl", b"[\n  \"a\"\n]", &["--format", "jsonl"], "--format json"),
+        ("a.json", b"```json\n[\n  \"a\"\n]\n```", &[], "\"```json\" comes before its JSON"),
         ("a.json", b"[\"a\",\n\"b", &[], "line 2: the JSON is cut short"),
     ] {
         sandbox.write(file, content);
