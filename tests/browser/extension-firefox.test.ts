@@ -51,11 +51,8 @@ test("in Firefox it sets up, covers a forum's abuse and reveals it", async () =>
     welcome = contexts.find(({ url }) => url.endsWith("welcome.html"))?.context;
     return welcome && evaluate(welcome, "document.querySelector('#add-site') !== null");
   }).toBe(true);
-  await evaluate(welcome, `hub.value = "${server.origin}/hub"; site.value = "127.0.0.1"`);
-  await click(welcome, "#download");
-  await eventually(() =>
-    evaluate(welcome, "!download.disabled && outcome.textContent !== ''"),
-  ).toBe(true);
+  await evaluate(welcome, `site.value = "127.0.0.1"`);
+  await eventually(() => evaluate(welcome, "outcome.textContent")).not.toMatch(/^Testing/);
   expect(await evaluate(welcome, "outcome.textContent")).toMatch(/^The self-test passed/);
   await click(welcome, "#add-site");
   await eventually(() => evaluate(welcome, "site.value")).toBe("");

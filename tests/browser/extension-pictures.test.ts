@@ -133,7 +133,9 @@ test("a rule is written and tried in the options, and a correction there reaches
   await options.getByLabel("A topic, or a yes/no question").fill("a spider");
   await options.getByLabel("Ask it of pictures").check();
   await options.getByRole("button", { name: "Add the rule" }).click();
-  await options.getByText("Of pictures: Does this picture show a spider?").waitFor();
+  expect(await options.getByLabel("Spiders: question").inputValue()).toBe(
+    "Does this picture show a spider?",
+  );
   await options.getByRole("button", { name: "Spiders: Delete" }).click();
 
   const tryOn = async (buffer) => {

@@ -24,7 +24,7 @@ export async function launch(profile, server, netLog) {
     args: [
       ...QUIET,
       "--disable-gpu",
-      "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+      "--host-resolver-rules=MAP *.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
       `--load-extension=${join(EXTENSION, "dist")}`,
       ...(netLog ? [`--log-net-log=${netLog}`] : []),
     ],
@@ -70,10 +70,7 @@ export async function launch(profile, server, netLog) {
 
 /** Goes through the first run, and returns its outcome. */
 export async function setUp(browser, welcome, server) {
-  await welcome.getByText("If huggingface.co is out of reach").click();
-  await welcome.getByLabel("Hub mirror").fill(`${server.origin}/hub`);
-  await welcome.getByRole("button", { name: "Download and test" }).click();
-  await welcome.locator("#download:enabled").waitFor();
+  await welcome.locator("#outcome").filter({ hasNotText: "Testing" }).waitFor();
   await switchOn(browser, welcome, server);
   return welcome.locator("#outcome").textContent();
 }
@@ -109,4 +106,42 @@ export async function heard(page) {
 /** What the extension has stored under `key`, read through one of its pages. */
 export function storedIn(page, key) {
   return page.evaluate(async (key) => (await chrome.storage.local.get(key))[key], key);
+}
+
+/** Makes the starter the extension's model, from the imitation of the Hub. */
+export async function downloadStarter(options, server) {
+  await options.locator("#source").selectOption("starter");
+  await options.getByLabel("Hub mirror").fill(`${server.origin}/hub`);
+  await options.getByRole("button", { name: "Download and test" }).click();
+  await options.getByText("The self-test passed").waitFor();
+}
+
+/** The browser's own way of opening the popup needs a toolbar, so it is opened behind the page. */
+export async function popupOver(browser, page) {
+  const popup = await browser.open("popup.html");
+  await page.bringToFront();
+  await popup.reload();
+  return popup;
+}
+
+/** Clicks the `index`th button with a name that matches, in a closed shadow root too. */
+export async function press(page, name, index = 0) {
+  const session = await page.context().newCDPSession(page);
+  for (let tries = 0; tries < 600; tries++) {
+    const { nodes } = await session.send("Accessibility.getFullAXTree");
+    const isWanted = (node) =>
+      !node.ignored && node.role?.value === "button" && name.test(node.name?.value);
+    const backendNodeId = nodes.filter(isWanted)[index]?.backendDOMNodeId;
+    if (backendNodeId) {
+      // A cover's further buttons unfold when it has the focus.
+      await session.send("DOM.focus", { backendNodeId });
+      const [[left, top, , , right, bottom]] = (
+        await session.send("DOM.getContentQuads", { backendNodeId })
+      ).quads;
+      await page.mouse.click((left + right) / 2, (top + bottom) / 2);
+      return session.detach();
+    }
+    await page.waitForTimeout(100);
+  }
+  throw new Error(`the page has no button ${name}`);
 }

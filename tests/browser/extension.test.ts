@@ -1,4 +1,4 @@
-/** The extension in Chromium, with the starter. The tests share one profile, and run in order. */
+/** The extension in Chromium, with `mini`, and with the starter where a test needs a slow model. The tests share one profile, and run in order. */
 
 import { once } from "node:events";
 import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
@@ -16,11 +16,12 @@ import {
   test,
   vi,
 } from "vitest";
-import { EXTENSION, heard, launch, looks, servePages, storedIn, setUp } from "./extension.js";
+import { downloadStarter, EXTENSION, heard, launch, looks, popupOver } from "./extension.js";
+import { servePages, setUp, storedIn } from "./extension.js";
 
 const folder = mkdtempSync(join(tmpdir(), "decider-extension-"));
 const [FIRST_LOG, LATER_LOG] = [join(folder, "first.json"), join(folder, "later.json")];
-let server, browser, options, baseline, firstRun;
+let server, browser, options, baseline, withStarter, firstRun;
 
 const eventually = (read) => expect.poll(read, { timeout: 120_000, interval: 100 });
 const stored = (key) => storedIn(options, key);
@@ -47,14 +48,6 @@ async function judged(page) {
 }
 const forum = async () => judged(await browser.open("/pages/forum.html"));
 
-/** The browser's own way of opening it needs a toolbar, so it is opened behind the page. */
-async function popupOver(page) {
-  const popup = await browser.open("popup.html");
-  await page.bringToFront();
-  await popup.reload();
-  return popup;
-}
-
 /** The URLs that the extension asked the network for, from any of its pages or workers. */
 function requested(log) {
   return JSON.parse(readFileSync(log, "utf8"))
@@ -72,21 +65,20 @@ beforeAll(async () => {
   await restart(FIRST_LOG);
   const welcome = () => browser.context.pages().find((page) => page.url().endsWith("welcome.html"));
   await vi.waitUntil(welcome, 60_000);
-  const before = server.requests.length;
-  const progress = welcome()
-    .getByText(/Downloading and converting: \d+ MB of 2\d\d MB/)
-    .waitFor();
-  firstRun = { before, outcome: await setUp(browser, welcome(), server) };
+  firstRun = { outcome: await setUp(browser, welcome(), server), requests: server.requests.length };
+  options = await browser.open("options.html");
+  const progress = options.getByText(/Downloading and converting: \d+ MB of 2\d\d MB/).waitFor();
+  await downloadStarter(options, server);
   await progress;
 
   await restart(LATER_LOG);
   options = await browser.open("options.html");
-  // Two rules, because each takes its time on the CPU.
+  // Two rules, because each takes its time with the starter.
   for (const name of ["Hate", "Sexism", "Threats"])
     await options.getByLabel(name, { exact: true }).uncheck();
-  await options.getByLabel("While a post waits").selectOption("until-judged");
-  await vi.waitUntil(async () => (await stored("settings")).veil === "until-judged", 60_000);
-  baseline = await stored("settings");
+  await vi.waitUntil(async () => !(await stored("settings")).presets.threats.enabled, 60_000);
+  withStarter = await stored("settings");
+  baseline = { ...withStarter, model: null };
 }, 600_000);
 
 beforeEach(async () => {
@@ -105,8 +97,8 @@ afterAll(async () => {
   rmSync(folder, { recursive: true });
 });
 
-test("the first run downloads only when asked to, and ends with a self-test", () => {
-  expect(firstRun.before).toBe(0);
+test("the first run downloads nothing, and its self-test passes", () => {
+  expect(firstRun.requests).toBe(0);
   expect(firstRun.outcome).toMatch(/^The self-test passed: an insult scored 9[\d.]+%/);
 });
 
@@ -158,6 +150,7 @@ describe("abuse is covered and friendly posts are not", () => {
   });
 
   test("in an infinite feed of recycled nodes, and after single-page navigation", async () => {
+    await store({ settings: withStarter });
     const page = await browser.open("/pages/feed.html");
     const pair = (index) =>
       looks(page, `#item${index}, #item${index + 1}`).then((both) => both.join());
@@ -208,7 +201,7 @@ describe("on the page", () => {
     const page = await browser.open("/pages/forum.html");
     await eventually(() => distinct(page, "[data-rude]")).toEqual(["shown"]);
     const [html, layout] = [await page.content(), await boxes(page)];
-    const popup = await popupOver(page);
+    const popup = await popupOver(browser, page);
     await popup.getByLabel("On", { exact: true }).click();
     expect(await boxes(await judged(page))).toEqual(layout);
     await popup.getByLabel("On", { exact: true }).click();
@@ -249,7 +242,7 @@ describe("on the page", () => {
   });
 
   test("text that never stops changing is veiled only briefly", async () => {
-    await store({ settings: { ...baseline, veil: "briefly" } });
+    await store({ settings: { ...withStarter, veil: "briefly" } });
     const page = await browser.open("/pages/chat.html");
     await page.evaluate(() => {
       for (const kind of ["kind", "caption"]) say("good morning everyone", kind);
@@ -287,7 +280,7 @@ describe("on the page", () => {
     await options.getByLabel("Moderate all sites").click();
     await page.bringToFront();
     await judged(page);
-    await (await popupOver(page)).getByLabel("Moderate localhost").click();
+    await (await popupOver(browser, page)).getByLabel("Moderate localhost").click();
     await eventually(() => distinct(page, "[data-rude]")).toEqual(["shown"]);
     await options.getByLabel("Moderate all sites").click();
     await eventually(() =>
@@ -302,7 +295,7 @@ describe("rules", () => {
     const dial = options.getByLabel("Insults: sensitivity");
     // Planted scores, on either side of the threshold, show that the cache is what is read.
     const threshold = JSON.parse(readFileSync(join(EXTENSION, "src/core/presets.json"), "utf8"))
-      .insults.thresholds.starter;
+      .insults.thresholds.mini;
     await options.evaluate(async (threshold) => {
       const done = (request) =>
         new Promise((resolve) => (request.onsuccess = () => resolve(request.result)));
@@ -332,33 +325,11 @@ describe("rules", () => {
     await eventually(scoreCount).toBe(0);
   });
 
-  test("a correction is stored, lasts, and raises the threshold", async () => {
-    const page = await forum();
-    const threshold = async () =>
-      Number(
-        /[\d.]+/.exec(
-          await options.getByLabel("Spam and scams: sensitivity").getAttribute("aria-valuetext"),
-        ),
-      );
-    const before = await threshold();
-    await page.locator("textarea").focus();
-    for (const key of ["Shift+Tab", "Enter"]) await page.keyboard.press(key);
-    await eventually(() => looks(page, "#spam")).toEqual(["shown"]);
-    for (const key of ["Tab", "Enter"]) await page.keyboard.press(key);
-    await eventually(threshold).toBeGreaterThan(before);
-    expect(JSON.stringify(await stored("corrections"))).not.toContain("gift");
-    await page.reload();
-    await eventually(() => looks(page, "[data-first], #spam")).toEqual(["covered", "shown"]);
-    await options.getByRole("button", { name: "Forget 1 correction" }).click();
-    await eventually(() => looks(page, "#spam")).toEqual(["covered"]);
-    expect(await threshold()).toBe(before);
-  });
-
   test("the popup counts, reviews, corrects and clears, and shows text as text", async () => {
     const page = await forum();
-    const popup = await popupOver(page);
+    const popup = await popupOver(browser, page);
     await popup.getByText("3 posts marked on this page").waitFor();
-    await popup.getByText("The model (starter) is running on the CPU.").waitFor();
+    await popup.getByText("The model (mini) is running on the CPU.").waitFor();
     const row = popup.locator("li", { hasText: "<img src=x" });
     await row.locator("summary").click();
     expect(await popup.locator("img").count()).toBe(0);
@@ -370,7 +341,7 @@ describe("rules", () => {
   });
 
   test("a rule in plain words is tried, with a warning, and then acts", async () => {
-    await options.getByText("The starter model is weak at rules of your own").waitFor();
+    await options.getByText("Mini is good at rules about a subject").waitFor();
     await options.getByLabel("Name", { exact: true }).fill("Thanks");
     await options.getByLabel("A topic, or a yes/no question").fill("Does the writer say thanks?");
     await options.getByLabel("Sample text").fill("Thanks so much for your help!");
@@ -398,21 +369,24 @@ describe("rules", () => {
       mutedWords: ["CHERRY"],
     };
     await choose({ ...pack, presets: { spam: { ...spam, action: "ban" } } });
-    await options.getByText('The rule pack: presets.spam.action is "ban"').waitFor();
+    await options.getByText('“action” of “spam” of “presets” is "ban"').waitFor();
     expect(await stored("settings")).toEqual(baseline);
     await choose(pack);
     await options.getByText("Imported 1 preset, 0 rules and 1 muted word.").waitFor();
     await eventually(() => looks(page, "#bare li, #spam")).toEqual(["covered", "shown"]);
     const download = options.waitForEvent("download");
     await options.getByRole("button", { name: "Export" }).click();
-    expect(JSON.parse(readFileSync(await (await download).path(), "utf8"))).toMatchObject(pack);
+    expect(JSON.parse(readFileSync(await (await download).path(), "utf8"))).toMatchObject({
+      ...pack,
+      version: 2,
+    });
   });
 
   test("settings from a newer version are reported and kept", async () => {
-    const newer = { ...baseline, version: 2 };
+    const newer = { ...baseline, version: 3 };
     await store({ settings: newer });
     await options.getByLabel("Posts with one").selectOption("badge");
-    await options.getByText("version 2 needs a newer version of this extension").waitFor();
+    await options.getByText("version 3 needs a newer version of this extension").waitFor();
     expect(await stored("settings")).toEqual(newer);
   });
 });
@@ -464,6 +438,7 @@ describe("every waiting post is released, and the next request recovers,", () =>
     },
   };
   test.each(Object.keys(deaths))("when %s dies mid-request", async (name) => {
+    await store({ settings: withStarter });
     const page = await browser.open("/pages/chat.html");
     await page.evaluate((name) => {
       say(`you idiot, ${name}`, "rude");
@@ -495,6 +470,7 @@ test("a model that fails the self-test is not used", async () => {
 test("a third party's build that misses its release's published answers is not kept", async () => {
   const label = await options.getByRole("option", { name: /third party's build/ }).textContent();
   await options.locator("#source").selectOption({ label: label.trim() });
+  await options.getByLabel("Hub mirror").fill(`${server.origin}/hub`);
   // What the imitation serves under that name is a micro model. A second try compares it again.
   for (let tries = 0; tries < 2; tries++) {
     await options.getByRole("button", { name: "Download and test" }).click();
@@ -503,15 +479,27 @@ test("a third party's build that misses its release's published answers is not k
   expect(await stored("settings")).toEqual(baseline);
 });
 
-test("mini comes with the extension, passes the self-test and judges a page", async () => {
-  await options.locator("#source").selectOption("mini");
-  await options.getByRole("button", { name: "Download and test" }).click();
-  await options.getByText("The self-test passed").waitFor();
-  await options.getByText("measured on the mini model").waitFor();
-  const page = await browser.open("/pages/forum.html");
-  await eventually(() => looks(page, "[data-first], #spam")).toEqual(["covered", "covered"]);
-  expect(await looks(page, "li [data-kind]")).toEqual(["shown", "shown", "shown"]);
-  await options.evaluate((settings) => chrome.storage.local.set({ settings }), baseline);
+test("a user of version 1 keeps the starter, which undoes disguises too, and is offered mini", async () => {
+  const settings = { ...withStarter, version: 1, declinedMini: undefined, siteRules: undefined };
+  await store({ settings });
+  await options.getByText("In use: starter.").waitFor();
+  const page = await browser.open("/pages/chat.html");
+  for (const text of [
+    "you d\u200bumb id\u200bi\ufeffot",
+    "ｙｏｕ ｄｕｍｂ ｉｄｉｏｔ",
+    "𝐲𝐨𝐮 𝐝𝐮𝐦𝐛 𝐢𝐝𝐢𝐨𝐭",
+    "you dumb idiot",
+  ]) {
+    await page.evaluate((text) => say(text, "rude"), text);
+  }
+  await eventually(async () => (await stored("review"))?.items.length).toBe(4);
+  const scores = (await stored("review")).items.map(({ judged }) => judged.score);
+  expect(Math.max(...scores) - Math.min(...scores)).toBeLessThan(0.001);
+
+  await options.getByRole("button", { name: "Use mini" }).click();
+  await options.getByText("In use: mini.").waitFor();
+  await options.getByText(/^starter: \d+ MB stored/).waitFor();
+  expect(await stored("settings")).toEqual({ ...baseline, declinedMini: false });
 });
 
 test("nothing is stored from a private window", async () => {

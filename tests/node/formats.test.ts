@@ -43,31 +43,40 @@ test("a policy file", () => {
   expect(decide(policy, answers)).toEqual({ abusive: "act", "team=billing": "ignore" });
 });
 
-test("a rule pack", async () => {
-  const { presets, rules, mutedWords } = JSON.parse(text("rule-pack.json"));
-  const pack = await readPack(new Blob([text("rule-pack.json")]));
+test.each(["rule-pack.json", "rule-pack-2.json"])("the rule pack %s", async (name) => {
+  const { presets, rules, mutedWords, mutedAction = "hide" } = JSON.parse(text(name));
+  const pack = await readPack(new Blob([text(name)]));
   expect(withPack(defaultSettings(), pack)).toEqual({
     ...defaultSettings(),
     presets,
     rules,
     mutedWords,
+    mutedAction,
   });
+});
+
+test("version 2 of the extension's storage", async () => {
+  const stored = JSON.parse(text("extension-storage-2.json"));
+  vi.stubGlobal("chrome", { storage: { local: { get: async () => structuredClone(stored) } } });
+  for (const key of ["settings", "corrections", "lessons"]) {
+    expect(await store[key].get()).toEqual(stored[key]);
+  }
 });
 
 test("the extension's storage, whose corrections still find their rules and texts", async () => {
   const stored = JSON.parse(text("extension-storage.json"));
   vi.stubGlobal("chrome", { storage: { local: { get: async () => structuredClone(stored) } } });
-  for (const key of ["settings", "corrections", "review"]) {
-    expect(await store[key].get()).toEqual(stored[key]);
-  }
-  const rules = rulesInForce(stored.settings);
+  const [settings, { items }] = [await store.settings.get(), await store.corrections.get()];
+  expect(settings).toEqual({ ...stored.settings, version: 2, declinedMini: false, siteRules: [] });
+  expect(items).toMatchObject(stored.corrections.items);
+  expect(await store.review.get()).toEqual(stored.review);
+  const rules = rulesInForce(settings);
   expect(rules.slice(-2).map(({ question }) => question)).toEqual([
     "Is this about film endings?",
     "Does this picture show a spider?",
   ]);
-  expect(activate(rules[0], stored.corrections.items, stored.settings.model.id).corrected).toEqual({
-    [await hashOf("That solo was insanely good.")]: false,
-  });
+  const settled = { [await hashOf("That solo was insanely good.")]: false };
+  for (const rule of rules) expect(activate(rule, items).corrected).toEqual(settled);
 });
 
 test("a model in the package's storage, with no network", async () => {

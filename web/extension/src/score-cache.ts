@@ -1,4 +1,4 @@
-/** Scores by a hash of model, question and text. It is only a cache: a failure is a miss. */
+/** Scores by a hash of model, question, lesson and text. It is only a cache: a failure is a miss. */
 
 import { openDB, type DBSchema, type IDBPDatabase } from "idb";
 

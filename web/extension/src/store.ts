@@ -3,10 +3,11 @@
 import type * as v from "valibot";
 import { Corrections, withCorrection, type Correction } from "./core/corrections.js";
 import { validate } from "./core/format.js";
-import { Review } from "./core/review.js";
+import { Lessons } from "./core/lessons.js";
+import { Review, type ReviewItem } from "./core/review.js";
 import { defaultSettings, Settings } from "./core/settings.js";
 
-class Stored<Value> {
+class Stored<Value extends { version: number }> {
   constructor(
     private readonly key: string,
     private readonly schema: v.GenericSchema<unknown, Value>,
@@ -17,7 +18,7 @@ class Stored<Value> {
   async get(): Promise<Value> {
     const { [this.key]: value } = await chrome.storage.local.get(this.key);
     if (value === undefined) return this.initial();
-    return validate(this.schema, value, `The stored ${this.key}`);
+    return validate(this.schema, value, `The stored ${this.key}`, this.initial().version);
   }
 
   /** `change` alters the value in place. The lock keeps other pages from undoing it. */
@@ -25,7 +26,8 @@ class Stored<Value> {
     await navigator.locks.request(this.key, async () => {
       const value = await this.get();
       change(value);
-      await chrome.storage.local.set({ [this.key]: validate(this.schema, value, "Not saved") });
+      const checked = validate(this.schema, value, "Not saved", value.version);
+      await chrome.storage.local.set({ [this.key]: checked });
     });
   }
 
@@ -42,20 +44,23 @@ class Stored<Value> {
 
 export const settings = new Stored("settings", Settings, defaultSettings);
 export const corrections = new Stored("corrections", Corrections, () => ({
-  version: 1 as const,
+  version: 2 as const,
   items: [],
 }));
+export const lessons = new Stored("lessons", Lessons, () => ({ version: 1 as const, items: [] }));
 export const review = new Stored("review", Review, () => ({ version: 1 as const, items: [] }));
 
-/** Stores a correction. A post that was covered wrongly also leaves the review list. */
-export async function correct(correction: Correction): Promise<void> {
+/** Stores corrections. A post that was covered wrongly also leaves the review list. */
+export async function correct(...added: Correction[]): Promise<void> {
   await corrections.update((stored) => {
-    stored.items = withCorrection(stored.items, correction);
+    stored.items = added.reduce(withCorrection, stored.items);
   });
-  if (correction.applies) return;
-  await review.update((stored) => {
-    stored.items = stored.items.filter(
-      ({ hash, judged }) => hash !== correction.hash || judged?.question !== correction.question,
+  const clears = ({ hash, judged }: ReviewItem) =>
+    added.some(
+      (one) =>
+        !one.applies && one.hash === hash && (one.everyRule ?? one.question === judged?.question),
     );
+  await review.update((stored) => {
+    stored.items = stored.items.filter((item) => !clears(item));
   });
 }

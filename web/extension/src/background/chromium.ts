@@ -1,7 +1,7 @@
 /** Chromium's service worker, which reaches the engine in an offscreen document. */
 
 import { channelOf, type Channel, type Open, type Request } from "../calls.js";
-import { ENGINE_PORT, type EngineJob, type Nudge } from "../protocol.js";
+import { ENGINE_PORT, type EngineJob, type EngineResult, type Nudge } from "../protocol.js";
 import { start } from "./start.js";
 
 const DOCUMENT = chrome.runtime.getURL("offscreen.html");
@@ -20,7 +20,7 @@ function inTurn(work: () => Promise<void>): Promise<void> {
   return navigator.locks.request("offscreen", work);
 }
 
-const open: Open<EngineJob, number[]> = (receive, closed) => {
+const open: Open<EngineJob, EngineResult> = (receive, closed) => {
   let channel: Channel<Request<EngineJob>> | undefined;
   const early: Request<EngineJob>[] = [];
   onPort = (port) => {

@@ -2,7 +2,7 @@
 
 import { Responder, type Open } from "../calls.js";
 import { Engine } from "../engine/engine.js";
-import { HEARTBEAT_MS, type EngineJob } from "../protocol.js";
+import { HEARTBEAT_MS, type EngineJob, type EngineResult } from "../protocol.js";
 import { start } from "./start.js";
 
 const engine = new Engine();
@@ -12,8 +12,8 @@ setInterval(() => {
   if (["loading", "ready"].includes(engine.status.state)) void chrome.runtime.getPlatformInfo();
 }, HEARTBEAT_MS);
 
-const open: Open<EngineJob, number[]> = (receive) => {
-  const responder = new Responder(engine.judge, receive);
+const open: Open<EngineJob, EngineResult> = (receive) => {
+  const responder = new Responder(engine.work, receive);
   engine.onStatus = (status) => {
     queueMicrotask(() => {
       receive({ type: "status", status });

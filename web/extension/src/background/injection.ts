@@ -1,13 +1,13 @@
 /** Puts the content script on the sites that are on, and on no others. */
 
-import { ALL_SITES, patternOf } from "../core/sites.js";
+import { ALL_SITES, patternOf, widePatternOf } from "../core/sites.js";
 import { grants } from "../grants.js";
 import type { Nudge } from "../protocol.js";
 import * as store from "../store.js";
 
 const SCRIPT = { id: "moderation", js: ["content.js"], allFrames: true };
 
-/** Also reaches the tabs that are open already. */
+/** Registers the script for new pages, and also reaches the tabs that are open already. */
 export async function syncScripts(): Promise<void> {
   await navigator.locks.request("scripts", async () => {
     const wanted = await wantedPatterns();
@@ -29,12 +29,13 @@ export async function syncScripts(): Promise<void> {
   });
 }
 
-/** Those that the user has both switched on and granted. */
+/** The match patterns of the sites that the user has both switched on and granted. */
 async function wantedPatterns(): Promise<string[]> {
   const { enabled, sites } = await store.settings.get();
   if (!enabled) return [];
   if (sites.all && (await grants.has(ALL_SITES))) return [ALL_SITES];
-  const patterns = sites.on.map(patternOf);
+  // Version 1 of the settings came with grants for single hosts, and those still hold.
+  const patterns = [...new Set([...sites.on.map(widePatternOf), ...sites.on.map(patternOf)])];
   const granted = await Promise.all(patterns.map((pattern) => grants.has(pattern)));
   return patterns.filter((_, at) => granted[at]);
 }

@@ -5,15 +5,17 @@ import { Caller, respondOn, type Open, type Responder } from "../calls.js";
 import type { Scored } from "../core/verdict.js";
 import { grants } from "../grants.js";
 import { CLIENT_PORT, isOwnPage } from "../protocol.js";
-import type { ClientJob, EngineJob, EngineStatus, Note } from "../protocol.js";
+import type { ClientJob, EngineJob, EngineResult, EngineStatus, Note, Typed } from "../protocol.js";
 import * as store from "../store.js";
 import { forgetTab } from "./counts.js";
 import { syncScripts, tellTabs } from "./injection.js";
 import { hear } from "./notes.js";
 import { score } from "./scoring.js";
+import { teachQuietly } from "./teaching.js";
+import { saveTyped } from "./typing.js";
 
 /** `outlived` says whether an engine is left from before the background was last stopped. */
-export function start(open: Open<EngineJob, number[]>, outlived: () => Promise<boolean>): void {
+export function start(open: Open<EngineJob, EngineResult>, outlived: () => Promise<boolean>): void {
   const clients = new Set<Responder<ClientJob, Scored>>();
   let status: EngineStatus = { state: "asleep" };
   const engine = new Caller(open, (reported) => {
@@ -30,14 +32,17 @@ export function start(open: Open<EngineJob, number[]>, outlived: () => Promise<b
       () => clients.delete(client),
     );
     clients.add(client);
+    // The background may have been stopped, or the engine have failed, in the middle of a lesson.
+    teachQuietly(engine);
     if (!isOwnPage(sender)) return;
     client.post({ type: "status", status });
     void outlived().then((running) => running && engine.connect());
   });
 
-  chrome.runtime.onMessage.addListener((note: Note, sender, respond) => {
-    if (isOwnPage(sender)) return false;
-    hear(note, sender).then(respond, (error: unknown) => {
+  chrome.runtime.onMessage.addListener((message: Note | Typed, sender, respond) => {
+    if (isOwnPage(sender) !== (message.type === "muted")) return false;
+    const heard = message.type === "muted" ? saveTyped(message) : hear(message, sender);
+    heard.then(respond, (error: unknown) => {
       console.warn(messageOf(error));
       respond(null);
     });
@@ -46,7 +51,9 @@ export function start(open: Open<EngineJob, number[]>, outlived: () => Promise<b
 
   const sync = () => void syncScripts().finally(tellTabs);
   store.settings.watch(sync);
-  store.corrections.watch(() => void tellTabs());
+  for (const stored of [store.corrections, store.lessons]) stored.watch(() => void tellTabs());
+  for (const stored of [store.corrections, store.settings])
+    stored.watch(teachQuietly.bind(null, engine));
   grants.watch(sync);
   chrome.runtime.onStartup.addListener(sync);
   chrome.runtime.onInstalled.addListener(({ reason }) => {

@@ -1,7 +1,9 @@
 /** What a content script may know and do, which depends on where it runs. */
 
 import { activate } from "../core/corrections.js";
-import { rulesInForce, type Settings } from "../core/settings.js";
+import { lessonsFor } from "../core/lessons.js";
+import { modelOf, rulesInForce, type Settings } from "../core/settings.js";
+import { ruleFor } from "../core/site-rules.js";
 import { hostOf, isOn, patternOf } from "../core/sites.js";
 import { grants } from "../grants.js";
 import type { View } from "../protocol.js";
@@ -17,9 +19,14 @@ export async function isModerated(
   return grants.has(...hosts.map((host) => patternOf(host ?? "")));
 }
 
-export async function viewOf(settings: Settings): Promise<View> {
-  const { model, mutedWords, mutedAction, veil } = settings;
-  const { items } = await store.corrections.get();
-  const rules = rulesInForce(settings).map((rule) => activate(rule, items, model?.id));
-  return { model: model?.id, rules, mutedWords, mutedAction, veil };
+export async function viewOf(site: string): Promise<View> {
+  const [settings, { items }] = [await store.settings.get(), await store.corrections.get()];
+  const [{ mutedWords, mutedAction, veil }, model] = [settings, modelOf(settings).id];
+  const lessons = lessonsFor((await store.lessons.get()).items, model);
+  const rules = rulesInForce(settings).map((rule) => ({
+    ...activate(rule, items),
+    lesson: lessons.find(({ question }) => question === rule.question)?.key,
+  }));
+  const { authors, example } = ruleFor(settings.siteRules, site);
+  return { model, rules, mutedWords, mutedAction, veil, authors, example };
 }

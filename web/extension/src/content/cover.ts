@@ -1,12 +1,13 @@
 /** What is drawn over a post. It takes no room, so the page's layout stays as it was. */
 
+import type { Standing } from "../core/site-rules.js";
 import { describe, type Verdict } from "../core/verdict.js";
 import { parentOf } from "./elements.js";
 import type { Found } from "./finder.js";
 import { measurePicture, measureText, pillOn } from "./placement.js";
 import type { Part } from "./reader.js";
 import { restyle } from "./restyle.js";
-import { make, sealedHost } from "./shadow.js";
+import { make, onPress, sealedHost } from "./shadow.js";
 
 /** A blurred post needs no more of its text than fills a screen. */
 const MAX_GHOST_CHARACTERS = 3000;
@@ -16,6 +17,7 @@ const MAX_EVICTIONS = 20;
 export interface CoverActions {
   toggle(): void;
   wrong(): void;
+  setStanding(standing: Standing | undefined): void;
 }
 
 interface Sheet {
@@ -28,17 +30,25 @@ export class Cover {
   readonly #sheets: Sheet[] = [];
   readonly #pill = make("span", "pill");
   readonly #toggle = make("button", "toggle");
-  readonly #wrong = make("button", "wrong");
+  readonly #wrong = make("button", "more");
+  readonly #showAuthor = make("button", "more");
+  readonly #coverAuthor = make("button", "more");
   readonly #actions: CoverActions;
   #undo: (() => void)[] = [];
   #evictions: number[] = [];
+  #isByAuthor = false;
 
   constructor(actions: CoverActions) {
     this.#actions = actions;
     this.#wrong.dataset.text = "This was wrong";
-    this.#pill.append(this.#toggle, this.#wrong);
+    this.#showAuthor.dataset.text = "Always show author";
+    this.#pill.append(this.#toggle, this.#wrong, this.#showAuthor, this.#coverAuthor);
     onPress(this.#toggle, actions.toggle.bind(actions));
     onPress(this.#wrong, actions.wrong.bind(actions));
+    onPress(this.#showAuthor, actions.setStanding.bind(actions, "shown"));
+    onPress(this.#coverAuthor, () => {
+      actions.setStanding(this.#isByAuthor ? undefined : "covered");
+    });
   }
 
   show(found: Found, verdict: Verdict, revealed: boolean): void {
@@ -48,6 +58,7 @@ export class Cover {
     if ("address" in found) this.#layOnPicture(found.parts[0].element, verdict, covered);
     else this.#layOnText(found.parts, verdict, covered);
     this.#label("address" in found ? "Picture" : "Post", verdict, covered);
+    this.#labelAuthor(covered ? undefined : found.author, verdict);
   }
 
   remove(): void {
@@ -118,6 +129,15 @@ export class Cover {
     this.#wrong.hidden = covered || !verdict.judged;
   }
 
+  #labelAuthor(author: string | undefined, { byAuthor = false }: Verdict): void {
+    this.#isByAuthor = byAuthor;
+    const covering = byAuthor ? "Stop covering" : "Always cover";
+    this.#showAuthor.hidden = this.#coverAuthor.hidden = !author;
+    this.#showAuthor.ariaLabel = `Always show author: ${author ?? ""}`;
+    this.#coverAuthor.dataset.text = `${covering} author`;
+    this.#coverAuthor.ariaLabel = `${covering} author: ${author ?? ""}`;
+  }
+
   #sheet(index: number): Sheet {
     return (this.#sheets[index] ??= this.#makeSheet(index === 0));
   }
@@ -131,19 +151,5 @@ export class Cover {
 
   #restore(): void {
     for (const undo of this.#undo.splice(0)) undo();
-  }
-}
-
-/** The page does not hear of it, so a post that is one big link is not followed. */
-function onPress(element: HTMLElement, action: () => void): void {
-  element.addEventListener("click", (event) => {
-    event.preventDefault();
-    event.stopPropagation();
-    if (event.isTrusted) action();
-  });
-  for (const type of ["keydown", "keyup"] as const) {
-    element.addEventListener(type, (event) => {
-      if (event.key === "Enter" || event.key === " ") event.stopPropagation();
-    });
   }
 }

@@ -2,6 +2,7 @@
 
 import { openClient } from "../client.js";
 import type { Nudge, View } from "../protocol.js";
+import { commentHosts } from "./frames.js";
 import { Moderator } from "./moderator.js";
 import { isOrphan, tell } from "./notes.js";
 import { clearLeftovers } from "./restyle.js";
@@ -25,8 +26,10 @@ function main(): void {
     else moderator = new Moderator(client, view);
   }
 
-  chrome.runtime.onMessage.addListener((nudge: Nudge) => {
+  chrome.runtime.onMessage.addListener((nudge: Nudge, _sender, respond) => {
     if (nudge.type === "changed") void refresh();
+    else if (nudge.type === "frames") respond(moderator ? commentHosts() : []);
+    else if (nudge.type === "point") moderator?.feedback.point(nudge.aim);
   });
   // The browser closes the port of a page that it keeps in its history, and it misses any change.
   addEventListener("pagehide", client.disconnect.bind(client));

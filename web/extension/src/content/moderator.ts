@@ -1,12 +1,15 @@
 /** Moderates one document, from when its site is switched on until it is switched off. */
 
 import type { Client } from "../client.js";
+import type { Standing } from "../core/site-rules.js";
 import { mutedMatcher } from "../core/text.js";
-import { strictest, verdictsOf, type Verdict } from "../core/verdict.js";
-import type { Subject, View } from "../protocol.js";
+import { strictest, verdictsOf, type ActiveRule, type Verdict } from "../core/verdict.js";
+import type { View } from "../protocol.js";
+import { parentOf } from "./elements.js";
+import { Feedback, type FeedbackHost } from "./feedback.js";
 import { Finder, type Found } from "./finder.js";
 import { tell } from "./notes.js";
-import { keyOf, newMemo, Post, type Memo } from "./post.js";
+import { keyOf, newMemo, Post, subjectOf, type Memo } from "./post.js";
 import { Queue, type QueueHost } from "./queue.js";
 import { Slicer } from "./slicer.js";
 import { Tally } from "./tally.js";
@@ -17,7 +20,7 @@ const BRIEF_VEIL_MS = 5000;
 /** Beyond this the oldest texts are forgotten here. Their scores stay in the background's cache. */
 const MAX_MEMOS = 5000;
 
-export class Moderator implements QueueHost {
+export class Moderator implements QueueHost, FeedbackHost {
   readonly #slicer = new Slicer();
   readonly #finder = new Finder(this.#slicer, this.#replacePosts.bind(this));
   readonly #viewport = new IntersectionObserver(
@@ -27,6 +30,7 @@ export class Moderator implements QueueHost {
     { rootMargin: NEAR },
   );
   readonly #tally = new Tally(() => this.#posts().filter(({ verdict }) => verdict).length);
+  readonly feedback = new Feedback(this, this.#tally.announce.bind(this.#tally));
   readonly #listening = new AbortController();
   readonly #queue: Queue;
   readonly #byBlock = new Map<Element, Post[]>();
@@ -37,11 +41,13 @@ export class Moderator implements QueueHost {
   readonly #timed = new WeakSet<Memo>();
   #view: View;
   #findMuted: (text: string) => string | undefined;
+  #standings: Map<string | undefined, Standing>;
 
   constructor(client: Client, view: View) {
     this.#queue = new Queue(client, this);
     this.#view = view;
     this.#findMuted = mutedMatcher(view.mutedWords);
+    this.#standings = standingsOf(view);
     const { signal } = this.#listening;
     const onVisibility = () => {
       this.#finder.catchUp();
@@ -58,22 +64,32 @@ export class Moderator implements QueueHost {
       }, 100);
     };
     addEventListener("resize", onResize, { signal });
+    this.#finder.setExample(view.example);
     this.#finder.start(hasPictureRules(view));
   }
 
-  get model(): string | undefined {
-    return this.#view.model;
+  get view(): View {
+    return this.#view;
   }
 
-  /** Acts on the scores in hand. Only a new rule or model needs the engine. */
+  /** Acts on the scores in hand. Only a new rule, lesson or model needs the engine. */
   setView(view: View): void {
-    if (view.model !== this.#view.model) {
+    if (this.#listening.signal.aborted) return;
+    const isOtherModel = view.model !== this.#view.model;
+    const isAsBefore = ({ question, lesson }: ActiveRule) =>
+      this.#view.rules.some((old) => old.question === question && old.lesson === lesson);
+    const changed = view.rules.filter((rule) => !isAsBefore(rule));
+    if (isOtherModel || changed.length) {
       this.#queue.cancelAll();
-      for (const memo of this.#memos.values()) memo.scores = {};
-      for (const { memo } of this.#posts()) memo.scores = {};
+      for (const memo of [...this.#memos.values(), ...this.#posts().map(({ memo }) => memo)]) {
+        if (isOtherModel) memo.scores = {};
+        for (const { question } of changed) memo.stale.add(question);
+      }
     }
     this.#view = view;
     this.#findMuted = mutedMatcher(view.mutedWords);
+    this.#standings = standingsOf(view);
+    this.#finder.setExample(view.example);
     this.#finder.setFindsPictures(hasPictureRules(view));
     this.#redraw(this.#posts());
     this.#queue.update();
@@ -83,6 +99,7 @@ export class Moderator implements QueueHost {
   stop(): void {
     this.#listening.abort();
     this.#finder.stop();
+    this.feedback.stop();
     this.#viewport.disconnect();
     this.#queue.cancelAll();
     const posts = this.#posts();
@@ -96,19 +113,33 @@ export class Moderator implements QueueHost {
     this.#tally.stop();
   }
 
-  nearPosts(): Set<Post> {
-    return new Set([...this.#near].flatMap((element) => this.#byPart.get(element) ?? []));
+  nearPosts(): Post[] {
+    const near = new Set([...this.#near].flatMap((element) => this.#byPart.get(element) ?? []));
+    return [...near].filter(({ found }) => !this.#standings.has(found.author));
   }
 
-  missingQuestions({ scores, isPicture, unreadable }: Memo): string[] {
+  postAt(element: Element): Post | undefined {
+    for (let at: Element | null = element; at; at = parentOf(at)) {
+      const post = this.#byPart.get(at);
+      if (post) return post;
+    }
+    return undefined;
+  }
+
+  missingQuestions({ scores, stale, isPicture, unreadable }: Memo): string[] {
     const asked = unreadable ? [] : this.#view.rules.filter((rule) => rule.pictures === isPicture);
-    return asked.flatMap(({ question }) => (question in scores ? [] : [question]));
+    const questions = asked.map(({ question }) => question);
+    return questions.filter((question) => !(question in scores) || stale.has(question));
+  }
+
+  redrawText(memo: Memo): void {
+    this.#redraw(this.#posts().filter((post) => post.memo === memo));
   }
 
   onScored(memo: Memo): void {
     // A rule that is added later does not veil what the user is reading.
     memo.released = true;
-    this.#redrawText(memo);
+    this.redrawText(memo);
   }
 
   onFailure(): void {
@@ -178,10 +209,6 @@ export class Moderator implements QueueHost {
     this.#queue.update();
   }
 
-  #redrawText(memo: Memo): void {
-    this.#redraw(this.#posts().filter((post) => post.memo === memo));
-  }
-
   #redraw(posts: Post[]): void {
     this.#slicer.add(each(posts, this.#draw.bind(this)));
   }
@@ -189,27 +216,37 @@ export class Moderator implements QueueHost {
   #draw(post: Post): void {
     const { memo, parts, seen } = post;
     if (!seen || this.#byPart.get(parts[0].element) !== post) return;
-    const verdict = this.#verdictOf(memo);
-    post.draw(verdict, this.#isVeiled(memo), {
+    const { author = "" } = post.found;
+    const standing = this.#standings.get(author);
+    const verdict = standing ? verdictOfAuthor(author, standing) : this.#verdictOf(memo);
+    post.draw(verdict, !standing && this.#isVeiled(memo), {
       toggle: () => {
         memo.revealed = !memo.revealed;
-        this.#redrawText(memo);
+        this.redrawText(memo);
       },
-      wrong: () => void this.#correct(post),
+      wrong: this.feedback.wrong.bind(this.feedback, memo),
+      setStanding: (chosen) => {
+        memo.revealed = false;
+        // A recycled node keeps its cover, so the author is read at the click.
+        if (post.found.author) this.feedback.setStanding(post.found.author, chosen);
+      },
     });
     this.#tally.changed();
-    if (!verdict || memo.reported) return;
+    if (!verdict || standing || memo.reported) return;
     memo.reported = true;
     if (verdict.action !== "badge") this.#tally.covered();
-    void tell({ type: "covered", ...subjectOf(memo), verdict, model: this.model });
+    void tell({ type: "covered", ...subjectOf(memo), verdict, model: this.#view.model });
   }
 
   #verdictOf(memo: Memo): Verdict | undefined {
     const { rules, mutedAction } = this.#view;
-    const standing = rules.filter(({ question }) => !memo.dismissed.includes(question));
+    const heeded = rules.map((rule) => {
+      const said = memo.said[rule.question];
+      return said === undefined ? rule : { ...rule, corrected: { [memo.hash]: said } };
+    });
     const word = memo.isPicture ? undefined : this.#findMuted(memo.text);
     const muted = word === undefined ? [] : [{ name: `Muted word “${word}”`, action: mutedAction }];
-    return strictest([...verdictsOf(standing, memo), ...muted]);
+    return strictest([...verdictsOf(heeded, memo), ...muted]);
   }
 
   #isVeiled(memo: Memo): boolean {
@@ -222,19 +259,10 @@ export class Moderator implements QueueHost {
       this.#timed.add(memo);
       setTimeout(() => {
         memo.released = true;
-        this.#redrawText(memo);
+        this.redrawText(memo);
       }, left);
     }
     return true;
-  }
-
-  async #correct({ memo, verdict }: Post): Promise<void> {
-    const [judged, model] = [verdict?.judged, this.model];
-    if (!judged || !model) return;
-    memo.dismissed.push(judged.question);
-    this.#redrawText(memo);
-    const stored = await tell({ type: "wrong", ...subjectOf(memo), model, ...judged });
-    this.#tally.announce(stored ? "Correction stored." : "The correction could not be stored.");
   }
 }
 
@@ -242,8 +270,14 @@ function hasPictureRules({ rules }: View): boolean {
   return rules.some(({ pictures }) => pictures);
 }
 
-function subjectOf({ text, hash, isPicture }: Memo): Subject {
-  return isPicture ? { text, pictureHash: hash } : { text };
+function standingsOf({ authors }: View): Map<string, Standing> {
+  return new Map(authors.map(({ name, standing }) => [name, standing]));
+}
+
+function verdictOfAuthor(author: string, standing: Standing): Verdict | undefined {
+  return standing === "covered"
+    ? { name: `By ${author}`, action: "blur", byAuthor: true }
+    : undefined;
 }
 
 function* each<Item>(items: Item[], step: (item: Item) => void): Generator {

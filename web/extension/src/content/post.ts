@@ -1,6 +1,7 @@
 /** A post on the page, and what is known of its text. A picture counts as a post. */
 
 import type { Scored, Verdict } from "../core/verdict.js";
+import type { Subject } from "../protocol.js";
 import { Cover, type CoverActions } from "./cover.js";
 import type { Found } from "./finder.js";
 import { restyle } from "./restyle.js";
@@ -19,8 +20,10 @@ export interface Memo extends Scored {
   veiledAt?: number;
   /** Whether the review list has been told. */
   reported: boolean;
-  /** The questions that the user has said, on this page, do not apply. */
-  dismissed: string[];
+  /** By question, whether the user has said that the rule applies. It lasts until that is stored. */
+  said: Partial<Record<string, boolean>>;
+  /** The questions whose scores are from an earlier lesson. They stand until new ones arrive. */
+  stale: Set<string>;
 }
 
 /** A tidied text has no line break, so none has a picture's key. */
@@ -31,7 +34,11 @@ export function keyOf(found: Found): string {
 export function newMemo(found: Found): Memo {
   const what = { key: keyOf(found), text: found.text, isPicture: "address" in found };
   const flags = { unreadable: false, revealed: false, released: false, reported: false };
-  return { ...what, ...flags, hash: "", scores: {}, dismissed: [] };
+  return { ...what, ...flags, hash: "", scores: {}, said: {}, stale: new Set() };
+}
+
+export function subjectOf({ text, hash, isPicture }: Memo): Subject {
+  return isPicture ? { text, pictureHash: hash } : { text };
 }
 
 export class Post {

@@ -11,8 +11,9 @@ const SETTLE_MS = 30;
 const RETRY_MS = { first: 2000, longest: 60_000 };
 
 export interface QueueHost {
-  /** The model's id. */
-  readonly model: string | undefined;
+  /** `model` is the model's id. */
+  readonly view: { model: string };
+  /** The posts near the viewport that the rules decide on. */
   nearPosts(): Iterable<Post>;
   missingQuestions(memo: Memo): string[];
   onScored(memo: Memo): void;
@@ -63,7 +64,7 @@ export class Queue {
   }
 
   async #judge({ memo, found }: Post, priority: number): Promise<void> {
-    const [job, { model = "" }] = [new AbortController(), this.host];
+    const [job, { model }] = [new AbortController(), this.host.view];
     const [text, questions] = [memo.text, this.host.missingQuestions(memo)];
     this.#inFlight.set(memo, job);
     const picture = "address" in found ? await pixelsOf(found) : undefined;
@@ -77,6 +78,7 @@ export class Queue {
     if (scored) {
       [this.failing, this.#retryMs] = [false, RETRY_MS.first];
       Object.assign(memo, { hash: scored.hash, scores: { ...memo.scores, ...scored.scores } });
+      for (const question of questions) memo.stale.delete(question);
     } else if (!memo.unreadable) {
       this.#fail();
       return;

@@ -12,6 +12,8 @@ const STYLES = {
   veiled: { filter: "blur(5px)" },
   /** For a picture, which a veil would leave recognisable. */
   blurred: { filter: "blur(28px)", clipPath: "inset(0)" },
+  /** What the user has pointed at. */
+  outlined: { outline: "2px solid #6f8bff" },
   /** This hides it from screen readers, the keyboard and find-in-page too. */
   hidden: { visibility: "hidden" },
 } satisfies Record<string, Keyframe>;

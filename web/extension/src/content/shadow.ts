@@ -18,3 +18,17 @@ export function sealedHost(...children: Element[]): HTMLElement {
 export function make(tag: "span" | "button", className: string): HTMLElement {
   return Object.assign(document.createElement(tag), { className });
 }
+
+/** The page does not hear of the press, so a post that is one big link is not followed. */
+export function onPress(element: HTMLElement, action: () => void): void {
+  element.addEventListener("click", (event) => {
+    event.preventDefault();
+    event.stopPropagation();
+    if (event.isTrusted) action();
+  });
+  for (const type of ["keydown", "keyup"] as const) {
+    element.addEventListener(type, (event) => {
+      if (event.key === "Enter" || event.key === " ") event.stopPropagation();
+    });
+  }
+}

@@ -1,24 +1,27 @@
-/** Rule packs (format version 1): rules and muted words to share, without sites or corrections. */
+/** Rule packs (format version 2): rules and muted words to share, without sites or corrections. */
 
 import { messageOf } from "decider-wgpu/internal";
 import * as v from "valibot";
-import { FormatError, validate } from "./format.js";
-import { Handling, MutedWords, OwnRules, PRESET_IDS, questionOf, Settings } from "./settings.js";
+import { FormatError, validate, Version2 } from "./format.js";
+import { Handling, MutedWords, OwnRules, PRESET_IDS, Settings, type OwnRule } from "./settings.js";
+import { ACTIONS } from "./verdict.js";
+import { questionOf, suggestQuestion } from "./wording.js";
 
 const MAX_PACK_BYTES = 1 << 20;
 const FORMAT = "decider-wgpu-rule-pack";
 
 const Pack = v.strictObject({
   format: v.literal(FORMAT),
-  version: v.literal(1),
+  version: Version2,
   presets: v.optional(v.strictObject(v.entriesFromList(PRESET_IDS, v.optional(Handling))), {}),
   rules: v.optional(OwnRules, []),
   mutedWords: v.optional(MutedWords, []),
+  mutedAction: v.optional(v.picklist(ACTIONS)),
 });
 export type Pack = v.InferOutput<typeof Pack>;
 
-export function writePack({ presets, rules, mutedWords }: Settings): string {
-  const pack: Pack = { format: FORMAT, version: 1, presets, rules, mutedWords };
+export function writePack({ presets, rules, mutedWords, mutedAction }: Settings): string {
+  const pack: Pack = { format: FORMAT, version: 2, presets, rules, mutedWords, mutedAction };
   return `${JSON.stringify(pack, null, 2)}\n`;
 }
 
@@ -31,7 +34,7 @@ export async function readPack(file: Blob): Promise<Pack> {
   } catch (cause) {
     throw new FormatError(`The rule pack is not JSON: ${messageOf(cause)}`, { cause });
   }
-  return validate(Pack, value, "The rule pack");
+  return validate(Pack, value, "The rule pack", 2);
 }
 
 /** Windows programs write UTF-16, with a mark. */
@@ -46,12 +49,18 @@ function decode(bytes: Uint8Array): string {
 
 /** Adds the pack's rules and words. A rule that is there already takes the pack's handling. */
 export function withPack(settings: Settings, pack: Pack): Settings {
-  const rules = [...settings.rules, ...pack.rules];
+  const present = new Set(settings.rules.map(questionOf));
+  const worded = (rule: OwnRule) => {
+    const [asked, suggested] = [questionOf(rule), suggestQuestion(rule.words, rule.pictures)];
+    return asked === suggested || present.has(asked) ? rule : { ...rule, words: suggested };
+  };
+  const rules = [...settings.rules, ...pack.rules.map(worded)];
   const merged = {
     ...settings,
     presets: { ...settings.presets, ...pack.presets },
     rules: [...new Map(rules.map((rule) => [questionOf(rule), rule])).values()],
     mutedWords: [...new Set([...settings.mutedWords, ...pack.mutedWords])],
+    mutedAction: pack.mutedAction ?? settings.mutedAction,
   };
-  return validate(Settings, merged, "With this pack added");
+  return validate(Settings, merged, "With this pack added", 2);
 }

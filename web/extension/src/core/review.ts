@@ -1,9 +1,11 @@
-/** The posts that were covered lately (format version 1). No other text of a page is stored. */
+/** The posts that were covered lately (format version 1). Each keeps the beginning of its text. */
 
 import * as v from "valibot";
 
 const MAX_ITEMS = 100;
 const MAX_CHARACTERS = 300;
+/** It stands before a picture's alternative text. */
+export const PICTURE_MARK = "[Picture]";
 
 const Item = v.strictObject({
   hash: v.string(),

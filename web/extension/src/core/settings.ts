@@ -1,11 +1,13 @@
-/** What the user has chosen (format version 1), and the rules that follow from it. */
+/** What the user has chosen (format version 2), and the rules that follow from it. */
 
 import * as v from "valibot";
-import { line, listOf } from "./format.js";
+import { line, listOf, Version2 } from "./format.js";
+import PRESETS_FIT from "./presets.fit.json" with { type: "json" };
 import PRESETS from "./presets.json" with { type: "json" };
-import { tidy } from "./text.js";
+import { SiteRules } from "./site-rules.js";
 import { MAX_SENSITIVITY } from "./thresholds.js";
 import { ACTIONS } from "./verdict.js";
+import { questionOf } from "./wording.js";
 
 export const LIMITS = { rules: 20, name: 40, words: 300, mutedWords: 500, mutedWord: 100 };
 
@@ -60,12 +62,19 @@ const Model = v.strictObject({
 });
 export type Model = v.InferOutput<typeof Model>;
 
+/** The model inside the extension. It is so small that a GPU would take longer to start than it saves. */
+const MINI: Model = { source: "mini", device: "cpu", id: PRESETS_FIT.model.id, name: "mini" };
+
 export const Settings = v.strictObject({
-  version: v.literal(1),
+  version: Version2,
   enabled: v.boolean(),
+  /** The model that the user has chosen. Without one it is `mini`. */
   model: v.nullable(Model),
-  /** A host in `on` or `off` is an exception to `all`. */
+  /** Whether the user has preferred another model since `mini` became the default. */
+  declinedMini: v.optional(v.boolean(), false),
+  /** A site in `on` or `off` is an exception to `all`. */
   sites: v.strictObject({ all: v.boolean(), on: v.array(v.string()), off: v.array(v.string()) }),
+  siteRules: v.optional(SiteRules, () => []),
   presets: v.strictObject(v.entriesFromList(PRESET_IDS, Handling)),
   rules: OwnRules,
   mutedWords: MutedWords,
@@ -81,10 +90,12 @@ export function defaultHandling(): Handling {
 
 export function defaultSettings(): Settings {
   return {
-    version: 1,
+    version: 2,
     enabled: true,
     model: null,
+    declinedMini: false,
     sites: { all: false, on: [], off: [] },
+    siteRules: [],
     presets: {
       insults: defaultHandling(),
       hate: defaultHandling(),
@@ -96,7 +107,7 @@ export function defaultSettings(): Settings {
     rules: [],
     mutedWords: [],
     mutedAction: "hide",
-    veil: "briefly",
+    veil: "until-judged",
   };
 }
 
@@ -104,31 +115,33 @@ export function defaultSettings(): Settings {
 export interface Rule {
   name: string;
   question: string;
-  /** Before sensitivity and corrections. */
+  /** The threshold before sensitivity moves it. */
   threshold: number;
   /** The object in the settings, so that a change to it is a change to them. */
   handling: Handling;
-  own: boolean;
+  /** Which preset it is. A rule of the user's own has none. */
+  preset?: PresetId;
   pictures: boolean;
 }
 
-/**
- * The model's name, if the presets' thresholds were measured on it. Before any model is chosen,
- * the starter is the one that is offered.
- */
-export function measuredAs(model: Model | null): "mini" | "starter" | undefined {
-  const source = model?.source ?? "starter";
+/** The model in use. An update may have replaced `mini`, so the stored id does not count for that. */
+export function modelOf({ model }: Pick<Settings, "model">): Model {
+  return model && model.source !== MINI.source ? model : { ...MINI, ...model, id: MINI.id };
+}
+
+/** The model's name, if the presets' thresholds were measured on it. */
+export function measuredAs({ source }: Model): "mini" | "starter" | undefined {
   return source === "mini" || source === "starter" ? source : undefined;
 }
 
-export function rulesOf(settings: Settings, model = settings.model): Rule[] {
+export function rulesOf(settings: Settings, model = modelOf(settings)): Rule[] {
   const measured = measuredAs(model);
   const presets = PRESET_IDS.map((id) => ({
     name: PRESETS[id].name,
     question: PRESETS[id].question,
     threshold: measured ? PRESETS[id].thresholds[measured] : UNMEASURED_THRESHOLD,
     handling: settings.presets[id],
-    own: false,
+    preset: id,
     pictures: false,
   }));
   const own = settings.rules.map((rule) => ({
@@ -136,7 +149,6 @@ export function rulesOf(settings: Settings, model = settings.model): Rule[] {
     question: questionOf(rule),
     threshold: UNMEASURED_THRESHOLD,
     handling: rule,
-    own: true,
     pictures: rule.pictures ?? false,
   }));
   return [...presets, ...own];
@@ -144,15 +156,8 @@ export function rulesOf(settings: Settings, model = settings.model): Rule[] {
 
 /** The rules that are on, and that the model can answer. */
 export function rulesInForce(settings: Settings): Rule[] {
-  const { model } = settings;
+  const { vision } = modelOf(settings);
   return rulesOf(settings).filter(
-    ({ handling, pictures }) => model && handling.enabled && (!pictures || model.vision),
+    ({ handling, pictures }) => handling.enabled && (!pictures || vision),
   );
-}
-
-/** A question is asked as it is. Other words name what a post may be about, or a picture show. */
-export function questionOf({ words, pictures }: Pick<OwnRule, "words" | "pictures">): string {
-  if (/[?？؟]/.test(words)) return tidy(words);
-  const subject = tidy(words).replace(/\.$/, "");
-  return pictures ? `Does this picture show ${subject}?` : `Is this about ${subject}?`;
 }

@@ -1,4 +1,4 @@
-/** Which sites are moderated. A site is a host name, on any port, over HTTP or HTTPS. */
+/** Which sites are moderated. A site is a host name with its subdomains, on any port, over HTTP or HTTPS. */
 
 import type { Settings } from "./settings.js";
 
@@ -6,8 +6,23 @@ type Sites = Settings["sites"];
 
 export const ALL_SITES = "*://*/*";
 
+/** The match pattern of this host alone. */
 export function patternOf(host: string): string {
   return `*://${host}/*`;
+}
+
+/** The match pattern of a site with its subdomains. An IP address and a bare name have none. */
+export function widePatternOf(site: string): string {
+  return patternOf(/\.(?!\d+$)[^.]+$/.test(site) ? `*.${site}` : site);
+}
+
+/** Nobody thinks of `www.` as part of a site's name. */
+export function siteOf(host: string): string {
+  return host.replace(/^www\.(?=.+\.)/, "");
+}
+
+export function isWithin(host: string, site: string): boolean {
+  return host === site || host.endsWith(`.${site}`);
 }
 
 /** Undefined for anything but a web page. */
@@ -18,15 +33,21 @@ export function hostOf(address: string | undefined): string | undefined {
     : undefined;
 }
 
+/** The most specific site that is named decides. */
 export function isOn({ all, on, off }: Sites, host: string | undefined): boolean {
-  return host !== undefined && (all ? !off.includes(host) : on.includes(host));
+  if (host === undefined) return false;
+  const closest = (sites: string[]) =>
+    Math.max(0, ...sites.filter((site) => isWithin(host, site)).map(({ length }) => length));
+  const [nearestOn, nearestOff] = [closest(on), closest(off)];
+  return nearestOn || nearestOff ? nearestOn > nearestOff : all;
 }
 
+/** The switch of a site decides for all of its subdomains, whatever was said of them before. */
 export function withSite({ all, on, off }: Sites, host: string, enabled: boolean): Sites {
-  const without = (hosts: string[]) => hosts.filter((other) => other !== host);
-  return {
-    all,
-    on: enabled ? [...without(on), host] : without(on),
-    off: !enabled && all ? [...without(off), host] : without(off),
-  };
+  const site = siteOf(host);
+  const without = (hosts: string[]) => hosts.filter((other) => !isWithin(other, site));
+  const rest = { all, on: without(on), off: without(off) };
+  if (enabled) rest.on.push(site);
+  else if (isOn(rest, site)) rest.off.push(site);
+  return rest;
 }

@@ -14,6 +14,8 @@ export interface ActiveRule {
   threshold: number;
   /** Whether the rule applies, by the hash of each text that the user has corrected. */
   corrected: Partial<Record<string, boolean>>;
+  /** The key of the lesson that its scores come from. Scores from another are out of date. */
+  lesson?: string;
 }
 
 /** What the model says of a text or a picture. */
@@ -26,8 +28,10 @@ export interface Scored {
 export interface Verdict {
   name: string;
   action: Action;
-  /** Absent for a muted word. */
+  /** Absent for a muted word or a covered author. */
   judged?: { question: string; score: number };
+  /** Whether the user has its author always covered. */
+  byAuthor?: boolean;
 }
 
 export function applies(rule: ActiveRule, { hash, scores }: Scored): boolean {

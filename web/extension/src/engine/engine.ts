@@ -3,8 +3,10 @@
 import { Decider, noul, RequestError } from "decider-wgpu";
 import { messageOf } from "decider-wgpu/internal";
 import type { Model } from "../core/settings.js";
-import { passagesOf } from "../core/text.js";
-import { HEARTBEAT_MS, type EngineJob, type EngineStatus } from "../protocol.js";
+import { passagesOf, plain } from "../core/text.js";
+import { HEARTBEAT_MS, type EngineJob, type EngineResult } from "../protocol.js";
+import type { EngineStatus, Judging } from "../protocol.js";
+import { joinFits, learn } from "./fits.js";
 
 /** An unused model gives its memory back after this long. */
 const IDLE_MS = 10 * 60_000;
@@ -16,6 +18,8 @@ interface Loaded {
   key: string;
   decider: Promise<Decider>;
   unload: AbortController;
+  /** The lessons that the decider has, or is about to have, and the change that gives it them. */
+  fitted?: { lessons: string; change: Promise<void> };
 }
 
 export class Engine {
@@ -39,8 +43,7 @@ export class Engine {
     }, HEARTBEAT_MS);
   }
 
-  /** For each question, its highest probability over the text's passages, or the picture's. */
-  readonly judge = async (job: EngineJob, signal: AbortSignal): Promise<number[]> => {
+  readonly work = async (job: EngineJob, signal: AbortSignal): Promise<EngineResult> => {
     const outranks = (other: EngineJob) =>
       other.model.id !== job.model.id && other.priority > job.priority;
     if ([...this.#jobs].some(outranks)) throw new Error("Another model is being tested.");
@@ -49,16 +52,13 @@ export class Engine {
     this.#idleMs = 0;
     try {
       const decider = await loaded.decider;
-      const questions = Object.fromEntries(job.questions.map((text, at) => [`q${at}`, noul(text)]));
-      // Calls that overlap share the model's passes, whichever tabs they come from.
-      const [{ text, picture }, options] = [job, { signal, priority: job.priority }];
-      const responses = picture
-        ? [await decider.systemOne({ state: text, images: [picture], questions }, options)]
-        : await decider.systemOneMany({ states: passagesOf(text), questions }, options);
-      this.#stalledMs = 0;
-      return job.questions.map((_, at) =>
-        Math.max(0, ...responses.map(({ answers }) => answers[`q${at}`]?.noul ?? 0)),
-      );
+      const onProgress = () => (this.#stalledMs = 0);
+      const { model, priority } = job;
+      const result = await ("course" in job
+        ? learn(decider, model.id, job.course, { signal, priority, onProgress })
+        : judge(decider, loaded, job, signal));
+      onProgress();
+      return result;
     } catch (error) {
       const ownFault = error === signal.reason || error instanceof RequestError;
       if (!ownFault && this.#loaded === loaded) {
@@ -83,10 +83,12 @@ export class Engine {
     const gone = new Error(
       "The model is missing from storage, or damaged. Set it up again in the options.",
     );
-    // Only the user starts a download. The package would, to mend a damaged file.
+    // Only the user starts a download. The package would start one to mend a damaged file.
+    const isInside = source === "mini";
     const stored =
-      (await Decider.listCached({ signal })).some(({ complete }) => complete) &&
-      (await Decider.inspect(source, { hub, device, vision, signal })).cached;
+      isInside ||
+      ((await Decider.listCached({ signal })).some(({ complete }) => complete) &&
+        (await Decider.inspect(source, { hub, device, vision, signal })).cached);
     if (!stored) throw gone;
     const mending = new AbortController();
     const decider = await Decider.load(source, {
@@ -96,7 +98,7 @@ export class Engine {
       signal: AbortSignal.any([signal, mending.signal]),
       onProgress: () => (this.#stalledMs = 0),
       onNotice: ({ code }) => {
-        if (code === "repaired") mending.abort(gone);
+        if (code === "repaired" && !isInside) mending.abort(gone);
       },
     });
     if (signal.aborted || decider.model.id !== id) {
@@ -120,4 +122,30 @@ export class Engine {
     this.status = status;
     this.onStatus(status);
   }
+}
+
+/** For each question, its highest probability over the text's passages, or the picture's. */
+async function judge(
+  decider: Decider,
+  loaded: Loaded,
+  { model, lessons, text, picture, questions: asked, priority }: Judging,
+  signal: AbortSignal,
+): Promise<number[]> {
+  if (loaded.fitted?.lessons !== lessons.join()) {
+    loaded.fitted = {
+      lessons: lessons.join(),
+      change: decider.useFit(joinFits(model.id, lessons)),
+    };
+  }
+  // Jobs wait for their change in the order in which they came, so each is asked before the next change.
+  await loaded.fitted.change;
+  const questions = Object.fromEntries(asked.map((question, at) => [`q${at}`, noul(question)]));
+  // Calls that overlap share the model's passes, whichever tabs they come from.
+  const options = { signal, priority };
+  const responses = picture
+    ? [await decider.systemOne({ state: plain(text), images: [picture], questions }, options)]
+    : await decider.systemOneMany({ states: passagesOf(text), questions }, options);
+  return asked.map((_, at) =>
+    Math.max(0, ...responses.map(({ answers }) => answers[`q${at}`]?.noul ?? 0)),
+  );
 }

@@ -10,7 +10,7 @@ const engine = new Engine();
 // ones open too, and they would not hear that the service worker has died.
 chrome.runtime.onMessage.addListener((nudge: Nudge, sender) => {
   if (nudge.type !== "attach" || !isOwnPage(sender)) return;
-  const responder = respondOn(chrome.runtime.connect({ name: ENGINE_PORT }), engine.judge);
+  const responder = respondOn(chrome.runtime.connect({ name: ENGINE_PORT }), engine.work);
   engine.onStatus = (status) => {
     responder.post({ type: "status", status });
   };

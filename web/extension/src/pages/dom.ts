@@ -22,20 +22,24 @@ export function say(id: string, text: string): void {
   byId(id, HTMLElement).textContent = text;
 }
 
-/** A handler of the user's action. A failure is shown at the top of the page until the next one. */
+/** A handler of the user's action. A failure is shown under its control until the next action. */
 export function acting(work: () => unknown): (event?: Event) => void {
   return (event) => {
     if (event?.type === "submit") event.preventDefault();
     say("problem", "");
-    void reporting(work);
+    // The lists are redrawn at each change, so the message stays outside them.
+    const field = event?.target instanceof Element && event.target.closest("section > *");
+    void reporting(work, field || undefined);
   };
 }
 
-async function reporting(work: () => unknown): Promise<void> {
+async function reporting(work: () => unknown, field?: Element): Promise<void> {
   try {
     await work();
   } catch (error) {
+    field?.after(byId("problem", HTMLElement));
     say("problem", messageOf(error));
+    byId("problem", HTMLElement).scrollIntoView({ block: "nearest" });
   }
 }
 

@@ -2,8 +2,10 @@
 
 import { Decider } from "decider-wgpu";
 import type { Client } from "../client.js";
+import { modelOf } from "../core/settings.js";
 import * as store from "../store.js";
 import { acting, byId, drawOn, h, megabytes, say } from "./dom.js";
+import { miniOffer } from "./mini-offer.js";
 import { setupPanel, type Choice } from "./setup.js";
 
 const [source, device] = [byId("source", HTMLSelectElement), byId("device", HTMLSelectElement)];
@@ -12,7 +14,7 @@ const vision = byId("vision", HTMLInputElement);
 
 function choose(): Choice {
   const chosen = source.value || address.value.trim();
-  if (!chosen) throw new Error("Give the model's URL or Hub id.");
+  if (!chosen) throw new Error("Type the model's address in the box above.");
   return {
     source: chosen,
     device: device.value as Choice["device"],
@@ -32,7 +34,8 @@ async function drawStored(): Promise<void> {
       const { model } = await store.settings.get();
       // One that is not stored is asked about on the network, which may be out of reach.
       const stored = model && (await Decider.inspect(model.source, model).catch(() => undefined));
-      if (!stored?.cached) await store.settings.update((settings) => (settings.model = null));
+      if (model && !stored?.cached)
+        await store.settings.update((settings) => (settings.model = null));
       await drawStored();
     };
     const size = `${source}: ${megabytes(bytes)} stored${complete ? "" : ", unfinished"}`;
@@ -47,23 +50,23 @@ async function drawStored(): Promise<void> {
 }
 
 export function setUpModels(client: Client): void {
-  source.onchange = showAddress;
+  source.onchange = () => {
+    device.value = source.value === "mini" ? "cpu" : "auto";
+    showAddress();
+  };
+  byId("current", HTMLElement).after(miniOffer());
   byId("setup", HTMLElement).append(setupPanel(client, choose));
   let shown: string | undefined;
   drawOn([store.settings], async () => {
-    const { model } = await store.settings.get();
+    const model = modelOf(await store.settings.get());
     if (shown === JSON.stringify(model)) return;
     shown = JSON.stringify(model);
-    say(
-      "current",
-      model ? `In use: ${model.name}.` : "There is no model yet, so only muted words act.",
-    );
-    if (model) {
-      [source.value, device.value, hub.value] = [model.source, model.device, model.hub ?? ""];
-      if (source.value !== model.source) [source.value, address.value] = ["", model.source];
-      vision.checked = model.vision ?? false;
-      showAddress();
-    }
+    say("current", `In use: ${model.name}.`);
+    [source.value, hub.value] = [model.source, model.hub ?? ""];
+    device.value = model.device;
+    if (source.value !== model.source) [source.value, address.value] = ["", model.source];
+    vision.checked = model.vision ?? false;
+    showAddress();
     await drawStored();
   });
 }

@@ -1,18 +1,21 @@
+import { messageOf } from "decider-wgpu/internal";
 import { openClient } from "../client.js";
-import { readPack, withPack, writePack } from "../core/pack.js";
+import { readPack, withPack, writePack, type Pack } from "../core/pack.js";
 import type { Settings } from "../core/settings.js";
 import type { Action } from "../core/verdict.js";
 import { clearScores } from "../score-cache.js";
 import * as store from "../store.js";
 import { acting, byId, counted, drawOn, h, say } from "./dom.js";
 import { setUpModels } from "./model-section.js";
+import { setUpMutedBox } from "./muted-box.js";
+import { setUpRuleForm } from "./rule-form.js";
 import { actionOptions, setUpRules } from "./rule-list.js";
 import { siteList } from "./site-list.js";
+import { setUpSiteRules } from "./site-rule-list.js";
 import { setUpTryBox } from "./try-box.js";
 
 function setUpFields(): void {
   const [action, veil] = [byId("muted-action", HTMLSelectElement), byId("veil", HTMLSelectElement)];
-  const muted = byId("muted", HTMLTextAreaElement);
   const saving = (read: () => Partial<Settings>) =>
     acting(() => {
       // Now, since the redraw after an earlier change may reset the field.
@@ -22,17 +25,22 @@ function setUpFields(): void {
   action.append(...actionOptions());
   action.onchange = saving(() => ({ mutedAction: action.value as Action }));
   veil.onchange = saving(() => ({ veil: veil.value as Settings["veil"] }));
-  muted.onchange = saving(() => ({
-    mutedWords: muted.value.split("\n").filter((line) => line.trim()),
-  }));
-  let shown = "";
   drawOn([store.settings], async () => {
     const settings = await store.settings.get();
     [action.value, veil.value] = [settings.mutedAction, settings.veil];
-    // Words that could not be saved stay in the box, to be mended.
-    const words = settings.mutedWords.join("\n");
-    if (words !== shown) muted.value = shown = words;
   });
+}
+
+async function importPack(file: File): Promise<Pack> {
+  try {
+    const pack = await readPack(file);
+    await store.settings.update((settings) => Object.assign(settings, withPack(settings, pack)));
+    return pack;
+  } catch (cause) {
+    throw new Error(`${messageOf(cause)}. Nothing was imported: mend that, and import it again.`, {
+      cause,
+    });
+  }
 }
 
 function setUpPacks(): void {
@@ -46,8 +54,7 @@ function setUpPacks(): void {
     say("imported", "");
     if (!file) return;
     // So that the same file can be chosen again, once it is mended.
-    const pack = await readPack(file).finally(() => (input.value = ""));
-    await store.settings.update((settings) => Object.assign(settings, withPack(settings, pack)));
+    const pack = await importPack(file).finally(() => (input.value = ""));
     const [presets, rules, words] = [Object.keys(pack.presets), pack.rules, pack.mutedWords];
     say(
       "imported",
@@ -62,9 +69,14 @@ function setUpClearing(): void {
     await clearText();
     say("cleared", "The review list and the scores are cleared.");
   });
+  const clearCorrections = () => Promise.all([store.corrections.clear(), store.lessons.clear()]);
+  byId("clear-corrections", HTMLElement).onclick = acting(async () => {
+    await clearCorrections();
+    say("cleared", "The corrections, their texts and what the rules learned are cleared.");
+  });
   byId("reset", HTMLElement).onclick = acting(async () => {
     if (!confirm("Delete your rules, sites, corrections and review list?")) return;
-    await Promise.all([clearText(), store.settings.clear(), store.corrections.clear()]);
+    await Promise.all([clearText(), clearCorrections(), store.settings.clear()]);
     const { origins = [] } = await chrome.permissions.getAll();
     await chrome.permissions.remove({ origins });
     location.reload();
@@ -73,6 +85,9 @@ function setUpClearing(): void {
 
 const client = openClient();
 setUpRules();
+setUpRuleForm();
+setUpMutedBox();
+setUpSiteRules();
 setUpTryBox(client);
 setUpFields();
 setUpModels(client);

@@ -1,31 +1,14 @@
-/** The options' rules: the presets, the user's own, and the form that adds one. */
+/** The options' list of rules: the presets, and the user's own. */
 
-import { activate, type Correction } from "../core/corrections.js";
-import { defaultHandling, LIMITS, measuredAs, questionOf, rulesOf } from "../core/settings.js";
-import type { Handling, Model, OwnRule, Rule } from "../core/settings.js";
-import { MAX_SENSITIVITY } from "../core/thresholds.js";
+import type { Correction } from "../core/corrections.js";
+import { measuredAs, modelOf, rulesOf } from "../core/settings.js";
+import type { Handling, Model, Rule } from "../core/settings.js";
+import { MAX_SENSITIVITY, thresholdAt } from "../core/thresholds.js";
 import { ACTIONS, percent, type Action } from "../core/verdict.js";
+import { questionOf, withQuestionMark } from "../core/wording.js";
 import * as store from "../store.js";
 import { acting, byId, counted, drawOn, h, refill, say } from "./dom.js";
-
-const CAUTIONS = {
-  mini: "Mini is good at rules about a subject, such as “cooking” or “elections”, and weak at those that take reasoning. Try a rule on samples first; a muted word may serve you better.",
-  starter:
-    "The starter model is weak at rules of your own. It learned the presets, moods and everyday topics, and on other questions it often does little better than chance. Try a rule on samples first; a muted word may serve you better.",
-  other:
-    "Rules of your own have not been measured on this model. Deciders can miss the point of an unfamiliar question, so try a rule on samples first.",
-};
-
-const form = byId("add", HTMLFormElement);
-const field = (name: string) => form.elements.namedItem(name) as HTMLInputElement;
-const [title, words, pictures] = [field("title"), field("words"), field("pictures")];
-
-/** The rule that is typed in the form, but not yet added. */
-export function draftRule(): OwnRule | undefined {
-  if (!words.value.trim()) return undefined;
-  const rule = { name: title.value.trim() || "New rule", words: words.value, ...defaultHandling() };
-  return pictures.checked ? { ...rule, pictures: true } : rule;
-}
+import { checkQuestion } from "./rule-form.js";
 
 export function actionOptions(): HTMLOptionElement[] {
   const labels = { badge: "Badge", blur: "Blur", hide: "Hide" };
@@ -33,25 +16,10 @@ export function actionOptions(): HTMLOptionElement[] {
 }
 
 export function setUpRules(): void {
-  [title.maxLength, words.maxLength] = [LIMITS.name, LIMITS.words];
-  form.oninput = () => {
-    const draft = draftRule();
-    say("asked", draft ? `The model is asked: ${questionOf(draft)}` : "");
-  };
-  form.onsubmit = acting(async () => {
-    const rule = draftRule();
-    if (!rule) throw new Error("The rule has no words.");
-    await store.settings.update(({ rules }) => rules.push(rule));
-    form.reset();
-    say("asked", "");
-  });
   drawOn([store.settings, store.corrections], async () => {
     const [settings, { items }] = [await store.settings.get(), await store.corrections.get()];
-    const { model } = settings;
-    byId("pictures-row", HTMLElement).hidden = !model?.vision;
-    pictures.checked &&= Boolean(model?.vision);
+    const model = modelOf(settings);
     const measured = measuredAs(model);
-    say("caution", CAUTIONS[measured ?? "other"]);
     say(
       "thresholds",
       measured
@@ -63,7 +31,7 @@ export function setUpRules(): void {
   });
 }
 
-function row(rule: Rule, corrections: Correction[], model: Model | null): HTMLElement {
+function row(rule: Rule, corrections: Correction[], model: Model): HTMLElement {
   const { name, question, handling } = rule;
   const change = (changed: () => Partial<Handling>) =>
     acting(() =>
@@ -82,8 +50,7 @@ function row(rule: Rule, corrections: Correction[], model: Model | null): HTMLEl
   const dial = h("input", { type: "range", ...limits, ariaLabel: `${name}: sensitivity` });
   const reading = h("output", { className: "note", ariaLive: "off" });
   const read = () => {
-    const moved = { ...rule, handling: { ...handling, sensitivity: dial.valueAsNumber } };
-    const { threshold } = activate(moved, corrections, model?.id);
+    const threshold = thresholdAt(rule.threshold, dial.valueAsNumber);
     reading.value = dial.ariaValueText = `Sensitivity: acts from ${percent(threshold)}`;
   };
   dial.valueAsNumber = handling.sensitivity;
@@ -107,10 +74,10 @@ function row(rule: Rule, corrections: Correction[], model: Model | null): HTMLEl
   const details = h(
     "div",
     { className: "row note" },
-    rule.pictures && (model?.vision ? "Of pictures: " : "Idle until the model has vision: "),
-    question,
+    rule.pictures && (model.vision ? "Of pictures: " : "Idle until the model has vision: "),
+    rule.preset ? question : questionField(rule),
     count > 0 && button(`Forget ${counted(count, "correction")}`, forget),
-    rule.own && button("Delete", remove),
+    !rule.preset && button("Delete", remove),
   );
   return h(
     "li",
@@ -121,4 +88,21 @@ function row(rule: Rule, corrections: Correction[], model: Model | null): HTMLEl
     details,
     reading,
   );
+}
+
+/** Rewording a rule keeps its corrections, since they say what the user meant by it. */
+function questionField({ name, question }: Rule): HTMLElement {
+  const field = h("input", { value: question, className: "wide", ariaLabel: `${name}: question` });
+  field.onchange = acting(async () => {
+    const words = withQuestionMark(field.value);
+    if (words === question) return;
+    await store.settings.update((settings) => {
+      checkQuestion(settings, words);
+      for (const rule of settings.rules) if (questionOf(rule) === question) rule.words = words;
+    });
+    await store.corrections.update(({ items }) => {
+      for (const item of items) if (item.question === question) item.question = words;
+    });
+  });
+  return field;
 }

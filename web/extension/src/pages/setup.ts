@@ -1,6 +1,6 @@
 /** Downloads a model and tests it. Only one that passes becomes the extension's model. */
 
-import { Decider, type Notice, type Progress } from "decider-wgpu";
+import { Decider, DeciderError, type ErrorCode, type Notice, type Progress } from "decider-wgpu";
 import { messageOf } from "decider-wgpu/internal";
 import type { Client } from "../client.js";
 import { rulesOf, type Model } from "../core/settings.js";
@@ -20,6 +20,24 @@ const PHASES: Record<Progress["phase"], string> = {
   load: "Loading",
 };
 
+const NO_GPU = "The GPU cannot run this model. Choose the CPU under “Runs on”, and try again.";
+/** The package's own messages are for programmers, so they are folded away under these. */
+const CURES: Partial<Record<ErrorCode, string>> = {
+  model_unreadable:
+    "The model could not be downloaded. Check your connection and any address that you typed, and try again. If its site is blocked where you are, enter a Hub mirror.",
+  model_damaged: "The download arrived damaged. Try again.",
+  model_too_large: "This device has too little memory for that model. Choose a smaller one.",
+  invalid_model:
+    "What is at that address is not a model that the extension can run. Check the address.",
+  unsupported_version:
+    "That model needs a newer version of this extension. Update it, or choose another model.",
+  invalid_option: "An address or an option above does not suit that model. The details say which.",
+  storage_failed: "The model could not be stored. Free some disk space, and try again.",
+  no_gpu: NO_GPU,
+  device_failed: NO_GPU,
+  self_check_failed: NO_GPU,
+};
+
 export function setupPanel(client: Client, choose: () => Choice): HTMLElement {
   const start = h("button", { className: "primary", id: "download" }, "Download and test");
   const cancel = h("button", { hidden: true }, "Cancel");
@@ -27,6 +45,13 @@ export function setupPanel(client: Client, choose: () => Choice): HTMLElement {
   // Apart from the outcome, or a screen reader would read out every megabyte.
   const detail = h("p", { className: "note" });
   const outcome = h("p", { role: "status", id: "outcome" });
+  const cause = h("p");
+  const details = h(
+    "details",
+    { className: "note", hidden: true },
+    h("summary", {}, "Details"),
+    cause,
+  );
 
   const onProgress = ({ phase, loaded, total }: Progress) => {
     bar.value = total && loaded / total;
@@ -42,6 +67,7 @@ export function setupPanel(client: Client, choose: () => Choice): HTMLElement {
       controller.abort(new Error("Cancelled. A later download goes on from here."));
     };
     setBusy(true);
+    details.hidden = true;
     Object.assign(outcome, { className: "", textContent: "Keep this tab open until it is done." });
     try {
       const model = await download(choose(), onProgress, controller.signal);
@@ -49,11 +75,15 @@ export function setupPanel(client: Client, choose: () => Choice): HTMLElement {
       outcome.textContent = "Testing the model…";
       const report = await selfTest(client, model, controller.signal);
       await store.settings.update((settings) => {
-        settings.model = model;
+        [settings.model, settings.declinedMini] = [model, model.source !== "mini"];
       });
       outcome.textContent = `The self-test passed: ${report}.`;
     } catch (error) {
-      Object.assign(outcome, { className: "problem", textContent: messageOf(error) });
+      const cure =
+        error instanceof DeciderError &&
+        (CURES[error.code] ?? "The model could not be loaded. Try again.");
+      Object.assign(outcome, { className: "problem", textContent: cure || messageOf(error) });
+      [details.hidden, cause.textContent] = [!cure, messageOf(error)];
     } finally {
       setBusy(false);
     }
@@ -66,6 +96,7 @@ export function setupPanel(client: Client, choose: () => Choice): HTMLElement {
     bar,
     detail,
     outcome,
+    details,
   );
 }
 
@@ -92,12 +123,16 @@ async function download(
   return { ...choice, id: decider.model.id, name: decider.model.name };
 }
 
-/** By way of the background and the engine, as a page's posts go. */
-async function selfTest(client: Client, model: Model, signal: AbortSignal): Promise<string> {
+/** Asks about an insult and a thank-you, by way of the background and the engine as posts go. */
+export async function selfTest(
+  client: Client,
+  model: Model,
+  signal?: AbortSignal,
+): Promise<string> {
   const { question = "", threshold = 0 } = rulesOf(await store.settings.get(), model)[0] ?? {};
   const ask = async (text: string) => {
     const { scores } = await client.call(
-      { model, text, questions: [question], priority: 2 },
+      { model, text, questions: [question], priority: 2, untaught: true },
       signal,
     );
     return scores[question] ?? NaN;

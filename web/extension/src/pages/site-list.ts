@@ -28,7 +28,8 @@ export function siteList(): HTMLElement {
   const add = async () => {
     const typed = address.value.trim();
     const host = hostOf(typed.includes("://") ? typed : `https://${typed}`);
-    if (!host) throw new Error(`“${typed}” is not the address of a web site.`);
+    if (!host)
+      throw new Error(`“${typed}” is not the address of a web site. Type one like example.com.`);
     await switchSite(host, true);
     address.value = "";
   };
@@ -39,6 +40,7 @@ export function siteList(): HTMLElement {
     { className: "stack" },
     h("label", {}, all, "Moderate all sites, except those switched off below"),
     list,
+    h("p", { className: "note" }, "A site includes www and its other subdomains."),
     h(
       "form",
       { onsubmit: acting(add) },

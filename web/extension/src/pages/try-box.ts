@@ -1,14 +1,15 @@
-/** Tries the rules on a sample. It is also where a post that was missed can be corrected. */
+/** Tries the rules on a sample. Each rule's answer can be corrected there too. */
 
 import type { Client } from "../client.js";
-import { activate } from "../core/corrections.js";
+import { activate, type Correction } from "../core/corrections.js";
 import { encodePicture, MAX_CAPTION_CHARACTERS } from "../core/picture.js";
-import { questionOf, rulesInForce, rulesOf, type Rule } from "../core/settings.js";
+import { modelOf, rulesInForce, rulesOf, type Rule } from "../core/settings.js";
 import { MAX_POST_CHARACTERS, tidy } from "../core/text.js";
 import { applies, percent, type Scored } from "../core/verdict.js";
+import { questionOf } from "../core/wording.js";
 import * as store from "../store.js";
 import { acting, byId, drawOn, h, refill } from "./dom.js";
-import { draftRule } from "./rule-list.js";
+import { draftRule } from "./rule-form.js";
 
 export function setUpTryBox(client: Client): void {
   const [form, list] = [byId("try", HTMLFormElement), byId("tried", HTMLElement)];
@@ -26,8 +27,7 @@ export function setUpTryBox(client: Client): void {
 
   form.onsubmit = acting(async () => {
     const [settings, text, draft] = [await store.settings.get(), tidy(sample.value), draftRule()];
-    const { model } = settings;
-    if (!model) throw new Error("Download a model first.");
+    const model = modelOf(settings);
     const file = chooser.files?.[0];
     if (!text && !file) throw new Error("The sample is empty.");
     const limit = file ? MAX_CAPTION_CHARACTERS : MAX_POST_CHARACTERS;
@@ -53,7 +53,7 @@ export function setUpTryBox(client: Client): void {
     });
     if (!scored) return;
 
-    await drawTrial(list, rules, scored, model.id);
+    await drawTrial(list, rules, scored, { model: model.id, text: file ? undefined : text });
   });
 }
 
@@ -61,16 +61,20 @@ async function drawTrial(
   list: HTMLElement,
   rules: Rule[],
   scored: Scored,
-  model: string,
+  sample: Pick<Correction, "model" | "text">,
 ): Promise<void> {
   const { items } = await store.corrections.get();
   const rows = rules.map((rule) => {
     const { name, question } = rule;
-    const [active, score] = [activate(rule, items, model), scored.scores[question] ?? 0];
+    const [active, score] = [activate(rule, items), scored.scores[question] ?? 0];
     const acts = applies(active, scored);
     const onclick = acting(async () => {
-      await store.correct({ question, model, score, applies: !acts, hash: scored.hash });
-      await drawTrial(list, rules, scored, model);
+      // A rule that is only typed could never be told to forget the text.
+      if (!rulesOf(await store.settings.get()).some((added) => added.question === question)) {
+        throw new Error("Add the rule first, and then correct it.");
+      }
+      await store.correct({ ...sample, question, score, applies: !acts, hash: scored.hash });
+      await drawTrial(list, rules, scored, sample);
     });
     const outcome = `${name}: ${percent(score)}, ${acts ? "applies" : "does not apply"}`;
     const reason =
