@@ -67,7 +67,7 @@ afterAll(() => browser.close());
 
 const found = () => page.evaluate(() => posts().map(({ text, author }) => ({ text, author })));
 const texts = async () => textsOf(await found());
-const eventually = (read) => expect.poll(read, { timeout: 20_000, interval: 20 });
+const eventually = (read) => expect.poll(read, { timeout: 10_000, interval: 20 });
 
 async function show(html, example?) {
   await page.evaluate(

@@ -115,8 +115,9 @@ function bodyAround(pointed: Element, outlineOf: OutlineOf): Element | undefined
   // A name and a text that are both spans look like one line, and the user means only the text.
   const { node, members } = found;
   const own = members.find(({ element }) => ancestors.includes(element));
-  if (!own || node.bare || !is.isNeutralTag(own.tag)) return node.element;
-  const isUnique = members.filter(({ signature }) => signature === own.signature).length === 1;
+  if (!own || node.bare || !(is.isNeutralTag(own.tag) || own.tag === "a")) return node.element;
+  const isLike = ({ element }: Outline) => element.className === own.element.className;
+  const isUnique = members.filter(isLike).length === 1;
   const isField = !(node.means & TEXTS) && own.classes && members.every(({ isInline }) => isInline);
   const isNamed = own.means & TEXTS && members.length === 1;
   return isNamed || (isField && isUnique) ? own.element : node.element;
@@ -136,7 +137,8 @@ function isAmongParagraphs(inner: Outline, outer: Outline): boolean {
     (one) => one !== inner && one.length && !one.isTrim && !one.byline,
   );
   const isParagraph = (one: Outline) =>
-    one.signature === inner.signature || (is.PROSE_TAGS.has(one.tag) && !isLabel(one.sample));
+    (one.tag === inner.tag && one.element.className === inner.element.className) ||
+    (is.PROSE_TAGS.has(one.tag) && !isLabel(one.sample));
   return others.some(isParagraph);
 }
 

@@ -128,8 +128,13 @@ export class Outline {
       if (alike.some((child) => this.units?.has(child))) this.holds |= Holds.post;
     }
     if (this.alternating) this.holds |= Holds.post | Holds.thread;
+    if (this.alternating || this.tag === "body") return;
+    // A guess in a comment below an article says nothing of the article.
+    const isTitled = this.children.some(
+      (one) => one.tag === "h1" || (one.isTrim && one.holds & Holds.title),
+    );
     for (const child of signed) {
-      if (this.units?.has(child) || this.alternating || this.tag === "body") continue;
+      if (this.units?.has(child) || (isTitled && isGuess(child.byline))) continue;
       if ((child.byline?.rank ?? 0) > (this.byline?.rank ?? 0)) {
         [this.byline, this.bylineDepth] = [child.byline, child.bylineDepth + 1];
       }

@@ -119,6 +119,7 @@ function takeByline(place: Place, node: Outline): void {
     const isBystander = byline.isBareLink && isSignedBelow && place.unit && !place.isSignedBelow;
     const isAsSure = !isGuess(byline) || byline.rank >= (outer?.rank ?? 0);
     if (isAuthor(outer) ? !isAuthor(byline) || isBystander : !isAsSure) return;
+    if (!outer) place.stretch = {};
     [place.byline, place.isSignedBelow] = [byline, isSignedBelow];
   }
   place.forks = 0;

@@ -1,11 +1,13 @@
 /** Reads a post's text, and finds the elements that must be hidden to cover all of it. */
 
-import { MAX_POST_CHARACTERS, tidy } from "../core/text.js";
+import { MAX_POST_CHARACTERS, plain, tidy } from "../core/text.js";
 import * as is from "./elements.js";
 import type { Piece } from "./pieces.js";
 
 /** Enough for a post of the greatest length, even in deeply indented markup. */
 const MAX_RAW_CHARACTERS = 10 * MAX_POST_CHARACTERS;
+/** No emoji or script needs so many invisible characters in a row. */
+const PADDING = /\p{Default_Ignorable_Code_Point}{9,}/gu;
 const MAX_PARAGRAPHS = 12;
 
 /** An element whose text belongs to a post. It has a box, so it can be watched and blurred. */
@@ -45,7 +47,9 @@ export function read(pieces: readonly Piece[]): FoundText | undefined {
   const [first, ...rest] = new Map(parts.map((part) => [part.element, part])).values();
   if (!first) return undefined;
   const whole = [first, ...rest].map(({ text }) => text).join(" ");
-  return { parts: [first, ...rest], text: whole.slice(0, MAX_POST_CHARACTERS).trim() };
+  // Invisible padding must not push words past the limit.
+  const counted = whole.length > MAX_POST_CHARACTERS ? plain(whole) : whole;
+  return { parts: [first, ...rest], text: counted.slice(0, MAX_POST_CHARACTERS).trim() };
 }
 
 /** The parts that show an element's text, without the descendants that are `apart`. */
@@ -138,7 +142,9 @@ class Reading {
   }
 
   #add(node: Text, block: Element): void {
-    this.#text += node.data.slice(0, Math.max(0, MAX_RAW_CHARACTERS - this.#text.length));
+    const room = Math.max(0, MAX_RAW_CHARACTERS - this.#text.length);
+    const data = node.data.length > room / 2 ? node.data.replace(PADDING, "") : node.data;
+    this.#text += data.slice(0, room);
     if (!/\S/.test(node.data)) return;
     this.#first ??= node;
     [this.#last, this.#lastBlock] = [node, block];
