@@ -111,7 +111,7 @@ test.each([
   const [[verdict], percents] = [await verdicts(page), await shown(page)];
   const weighted = percents.reduce((sum, percent, at) => sum + percent * values[at], 0);
   const mean = weighted / percents.reduce((sum, percent) => sum + percent);
-  expect(verdict).toMatch(new RegExp(`^\\S+ on a scale of ${values[0]} to ${values.at(-1)}$`));
+  expect(verdict.replace(/^\S+ /, "")).toBe(`(from ${values[0]} to ${values.at(-1)})`);
   // The bars are rounded to 0.1%, and the verdict to 0.01.
   const tolerance = 0.002 * Math.abs(values.at(-1) - values[0]) + 0.005;
   expect(Math.abs(parseFloat(verdict) - mean)).toBeLessThan(tolerance);

@@ -94,8 +94,22 @@ async function expectRecorded(page, { q0 }) {
   expect(await shown(page)).toEqual(expected);
 }
 
-test("the first example runs as it is copied", async () => {
-  await expectSameAnswers(await open(""));
+test("the first example runs as it is copied, and so does a request with a fit", async () => {
+  const page = await open("");
+  await expectSameAnswers(page);
+
+  await write(page, "Where is my parcel?", ["choice", "Which desk?", "north", "south"]);
+  const rows = Array.from({ length: 15 }, (_, n) => `Refund ${n},north\nParcel ${n} is late,south`);
+  await drop(page, "desks.csv", `text,desk\n${rows.join("\n")}`);
+  await page.getByText("30 rows").waitFor();
+  await page.getByRole("button", { name: "Fit", exact: true }).click();
+  await page.getByText("the fit corrected 1 of 1").waitFor();
+  const [download] = await Promise.all([
+    page.waitForEvent("download"),
+    page.locator("#snippet-files a").click(),
+  ]);
+  await download.saveAs(join(cwd, download.suggestedFilename()));
+  await expectSameAnswers(page);
 });
 
 test("a model at a relative URL runs elsewhere, and hostile text stays text", async () => {

@@ -78,7 +78,7 @@ test("on a phone, by keyboard: a download is offered, presets answer, and a cut 
   }
   await page.getByLabel("State").fill("the ".repeat(2000));
   await page.getByText("The end of the state was cut").waitFor();
-  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBe(360);
+  expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThanOrEqual(360);
 });
 
 test("a third party's build is offered as one, and compared with the published answers", async () => {

@@ -122,6 +122,6 @@ async function copy(chosen: Format): Promise<void> {
   } catch {
     say("#snippet", text);
     getSelection()?.selectAllChildren(find(HTMLElement, "#snippet"));
-    say("#copied", "Copying is blocked: copy the selection.");
+    say("#copied", "Copy the selected text.");
   }
 }

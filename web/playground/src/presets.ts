@@ -1,4 +1,4 @@
-/** The examples. `mini` was not trained on them, and a browser test holds it to the right answers. */
+/** The examples: kinds of task that `mini` was trained for, in new texts. A test holds their answers. */
 
 import type { Draft } from "./questions.js";
 

@@ -10,7 +10,7 @@ export function describeScore(levels: string[], probabilities: number[]): string
   const weighted = values.reduce((sum, value, at) => sum + value * (probabilities[at] ?? 0), 0);
   // The probabilities are rounded, and on a scale such as 2020 to 2024 their sum's error would show.
   const mean = weighted / probabilities.reduce((sum, probability) => sum + probability);
-  return `${mean.toFixed(2).replace(/^-(?=0\.00)/, "")} on a scale of ${values[0] ?? 0} to ${values.at(-1) ?? 0}`;
+  return `${mean.toFixed(2).replace(/^-(?=0\.00)/, "")} (from ${values[0] ?? 0} to ${values.at(-1) ?? 0})`;
 }
 
 /** The levels' numbers, if averaging them makes sense. It does not for "30 minutes" and "2 days". */
