@@ -46,7 +46,7 @@ impl Model {
 }
 
 fn read_lesson(body: &str) -> Result<(QuestionFile, Vec<Example>, Option<Refinement>), Error> {
-    let mut fields = match Json::parse(body.as_bytes())? {
+    let mut fields = match Json::parse(body.as_bytes()).map_err(RequestError::from)? {
         Json::Object(fields) => fields,
         _ => Fields::new(),
     };
