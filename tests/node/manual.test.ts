@@ -68,7 +68,9 @@ async function follow(line) {
     const { stdout, stderr } = command.startsWith("cargo")
       ? await run("bash", ["-c", command + settings], ".")
       : await run("bash", ["-c", command]);
-    expect(stdout + stderr).not.toBe("");
+    // `batch --out` may print nothing, since its result is the file.
+    const [, out] = /^decider-wgpu batch .*--out (\S+)/.exec(command) ?? [];
+    expect(out ? readFileSync(join(cwd, out), "utf8") : stdout + stderr).not.toBe("");
   }
 }
 
