@@ -27,3 +27,18 @@ test.each([
   });
   await hub.expectAnswers();
 });
+
+test("a panic fails the call that caused it, and the next call works", async () => {
+  // The table has 240 empty entries, so only the first byte of an emoji lies beyond it.
+  const table = Buffer.alloc(4 + 4 * 240);
+  table.writeUInt32LE(4 * 240);
+  const normalizer = { type: "Precompiled", precompiled_charsmap: table.toString("base64") };
+  const decider = await hub.load(withTokenizer({ normalizer }));
+  onTestFinished(() => decider.dispose());
+  const about = (state) => ({ state, questions: { q: { type: "noul", instructions: "Is it?" } } });
+  const { answers } = await decider.systemOne(about("late"));
+  for (const method of ["systemOne", "countTokens"]) {
+    await expect(decider[method](about("🙂"))).rejects.toMatchObject({ code: "invalid_model" });
+    expect((await decider.systemOne(about("late"))).answers).toEqual(answers);
+  }
+});

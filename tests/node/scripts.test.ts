@@ -17,7 +17,7 @@ test.each(scripts)("scripts/%s --help prints its help and touches no cache", (na
   const env = { ...process.env, DECIDER_DEV_CACHE: join(empty, "cache"), XDG_CACHE_HOME: empty };
   for (const flag of ["--help", "-h"]) {
     const help = execFileSync(join("scripts", name), [flag], { env, encoding: "utf8" });
-    expect(help).toMatch(/^\S.{20,}/);
+    expect(help.length).toBeGreaterThan(60);
   }
   expect(readdirSync(empty)).toEqual([]);
 });
