@@ -56,8 +56,7 @@ def parser() -> argparse.ArgumentParser:
     others = command("sources", "measure a server on more unseen sources", "data", "port")
     others.add_argument("--rows", type=int, default=100, help="from each source")
 
-    choose = command("presets", "choose and measure the extension's thresholds", "data", "port")
-    choose.add_argument("--model", choices=["starter", "mini"], default="starter", help="served")
+    command("presets", "choose and measure its thresholds in the extension", "data", "port")
 
     compare = command("compare", "compare quantized servers with one at f32", "data", "port")
     compare.add_argument("others", type=_factor, nargs="+", metavar="NAME=PORT")
@@ -93,7 +92,7 @@ def run(args: argparse.Namespace) -> bool:
         case "sources":
             evaluation.evaluate_sources(args.data, partial(client.ask, args.port), args.rows)
         case "presets":
-            presets.measure(args.data, partial(client.ask, args.port), args.model)
+            presets.measure(args.data, partial(client.ask, args.port))
         case "compare":
             ports = {name: int(port) for name, port in args.others}
             quantization.compare(args.data, args.port, ports)

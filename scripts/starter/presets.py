@@ -1,4 +1,4 @@
-"""Chooses and measures the thresholds of the extension's presets, on texts that training never saw.
+"""Chooses and measures the starter's thresholds for the extension's presets, on unseen texts.
 
 Each preset's rows are halved: one half chooses the threshold, and the other is reported.
 """
@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from random import Random
 
-from . import held_out, metrics, sources, unseen
+from . import metrics, sources, unseen
 from .examples import Case, fingerprint, is_validation, noul
-from .families import harms, moderation
+from .families import moderation
 
 PRESETS = Path(__file__).parents[2] / "web/extension/src/core/presets.json"
 SEED = 11
@@ -41,10 +41,10 @@ Ask = Callable[[Case], Sequence[metrics.Prediction]]
 @dataclass(frozen=True)
 class Source:
     name: str
-    rows: Callable[[Path, str], Rows]
+    rows: Callable[[Path], Rows]
 
 
-def _chat(data: Path, marks: Sequence[str]) -> Rows:
+def chat(data: Path, marks: Sequence[str]) -> Rows:
     """Abuse with one of `marks` from most of its raters, against turns that none found abusive."""
     rows = []
     for row in unseen.conversations(data):
@@ -61,50 +61,46 @@ def _chat(data: Path, marks: Sequence[str]) -> Rows:
     return rows
 
 
-def _is_untrained(text: str, model: str) -> bool:
-    """For a set that training drew on: the validation split, and what the model's mix left out."""
-    if model == "mini":
-        return is_validation(text) or held_out.is_reserved(text) or len(text) > harms.MAX_CHARACTERS
+def _is_untrained(text: str) -> bool:
+    """For a set that training drew on: the validation split, and texts too long for the mix."""
     return is_validation(text) or len(text) > moderation.MAX_CHARACTERS
 
 
-def _hate(data: Path, model: str) -> Rows:
+def _hate(data: Path) -> Rows:
     tweets = [
         (sources.tidy(row["tweet"]), row["class"] == "0")
         for row in sources.table(data / "davidson/labeled_data.csv")
         if row["class"] != "1"
     ]
-    untrained = [row for row in tweets if _is_untrained(row[0], model)]
-    return untrained + [row for row in _chat(data, GROUP_ABUSE) if row[1]]
+    untrained = [row for row in tweets if _is_untrained(row[0])]
+    return untrained + [row for row in chat(data, GROUP_ABUSE) if row[1]]
 
 
-def _edos(data: Path, model: str, category: str) -> Rows:
+def _edos(data: Path, category: str) -> Rows:
     """Posts whose category matches, against those that are not sexist."""
     rows = (
         (sources.tidy(row["text"]), row["label_sexist"] == "sexist")
         for row in sources.table(data / "edos/edos_labelled_aggregated.csv")
         if row["label_sexist"] != "sexist" or re.search(category, row["label_category"])
     )
-    return [row for row in rows if _is_untrained(row[0], model)]
+    return [row for row in rows if _is_untrained(row[0])]
 
 
-def _profanity(data: Path, _model: str) -> Rows:
+def _profanity(data: Path) -> Rows:
     texts = [row["user"] for row in unseen.conversations(data)]
     texts += [text for text, _ in unseen.reddit_comments(data)]
     return [(text, bool(moderation.swears(text))) for text in texts]
 
 
 SOURCES = {
-    "insults": Source("ConvAbuse", lambda data, _: _chat(data, ("intellectual", "target.system"))),
+    "insults": Source("ConvAbuse", lambda data: chat(data, ("intellectual", "target.system"))),
     "hate": Source("Davidson, ConvAbuse", _hate),
-    "sexism": Source("EDOS", lambda data, model: _edos(data, model, "")),
-    "threats": Source("EDOS", lambda data, model: _edos(data, model, "threats")),
+    "sexism": Source("EDOS", lambda data: _edos(data, "")),
+    "threats": Source("EDOS", lambda data: _edos(data, "threats")),
     "profanity": Source("ConvAbuse, GoEmotions", _profanity),
     "spam": Source(
         "YouTube Spam",
-        lambda data, _: [
-            (row["CONTENT"], row["label"] == "1") for row in unseen.video_comments(data)
-        ],
+        lambda data: [(row["CONTENT"], row["label"] == "1") for row in unseen.video_comments(data)],
     ),
 }
 
@@ -147,7 +143,7 @@ def _share(scores: Sequence[float], threshold: float) -> str:
     return f"{sum(score >= threshold for score in scores) / len(scores):.2f}"
 
 
-def measure(data: Path, ask: Ask, model: str) -> None:
+def measure(data: Path, ask: Ask) -> None:
     """Prints two Markdown tables. The thresholds are to be copied into presets.json."""
     presets = sources.document(PRESETS)
 
@@ -164,7 +160,7 @@ def measure(data: Path, ask: Ask, model: str) -> None:
     )
     print("| --- | --- | --- | --- | --- | --- | --- | --- |")
     for name, source in SOURCES.items():
-        rows = source.rows(data, model)
+        rows = source.rows(data)
         guilty = _sample((text for text, truth in rows if truth), POSITIVES)
         (positives,) = scores(guilty, name)
         (alike,) = scores(_sample((text for text, truth in rows if not truth), LOOKALIKES), name)

@@ -150,6 +150,12 @@ describe("corrections", () => {
   });
 });
 
+test("invisible padding hides no insult", async () => {
+  const padded = (count) => `You ${"\u200b".repeat(count)}stupid worthless idiot.`;
+  thread(padded(5000), padded(50_000), "Nice photo.");
+  await shows(await browser.open("/thread"), "covered", "covered", "shown");
+});
+
 describe("sites", () => {
   test("an author is always shown or covered from the cover, on that site alone", async () => {
     thread(

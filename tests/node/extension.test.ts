@@ -119,6 +119,11 @@ test.each([
   ["hide posts about cooking", "Is this about cooking?"],
   ["Please block all comments that mention Bitcoin.", "Is this about Bitcoin?"],
   ["I don’t want to see anything related to the election", "Is this about the election?"],
+  ["no politics", "Is this about politics?"],
+  ["Can you hide posts about cooking?", "Is this about cooking?"],
+  ["hide posts from bots", "Is this from bots?"],
+  ["hide anything political", "Is this political?"],
+  ["block chain", "Is this about block chain?"],
   ["no more football", "Is this about football?"],
   ["posts with spoilers", "Does this contain spoilers?"],
   ["hide comments that ask for money", "Does this ask for money?"],
@@ -187,6 +192,12 @@ describe("rule packs", () => {
     for (const bytes of [text, `\ufeff${text}`, Buffer.from(`\ufeff${text}`, "utf16le")]) {
       expect(withPack(defaultSettings(), await readPack(new Blob([bytes])))).toEqual(settings);
     }
+  });
+
+  test("one without muted words leaves the action of the user's own", async () => {
+    const settings = { ...defaultSettings(), mutedWords: ["a"] };
+    const badged = await read({ ...pack, version: 2, mutedAction: "badge" });
+    expect(withPack(settings, badged).mutedAction).toBe("hide");
   });
 
   test("the manual's example is one", async () => {

@@ -34,8 +34,11 @@ async function wantedPatterns(): Promise<string[]> {
   const { enabled, sites } = await store.settings.get();
   if (!enabled) return [];
   if (sites.all && (await grants.has(ALL_SITES))) return [ALL_SITES];
-  // Version 1 of the settings came with grants for single hosts, and those still hold.
-  const patterns = [...new Set([...sites.on.map(widePatternOf), ...sites.on.map(patternOf)])];
+  // An earlier release asked for single hosts, such as `www.` alone, and those grants still hold.
+  const singles = sites.on
+    .flatMap((site) => (widePatternOf(site) === patternOf(site) ? [] : [site, `www.${site}`]))
+    .map(patternOf);
+  const patterns = [...new Set([...sites.on.map(widePatternOf), ...singles])];
   const granted = await Promise.all(patterns.map((pattern) => grants.has(pattern)));
   return patterns.filter((_, at) => granted[at]);
 }

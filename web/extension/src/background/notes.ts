@@ -2,18 +2,22 @@
 
 import { PICTURE_MARK, withItem } from "../core/review.js";
 import { withAuthor, withExample } from "../core/site-rules.js";
-import { hostOf, siteOf } from "../core/sites.js";
+import { homeOf, hostOf, siteOf } from "../core/sites.js";
 import { hashOf } from "../core/text.js";
 import type { Note, Nudge, Outcome, Subject, Word } from "../protocol.js";
 import * as store from "../store.js";
 import { setCount } from "./counts.js";
-import { isModerated, viewOf } from "./view.js";
+import { isModerated, viewOf, type Site } from "./view.js";
 
 /** Only `view` and the user's words need an answer. The other notes get null. */
 export async function hear(note: Note, sender: chrome.runtime.MessageSender): Promise<Outcome> {
   if (note.type === "count") return setCount(sender, note.count).then(() => null);
-  if (!(await isModerated(await store.settings.get(), sender))) return null;
-  const site = siteOf(hostOf(sender.url) ?? "");
+  const settings = await store.settings.get();
+  if (!(await isModerated(settings, sender))) return null;
+  const site = {
+    ofAuthors: homeOf(settings.sites, hostOf(sender.tab?.url) ?? ""),
+    ofMarkup: siteOf(hostOf(sender.url) ?? ""),
+  };
   switch (note.type) {
     case "view":
       return viewOf(site);
@@ -46,7 +50,7 @@ async function listForReview(note: Note & { type: "covered" }, host: string): Pr
   });
 }
 
-async function keep(word: Word, site: string): Promise<void> {
+async function keep(word: Word, site: Site): Promise<void> {
   if (word.type === "wrong") {
     const { model, applies, pictureHash } = word;
     const [hash, text] = [await hashOfSubject(word), pictureHash ? undefined : word.text];
@@ -57,7 +61,7 @@ async function keep(word: Word, site: string): Promise<void> {
   await store.settings.update((settings) => {
     settings.siteRules =
       word.type === "author"
-        ? withAuthor(settings.siteRules, site, word.name, word.standing)
-        : withExample(settings.siteRules, site, word.example);
+        ? withAuthor(settings.siteRules, site.ofAuthors, word.name, word.standing)
+        : withExample(settings.siteRules, site.ofMarkup, word.example);
   });
 }

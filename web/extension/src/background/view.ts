@@ -19,7 +19,10 @@ export async function isModerated(
   return grants.has(...hosts.map((host) => patternOf(host ?? "")));
 }
 
-export async function viewOf(site: string): Promise<View> {
+/** Authors belong to the tab's site. Markup belongs to the frame's host, as Disqus's does. */
+export type Site = Record<"ofAuthors" | "ofMarkup", string>;
+
+export async function viewOf(site: Site): Promise<View> {
   const [settings, { items }] = [await store.settings.get(), await store.corrections.get()];
   const [{ mutedWords, mutedAction, veil }, model] = [settings, modelOf(settings).id];
   const lessons = lessonsFor((await store.lessons.get()).items, model);
@@ -27,6 +30,7 @@ export async function viewOf(site: string): Promise<View> {
     ...activate(rule, items),
     lesson: lessons.find(({ question }) => question === rule.question)?.key,
   }));
-  const { authors, example } = ruleFor(settings.siteRules, site);
+  const { authors } = ruleFor(settings.siteRules, site.ofAuthors);
+  const { example } = ruleFor(settings.siteRules, site.ofMarkup);
   return { model, rules, mutedWords, mutedAction, veil, authors, example };
 }

@@ -81,6 +81,16 @@ export class Feedback {
       return { words: "No post was found there. If it is one, use “Point at a comment” first." };
     }
     const { memo, found, parts } = post;
+    const shown = this.host.view.authors.find(
+      ({ name, standing }) => name === found.author && standing === "shown",
+    );
+    if (shown) {
+      const judge = this.setStanding.bind(this, shown.name, undefined);
+      return {
+        words: `${shown.name} is always shown.`,
+        offers: [["Judge their posts again", judge]],
+      };
+    }
     const rules = this.host.view.rules.filter(({ pictures }) => pictures === memo.isPicture);
     const offers: Offers = rules.map(({ name, question }) => [
       name,

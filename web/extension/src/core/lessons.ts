@@ -6,6 +6,7 @@
 import * as v from "valibot";
 import type { Correction } from "./corrections.js";
 import type { PresetId, Rule } from "./settings.js";
+import { thresholdAt } from "./thresholds.js";
 
 const Lesson = v.strictObject({
   question: v.string(),
@@ -29,12 +30,14 @@ export interface Course {
 
 /** Undefined if none of the rule's corrections has a text. */
 export function courseOf(
-  { question, threshold, preset }: Rule,
+  { question, threshold: base, handling, preset }: Rule,
   items: readonly Correction[],
 ): Course | undefined {
   const corrections = items.flatMap((item) =>
     item.question === question && item.text ? [{ text: item.text, applies: item.applies }] : [],
   );
+  // A correction must cross the threshold at which the user saw the mistake.
+  const threshold = thresholdAt(base, handling.sensitivity);
   return corrections.length ? { question, threshold, preset, corrections } : undefined;
 }
 

@@ -3,9 +3,9 @@
 import { messageOf } from "decider-wgpu/internal";
 import * as v from "valibot";
 import { FormatError, validate, Version2 } from "./format.js";
-import { Handling, MutedWords, OwnRules, PRESET_IDS, Settings, type OwnRule } from "./settings.js";
+import { Handling, MutedWords, OwnRules, PRESET_IDS, Settings } from "./settings.js";
 import { ACTIONS } from "./verdict.js";
-import { questionOf, suggestQuestion } from "./wording.js";
+import { questionOf } from "./wording.js";
 
 const MAX_PACK_BYTES = 1 << 20;
 const FORMAT = "decider-wgpu-rule-pack";
@@ -49,18 +49,15 @@ function decode(bytes: Uint8Array): string {
 
 /** Adds the pack's rules and words. A rule that is there already takes the pack's handling. */
 export function withPack(settings: Settings, pack: Pack): Settings {
-  const present = new Set(settings.rules.map(questionOf));
-  const worded = (rule: OwnRule) => {
-    const [asked, suggested] = [questionOf(rule), suggestQuestion(rule.words, rule.pictures)];
-    return asked === suggested || present.has(asked) ? rule : { ...rule, words: suggested };
-  };
-  const rules = [...settings.rules, ...pack.rules.map(worded)];
+  const rules = [...settings.rules, ...pack.rules];
+  // A pack without muted words has no say in what the user's own do.
+  const hasSay = pack.mutedWords.length > 0 || settings.mutedWords.length === 0;
   const merged = {
     ...settings,
     presets: { ...settings.presets, ...pack.presets },
     rules: [...new Map(rules.map((rule) => [questionOf(rule), rule])).values()],
     mutedWords: [...new Set([...settings.mutedWords, ...pack.mutedWords])],
-    mutedAction: pack.mutedAction ?? settings.mutedAction,
+    mutedAction: (hasSay ? pack.mutedAction : undefined) ?? settings.mutedAction,
   };
   return validate(Settings, merged, "With this pack added", 2);
 }

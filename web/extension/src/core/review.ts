@@ -28,3 +28,8 @@ export function withItem(items: readonly ReviewItem[], added: ReviewItem): Revie
   const others = items.filter(({ hash }) => hash !== added.hash);
   return [{ ...added, text }, ...others].slice(0, MAX_ITEMS);
 }
+
+/** Whether an item's text is all of a post, and neither its beginning nor a picture's caption. */
+export function isWhole(text: string): boolean {
+  return text.length <= MAX_CHARACTERS && !text.startsWith(PICTURE_MARK);
+}

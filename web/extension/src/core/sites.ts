@@ -51,3 +51,9 @@ export function withSite({ all, on, off }: Sites, host: string, enabled: boolean
   else if (isOn(rest, site)) rest.off.push(site);
   return rest;
 }
+
+/** The widest site that is on and includes `host`. Its authors are the same on every subdomain. */
+export function homeOf({ on }: Sites, host: string): string {
+  const [widest] = on.filter((site) => isWithin(host, site)).sort((a, b) => a.length - b.length);
+  return siteOf(widest ?? host);
+}

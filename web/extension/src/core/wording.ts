@@ -7,7 +7,7 @@ const POSTS =
   "posts?|comments?|messages?|tweets?|repl(?:y|ies)|threads?|content|stuff|things|anything|everything|something|people|anyone|pictures?|images?|photos?";
 /** "Cover", "filter" and "flag" begin topics too, so they count as orders only before a word for posts. */
 const ORDER = new RegExp(
-  String.raw`^(?:please )?(?:(?:hide(?! and)|block|mute|remove|filter out|get rid of|no more|(?:stop showing|never show|do(?:n['’]?t| not) show)(?: me)?|i do(?:n['’]?t| not) want(?: to (?:see|read))?)|(?:cover|blur|filter|flag|ban|skip|no)(?=.*\b(?:${POSTS})\b)) (?:(?:all|any|every|the) )*`,
+  String.raw`^(?:(?:can|could|will) you )?(?:please )?(?:(?:hide(?! and)|block(?! ?chain)|mute|remove|filter out|get rid of|no(?: more)?|(?:stop showing|never show|do(?:n['’]?t| not) show)(?: me)?|i do(?:n['’]?t| not) want(?: to (?:see|read))?)|(?:cover|blur|filter|flag|ban|skip)(?=.*\b(?:${POSTS})\b)) (?:(?:all|any|every|the) )*`,
   "i",
 );
 const SUBJECT = new RegExp(
@@ -31,9 +31,10 @@ export function withQuestionMark(question: string): string {
 
 /** A question for a topic, for an order such as "hide posts about cooking", or for an unmarked question. */
 export function suggestQuestion(typed: string, pictures = false): string {
-  if (QUESTION_MARK.test(typed)) return tidy(typed);
+  const isPoliteOrder = /^\w+ you /.test(tidy(typed)) && ORDER.test(tidy(typed));
+  if (QUESTION_MARK.test(typed) && !isPoliteOrder) return tidy(typed);
   const words = tidy(typed)
-    .replace(/[.!]+$/, "")
+    .replace(/[.!?]+$/, "")
     .replace(ORDER, "");
   if (
     /^(is|are|was|does|do|did|has|can|could|would|should) (this|it|the|they|there)\b/i.test(words)
@@ -49,7 +50,10 @@ export function suggestQuestion(typed: string, pictures = false): string {
   ).exec(words)?.[1];
   if (subject ?? pictures) return questionOf({ words: subject ?? held ?? kind ?? words, pictures });
   if (held) return `Does this contain ${held}?`;
-  const quality = after("(?:that|which|who) (?:are|is) (.+)") ?? after("(\\w+ing .+)");
+  const quality =
+    after("(?:that|which|who) (?:are|is) (.+)") ??
+    after("((?:\\w+ing|from|by) .+)") ??
+    /^(?:any|every|some)thing (\w+)$/i.exec(words)?.[1];
   if (quality) return `Is this ${quality}?`;
   const deed = after("(?:that|which|who) (.+)");
   // After "anything" the verb has its -s, which "Does this" cannot take.

@@ -85,9 +85,12 @@ export class Engine {
     );
     // Only the user starts a download. The package would start one to mend a damaged file.
     const isInside = source === "mini";
+    // `inspect` asks the network about a model that is not stored, so the list is read first.
     const stored =
       isInside ||
-      ((await Decider.listCached({ signal })).some(({ complete }) => complete) &&
+      ((await Decider.listCached({ signal })).some(
+        (one) => one.complete && one.source !== "mini",
+      ) &&
         (await Decider.inspect(source, { hub, device, vision, signal })).cached);
     if (!stored) throw gone;
     const mending = new AbortController();
@@ -132,12 +135,11 @@ async function judge(
   signal: AbortSignal,
 ): Promise<number[]> {
   if (loaded.fitted?.lessons !== lessons.join()) {
-    loaded.fitted = {
-      lessons: lessons.join(),
-      change: decider.useFit(joinFits(model.id, lessons)),
-    };
+    // The jobs that wait for the last change are asked before this one is made.
+    const last = Promise.resolve(loaded.fitted?.change);
+    const change = last.then(() => decider.useFit(joinFits(model.id, lessons)));
+    loaded.fitted = { lessons: lessons.join(), change };
   }
-  // Jobs wait for their change in the order in which they came, so each is asked before the next change.
   await loaded.fitted.change;
   const questions = Object.fromEntries(asked.map((question, at) => [`q${at}`, noul(question)]));
   // Calls that overlap share the model's passes, whichever tabs they come from.

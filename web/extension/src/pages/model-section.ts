@@ -2,7 +2,7 @@
 
 import { Decider } from "decider-wgpu";
 import type { Client } from "../client.js";
-import { modelOf } from "../core/settings.js";
+import { modelOf, type Model } from "../core/settings.js";
 import * as store from "../store.js";
 import { acting, byId, drawOn, h, megabytes, say } from "./dom.js";
 import { miniOffer } from "./mini-offer.js";
@@ -32,10 +32,13 @@ async function drawStored(): Promise<void> {
     const remove = async () => {
       await Decider.deleteCached(key);
       const { model } = await store.settings.get();
-      // One that is not stored is asked about on the network, which may be out of reach.
-      const stored = model && (await Decider.inspect(model.source, model).catch(() => undefined));
-      if (model && !stored?.cached)
+      // `inspect` asks the network about a model that is not stored, so the names are compared first.
+      const isGone = async (own: Model) =>
+        own.source === source ||
+        !(await Decider.inspect(own.source, own).catch(() => undefined))?.cached;
+      if (model && (await isGone(model))) {
         await store.settings.update((settings) => (settings.model = null));
+      }
       await drawStored();
     };
     const size = `${source}: ${megabytes(bytes)} stored${complete ? "" : ", unfinished"}`;

@@ -54,11 +54,14 @@ function setUpPacks(): void {
     say("imported", "");
     if (!file) return;
     // So that the same file can be chosen again, once it is mended.
+    const before = (await store.settings.get()).mutedAction;
     const pack = await importPack(file).finally(() => (input.value = ""));
     const [presets, rules, words] = [Object.keys(pack.presets), pack.rules, pack.mutedWords];
+    const { mutedAction } = await store.settings.get();
+    const change = mutedAction === before ? "" : ` All muted words are now set to ${mutedAction}.`;
     say(
       "imported",
-      `Imported ${counted(presets.length, "preset")}, ${counted(rules.length, "rule")} and ${counted(words.length, "muted word")}.`,
+      `Imported ${counted(presets.length, "preset")}, ${counted(rules.length, "rule")} and ${counted(words.length, "muted word")}.${change}`,
     );
   });
 }

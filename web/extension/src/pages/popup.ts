@@ -1,6 +1,6 @@
 import { openClient } from "../client.js";
-import { PICTURE_MARK, type ReviewItem } from "../core/review.js";
-import { modelOf, type Settings } from "../core/settings.js";
+import { isWhole, type ReviewItem } from "../core/review.js";
+import { modelOf, rulesOf, type Settings } from "../core/settings.js";
 import { hostOf, siteOf } from "../core/sites.js";
 import { describe } from "../core/verdict.js";
 import { grants } from "../grants.js";
@@ -83,10 +83,15 @@ function pointing(aim: Aim): () => void {
 
 /** The text is folded away, since the user has asked not to see it. */
 function reviewRow({ hash, text, host, name, judged }: ReviewItem): HTMLElement {
-  const said = { hash, applies: false, everyRule: true };
-  const wrong = () =>
-    judged &&
-    store.correct({ ...judged, ...said, text: text.startsWith(PICTURE_MARK) ? undefined : text });
+  const wrong = async () => {
+    if (!judged) return;
+    // A text that was cut may lack the words that were judged, so the rule must not learn from it.
+    const teaches =
+      isWhole(text) &&
+      rulesOf(await store.settings.get()).some(({ question }) => question === judged.question);
+    const said = { hash, applies: false, everyRule: true, text: teaches ? text : undefined };
+    await store.correct({ ...judged, ...said });
+  };
   const summary = h(
     "summary",
     {},

@@ -1,4 +1,4 @@
-import { ALL_SITES, hostOf } from "../core/sites.js";
+import { ALL_SITES, hostOf, siteOf, widePatternOf } from "../core/sites.js";
 import { grants } from "../grants.js";
 import * as store from "../store.js";
 import { isSiteOn, switchAllSites, switchSite } from "./access.js";
@@ -20,7 +20,12 @@ export function siteList(): HTMLElement {
       const checked = await isSiteOn(settings, host);
       const box = h("input", { type: "checkbox", role: "switch", checked, ariaLabel: host });
       box.onchange = acting(() => switchSite(host, box.checked).finally(draw));
-      return h("li", {}, h("label", {}, box, host));
+      // An earlier release was granted single hosts, and the browser must be asked for more.
+      const isNarrow = checked && !(await grants.has(widePatternOf(siteOf(host))));
+      const onclick = acting(() => switchSite(host, true).finally(draw));
+      const widen =
+        isNarrow && h("button", { onclick }, `This host only: add all of ${siteOf(host)}`);
+      return h("li", { className: "spread" }, h("label", {}, box, host), widen);
     });
     refill(list, await Promise.all(rows));
   }
