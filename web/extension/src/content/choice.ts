@@ -263,7 +263,9 @@ function continues(other: Candidate, main: Candidate, kinds: Map<string, Kind>):
   if (!(speaks(other) || isTwin) || other.place.grade < main.place.grade) return false;
   const [kind, mainKind] = [kinds.get(other.kind), kinds.get(main.kind)];
   if (!kind || !mainKind) return true;
-  const isInMost = kind.members.length >= Math.max(2, mainKind.bylines.size / 2);
+  // One short line is no sign of trim where it could be a paragraph like the main one.
+  const least = isTwin || main.piece.node.tag === "p" ? 2 : 1;
+  const isInMost = kind.members.length >= Math.max(least, mainKind.bylines.size / 2);
   return !(isInMost && (isTwin ? kind.isLabels : kind.isSlighterThan(mainKind)));
 }
 
