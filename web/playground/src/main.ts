@@ -19,6 +19,10 @@ let decider: Decider | undefined;
 let choice: Choice | undefined;
 
 function update(): void {
+  void askAgain();
+}
+
+function askAgain(): Promise<void> {
   const { state, questions, pictures: images } = readRequest();
   const rows = questions.map(checkRow);
   const onRows = (judged: Row[]) => {
@@ -27,18 +31,24 @@ function update(): void {
     showCopyable({ state, images, asked: askedOf(judged), choice, fit: fitInUse() }, questions);
   };
   onRows(rows);
-  void ask({ decider, state, images, rows, onRows });
+  return ask({ decider, state, images, rows, onRows });
 }
 
 function onReplace(): void {
   clearAnswers(readRequest().questions.map(checkRow));
-  update();
+  const answering = askAgain();
   // In one column the answers lie below the state, and may be off the screen.
-  const panel = find(HTMLElement, "#results");
-  const isBelow =
-    panel.getBoundingClientRect().top >=
-    find(HTMLElement, "#subject").getBoundingClientRect().bottom;
-  if (isBelow) find(HTMLElement, "#answers").scrollIntoView({ block: "nearest" });
+  const box = (selector: string) => find(HTMLElement, selector).getBoundingClientRect();
+  if (box("#results").top < box("#subject").bottom) return;
+  const reveal = () => {
+    find(HTMLElement, "#answers").scrollIntoView({ block: "nearest" });
+  };
+  reveal();
+  const position = scrollY;
+  // A long verdict can make the answers taller. A user who has scrolled meanwhile is left alone.
+  void answering.then(() => {
+    if (scrollY === position) reveal();
+  });
 }
 
 function readLink(): Linked | undefined {
