@@ -133,7 +133,9 @@ test("a long text shows progress in place of the old answer, and can be cancelle
   const questions = counting(8).map((n) => ["noul", `${"Is it so? ".repeat(40)}${n}`]);
   await write(page, "Short.", ...questions);
   await answered(page);
-  await page.getByLabel("State").fill("The parcel never came. ".repeat(4400));
+  // The sentences differ, because the engine computes equal stretches of a text only once.
+  const sentences = counting(4000).map((n) => `Parcel ${n} never came.`);
+  await page.getByLabel("State").fill(sentences.join(" "));
   await page.locator("#ask-progress[value]").waitFor();
   expect(await page.locator("#cost").textContent()).toMatch(/^Working… about \d+%$/);
   expect(await verdicts(page)).toEqual([]);

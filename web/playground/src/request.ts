@@ -75,7 +75,7 @@ export function setUpRequest(
     record();
     onEdit();
   };
-  form.oninput = edited;
+  form.oninput = coalesced(edited);
   form.onsubmit = (event) => {
     event.preventDefault();
   };
@@ -88,4 +88,21 @@ export function setUpRequest(
   writeRequest(saved.request ?? examples[0]?.request ?? readRequest());
   if (linked) replace(linked);
   else markChips();
+}
+
+/**
+ * Runs `work` for the first of a burst of calls, and once more after the last. Text that a keyboard
+ * app or dictation inserts fires an input event for each line, and saving for each would be quadratic.
+ */
+function coalesced(work: () => void): () => void {
+  let calls = 0;
+  return () => {
+    if (calls++) return;
+    setTimeout(() => {
+      const isStale = calls > 1;
+      calls = 0;
+      if (isStale) work();
+    });
+    work();
+  };
 }
