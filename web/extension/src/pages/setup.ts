@@ -83,7 +83,7 @@ export function setupPanel(client: Client, choose: () => Choice): HTMLElement {
         error instanceof DeciderError &&
         (CURES[error.code] ?? "The model could not be loaded. Try again.");
       Object.assign(outcome, { className: "problem", textContent: cure || messageOf(error) });
-      [details.hidden, cause.textContent] = [!cure, messageOf(error)];
+      [details.hidden, cause.textContent] = [!cure, cure ? messageOf(error) : ""];
     } finally {
       setBusy(false);
     }
