@@ -190,7 +190,7 @@ describe("abuse is covered and friendly posts are not", () => {
     await page.evaluate(() => upgrade());
     expect(await looks(await judged(page), "[data-rude]")).toHaveLength(2);
     const spoken = (await heard(page)).join("\n");
-    expect(spoken).not.toMatch(/morons|imbecile/);
+    expect(spoken).not.toMatch(/morons|idiot/);
     expect(spoken.match(/button: Post covered/g)).toHaveLength(2);
   });
 });
