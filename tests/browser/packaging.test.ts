@@ -184,8 +184,11 @@ test("under Deno it answers on either device, and `auto` takes no emulated GPU",
     for (const device of ["auto", "gpu"]) {
       const decider = await Decider.load(${JSON.stringify(join(inject("models"), "qwen-f32"))}, { device, threads: 2 });
       outcomes.push({ ...decider.device, ...(await decider.systemOne(${JSON.stringify(recorded.body)})) });
+      decider.dispose();
     }
-    console.log(JSON.stringify(outcomes));`,
+    console.log(JSON.stringify(outcomes));
+    // Deno can crash if it exits while a worker still holds a GPU, as the package's README says.
+    await new Promise((wake) => setTimeout(wake, 1000));`,
   );
   const env = { ...process.env, DENO_DIR: join(app, "deno"), DENO_NO_UPDATE_CHECK: "1" };
   const deno = join(app, "node_modules/.bin/deno");
