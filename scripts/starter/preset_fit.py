@@ -73,7 +73,7 @@ def _share(scores: Sequence[float], threshold: float) -> float:
 
 def _take(pools: Iterable[Texts], part: Part, most: Mapping[Part, int]) -> dict[str, list[str]]:
     """By source, for those that have texts in this part."""
-    taken = defaultdict(list)
+    taken: dict[str, list[str]] = defaultdict(list)
     for pool in pools:
         count = min(most[part], MAX_WRITTEN) if pool.source == WRITTEN else most[part]
         taken[pool.source] += pool.sample(part, count)
