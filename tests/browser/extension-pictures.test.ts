@@ -9,7 +9,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, beforeEach, expect, inject, test } from "vitest";
 import { defaultSettings } from "../../web/extension/src/core/settings.js";
 import { Decider } from "../../web/package/dist/node.js";
-import { heard, launch, looks, servePages, storedIn, switchOn } from "./extension.js";
+import { heard, launch, looks, servePages, storedIn, storeIn, switchOn } from "./extension.js";
 import { pictured, TOLERANCE } from "./recorded.ts";
 import { serve } from "./site.js";
 
@@ -27,11 +27,7 @@ let server, closedHost, browser, options, baseline;
 
 const eventually = (read) => expect.poll(read, { timeout: 60_000, interval: 100 });
 const stored = (key) => storedIn(options, key);
-const store = (changes) =>
-  options.evaluate((settings) => chrome.storage.local.set({ settings }), {
-    ...baseline,
-    ...changes,
-  });
+const store = (changes) => storeIn(options, { settings: { ...baseline, ...changes } });
 
 beforeAll(async () => {
   [server, closedHost] = [await servePages(inject("models")), await serve(inject("models"))];

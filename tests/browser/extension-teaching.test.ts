@@ -12,6 +12,7 @@ import {
   press,
   servePages,
   storedIn,
+  storeIn,
   switchOn,
 } from "./extension.js";
 
@@ -20,11 +21,7 @@ let server, browser, options, baseline;
 
 const eventually = (read) => expect.poll(read, { timeout: 60_000, interval: 100 });
 const stored = (key) => storedIn(options, key);
-const store = (changes) =>
-  options.evaluate((settings) => chrome.storage.local.set({ settings }), {
-    ...baseline,
-    ...changes,
-  });
+const store = (changes) => storeIn(options, { settings: { ...baseline, ...changes } });
 const lessons = async () => (await stored("lessons"))?.items ?? [];
 const at = (host, path) => `${server.origin.replace("127.0.0.1", host)}${path}`;
 

@@ -145,3 +145,8 @@ export async function press(page, name, index = 0) {
   }
   throw new Error(`the page has no button ${name}`);
 }
+
+/** Writes to the extension's storage, through one of its pages. */
+export function storeIn(page, values) {
+  return page.evaluate((values) => chrome.storage.local.set(values), values);
+}

@@ -17,7 +17,7 @@ import {
   vi,
 } from "vitest";
 import { downloadStarter, EXTENSION, heard, launch, looks, popupOver } from "./extension.js";
-import { servePages, setUp, storedIn } from "./extension.js";
+import { servePages, setUp, storedIn, storeIn } from "./extension.js";
 
 const folder = mkdtempSync(join(tmpdir(), "decider-extension-"));
 const [FIRST_LOG, LATER_LOG] = [join(folder, "first.json"), join(folder, "later.json")];
@@ -25,7 +25,7 @@ let server, browser, options, baseline, withStarter, firstRun;
 
 const eventually = (read) => expect.poll(read, { timeout: 120_000, interval: 100 });
 const stored = (key) => storedIn(options, key);
-const store = (values) => options.evaluate((values) => chrome.storage.local.set(values), values);
+const store = (values) => storeIn(options, values);
 const distinct = async (page, selector) => [...new Set(await looks(page, selector))];
 const boxes = (page) =>
   page

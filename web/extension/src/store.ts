@@ -55,10 +55,11 @@ export async function correct(...added: Correction[]): Promise<void> {
   await corrections.update((stored) => {
     stored.items = added.reduce(withCorrection, stored.items);
   });
+  const dismissals = added.filter(({ applies }) => !applies);
+  if (!dismissals.length) return;
   const clears = ({ hash, judged }: ReviewItem) =>
-    added.some(
-      (one) =>
-        !one.applies && one.hash === hash && (one.everyRule ?? one.question === judged?.question),
+    dismissals.some(
+      (one) => one.hash === hash && (one.everyRule ?? one.question === judged?.question),
     );
   await review.update((stored) => {
     stored.items = stored.items.filter((item) => !clears(item));

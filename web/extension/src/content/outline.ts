@@ -19,7 +19,7 @@ import { Means, namesOf, TEXTS } from "./names.js";
 import { hasWords, WRITTEN_LINK } from "./wording.js";
 
 /** Enough of a text to tell a label from a sentence, and one text from another. */
-const SAMPLE_CHARACTERS = 120;
+export const SAMPLE_CHARACTERS = 120;
 
 export class Outline {
   readonly tag: string;

@@ -4,7 +4,7 @@ import { Rank } from "./bylines.js";
 import { HEADING_TAGS, PROSE_TAGS, SILENT_TAGS } from "./elements.js";
 import { Holds } from "./holds.js";
 import { Means, TEXTS } from "./names.js";
-import type { Outline } from "./outline.js";
+import { SAMPLE_CHARACTERS, type Outline } from "./outline.js";
 import { isLabel } from "./wording.js";
 
 /** Some of an element's children and, if `isWhole`, its bare text too. */
@@ -24,11 +24,14 @@ export class Piece {
       nodes.reduce((total, one) => total + count(one), 0);
     const bare = isWhole ? node.length - sum(node.children, ({ length }) => length) : 0;
     const samples = members.slice(0, 10).map(({ sample }) => sample);
-    this.sample = [isWhole ? node.bare : "", ...samples].join(" ").trim().slice(0, 120);
+    this.sample = [isWhole ? node.bare : "", ...samples]
+      .join(" ")
+      .trim()
+      .slice(0, SAMPLE_CHARACTERS);
     this.length = bare + sum(members, ({ length }) => length);
     const spoken = members.filter(({ tag, isTrim }) => !isTrim && !HEADING_TAGS.has(tag));
     this.speech = (node.hasWords ? bare : 0) + sum(spoken, ({ speech }) => speech);
-    this.isLabel = this.length <= 120 && isLabel(this.sample);
+    this.isLabel = this.length <= SAMPLE_CHARACTERS && isLabel(this.sample);
   }
 }
 

@@ -5,7 +5,7 @@ import { line, listOf } from "./format.js";
 
 const MAX_AUTHORS = 2000;
 
-export const STANDINGS = ["shown", "covered"] as const;
+const STANDINGS = ["shown", "covered"] as const;
 /** What always happens to an author's posts, whatever the rules say. */
 export type Standing = (typeof STANDINGS)[number];
 

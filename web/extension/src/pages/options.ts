@@ -53,8 +53,8 @@ function setUpPacks(): void {
     const file = input.files?.[0];
     say("imported", "");
     if (!file) return;
-    // So that the same file can be chosen again, once it is mended.
     const before = (await store.settings.get()).mutedAction;
+    // The input is emptied, so that the same file can be chosen again once it is mended.
     const pack = await importPack(file).finally(() => (input.value = ""));
     const [presets, rules, words] = [Object.keys(pack.presets), pack.rules, pack.mutedWords];
     const { mutedAction } = await store.settings.get();

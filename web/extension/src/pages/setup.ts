@@ -20,6 +20,7 @@ const PHASES: Record<Progress["phase"], string> = {
   load: "Loading",
 };
 
+const NOT_STORED = "The model could not be stored. Free some disk space, and try again.";
 const NO_GPU = "The GPU cannot run this model. Choose the CPU under “Runs on”, and try again.";
 /** The package's own messages are for programmers, so they are folded away under these. */
 const CURES: Partial<Record<ErrorCode, string>> = {
@@ -32,7 +33,7 @@ const CURES: Partial<Record<ErrorCode, string>> = {
   unsupported_version:
     "That model needs a newer version of this extension. Update it, or choose another model.",
   invalid_option: "An address or an option above does not suit that model. The details say which.",
-  storage_failed: "The model could not be stored. Free some disk space, and try again.",
+  storage_failed: NOT_STORED,
   no_gpu: NO_GPU,
   device_failed: NO_GPU,
   self_check_failed: NO_GPU,
@@ -118,7 +119,7 @@ async function download(
     throw new Error(unverified.message);
   }
   if (!(await Decider.inspect(choice.source, options)).cached) {
-    throw new Error("The model could not be stored. Free some disk space, and try again.");
+    throw new Error(NOT_STORED);
   }
   return { ...choice, id: decider.model.id, name: decider.model.name };
 }
